@@ -1,0 +1,88 @@
+//! Cases for attention, with the norms, RoPE and cache writes that fuse into it.
+
+use super::rowwise::ROPE_TOLERANCE;
+use super::sketch::Sketch;
+use super::{Case, Trial};
+use crate::error::Result;
+use crate::graph::{KvType, NormKind, Pairing, Rope};
+
+#[derive(Clone, Copy)]
+struct Setup {
+    /// Query heads, key heads and their size.
+    heads: [u32; 3],
+    kv: KvType,
+    rope: Option<Pairing>,
+    norms: bool,
+    /// The deviation of queries and of values.
+    sizes: [f32; 2],
+    steps: &'static [&'static [u32]],
+    binding_bytes: u64,
+}
+
+const PLAIN: Setup = Setup {
+    heads: [9, 3, 64],
+    kv: KvType::F32,
+    rope: None,
+    norms: false,
+    sizes: [2.0, 1.0],
+    steps: &[&[1], &[3], &[59], &[1], &[1], &[70], &[1]],
+    binding_bytes: u64::MAX,
+};
+
+pub fn cases() -> Vec<Case> {
+    let (half, short): (_, &[&[u32]]) = (Setup { kv: KvType::F16, ..PLAIN }, &[&[1], &[69], &[2]]);
+    let setups = [
+        ("f32 cache across a page's edge", PLAIN),
+        ("f16 cache with RoPE", Setup { rope: Some(Pairing::Adjacent), ..half }),
+        ("head norms and heads of 128", Setup { heads: [4, 2, 128], rope: Some(Pairing::Halves), norms: true, ..half }),
+        (
+            "heads of 22 and a group of 7",
+            Setup { heads: [7, 1, 22], rope: Some(Pairing::Halves), norms: true, ..PLAIN },
+        ),
+        ("heads of 80 and a group of 20", Setup { heads: [20, 1, 80], steps: short, ..PLAIN }),
+        ("heads of 256", Setup { heads: [2, 2, 256], steps: short, ..half }),
+        ("heads of 512", Setup { heads: [2, 1, 512], steps: short, ..PLAIN }),
+        ("four sequences in a batch", Setup { steps: &[&[130, 1, 17, 0], &[1, 1, 1, 1], &[2, 66, 0, 1]], ..PLAIN }),
+        (
+            "a pool in shards",
+            Setup {
+                heads: [3, 3, 64],
+                steps: &[&[30, 2], &[32, 0], &[9, 20], &[1, 1]],
+                binding_bytes: 200 << 10,
+                ..PLAIN
+            },
+        ),
+        (
+            "more pages than splits",
+            Setup { heads: [1, 1, 8], steps: &[&[512], &[512], &[512], &[512], &[200], &[1]], ..PLAIN },
+        ),
+        ("huge scores and values of 70000", Setup { sizes: [60.0, 70_000.0], steps: short, ..PLAIN }),
+        ("an f16 cache saturates", Setup { sizes: [2.0, 70_000.0], steps: short, ..half }),
+    ];
+    setups.into_iter().map(|(name, setup)| Case::new("attention", name, move || trial(setup))).collect()
+}
+
+fn trial(setup: Setup) -> Result<Trial> {
+    let [heads, kv_heads, head_size] = setup.heads;
+    let mut sketch = Sketch::new();
+    let mut q = sketch.input(heads * head_size, 0.0, setup.sizes[0])?;
+    let mut k = sketch.input(kv_heads * head_size, 0.0, 1.0)?;
+    let v = sketch.input(kv_heads * head_size, 0.0, setup.sizes[1])?;
+    if setup.norms {
+        (q, k) = (sketch.norm(q, NormKind::Rms, head_size)?, sketch.norm(k, NormKind::Rms, head_size)?);
+    }
+    if let Some(pairing) = setup.rope {
+        let rope = Rope::new(head_size, head_size, 10_000.0, pairing);
+        (q, k) = (sketch.graph.rope(q, &rope)?, sketch.graph.rope(k, &rope)?);
+    }
+    let y = sketch.graph.attention([q, k, v], head_size, (head_size as f32).powf(-0.5))?;
+    let mut trial = sketch.run_together(y, setup.steps);
+    (trial.config.kv, trial.binding_bytes) = (setup.kv, setup.binding_bytes);
+    trial.tolerance = match setup {
+        // A GPU may round to f16 in either direction.
+        Setup { kv: KvType::F16, .. } => 1e-5,
+        Setup { rope: Some(_), .. } => ROPE_TOLERANCE,
+        _ => 1e-8,
+    };
+    Ok(trial)
+}

@@ -1,0 +1,103 @@
+//! Cases for matvec and matmul, and for what fuses into them.
+
+use super::rowwise::ragged_columns;
+use super::sketch::Sketch;
+use super::{Case, Trial};
+use crate::error::Result;
+use crate::format::DType;
+use crate::graph::{Expr, NormKind, Unary};
+
+/// Rows that take the matvec, and rows that take the matmul.
+const BOTH: &[u32] = &[1, 3, 37];
+
+pub fn cases() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for dtype in DType::ALL {
+        let columns = ragged_columns(dtype);
+        cases.push(Case::new("matvec", dtype.to_string(), move || plain(dtype, columns, 83, &[1, 3], 1.0)));
+        cases.push(Case::new("matmul", dtype.to_string(), move || plain(dtype, columns, 83, &[37], 1.0)));
+    }
+    for columns in [1056, 2080, 8224] {
+        cases.push(Case::new("matvec", format!("{columns} columns"), move || {
+            plain(DType::Q8_0, columns, 41, &[2], 1.0)
+        }));
+    }
+    cases.extend([
+        Case::new("matvec", "262144 outputs", || plain(DType::Q4_0, 32, 262_144, &[1], 1.0)),
+        Case::new("matvec", "more than 65535 workgroups", || plain(DType::Q4_0, 32, 16 * 65_536 + 5, &[1], 1.0)),
+        Case::new("matmul", "the smallest tile", || plain(DType::Q8_0, 96, 65, &[5, 16], 1.0)),
+        Case::new("matmul", "the largest tile", || plain(DType::Q8_0, 96, 2051, &[131], 1.0)),
+        Case::new("matmul", "activations of 70000", || plain(DType::F16, 203, 83, BOTH, 70_000.0)),
+        Case::new("matmul", "an input that is a misaligned slice", misaligned),
+        Case::new("matmul", "logits in slices", sliced_logits),
+        Case::new("fused", "norm and three joined types with biases", || joined(u64::MAX)),
+        Case::new("fused", "joined matrices in shards", || joined(320 << 10)),
+        Case::new("fused", "norm and SwiGLU on one type", || gated([DType::Q8_0; 2], u64::MAX, BOTH)),
+        Case::new("fused", "SwiGLU on the largest tile", || gated([DType::Q8_0; 2], u64::MAX, &[200])),
+        Case::new("fused", "SwiGLU on two types in shards", || {
+            gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[1, 3, 29])
+        }),
+        Case::new("fused", "bias and GELU, then a residual that is also the input", residual),
+    ]);
+    cases
+}
+
+fn plain(dtype: DType, columns: u32, outputs: u32, rows: &[u32], scale: f32) -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let x = sketch.input(columns, 0.5 * scale, scale)?;
+    let y = sketch.project(x, dtype, outputs)?;
+    Ok(sketch.run(y, rows))
+}
+
+fn misaligned() -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let x = sketch.input(101, 0.0, 1.0)?;
+    let part = sketch.graph.slice(x, 3, 96)?;
+    let normed = sketch.norm(part, NormKind::Rms, 96)?;
+    let y = sketch.project(normed, DType::Q8_0, 20)?;
+    Ok(sketch.run(y, BOTH))
+}
+
+fn sliced_logits() -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let x = sketch.input(64, 0.0, 1.0)?;
+    let selected = sketch.graph.select_rows(x);
+    let y = sketch.project(selected, DType::Q8_0, 2000)?;
+    Ok(Trial { binding_bytes: 64 << 10, ..sketch.run(y, &[19]) })
+}
+
+fn joined(binding_bytes: u64) -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let x = sketch.input(512, 0.0, 3.0)?;
+    let normed = sketch.norm(x, NormKind::Rms, 512)?;
+    let mut parts = Vec::new();
+    for dtype in [DType::F32, DType::Q4_K, DType::Q6_K] {
+        let product = sketch.project(normed, dtype, 201)?;
+        parts.push(sketch.biased(product)?);
+    }
+    // Reading each part twice keeps this out of their epilogues.
+    let squares =
+        parts.iter().map(|&part| sketch.graph.map(Expr::from(part) * part + part)).collect::<Result<Vec<_>>>()?;
+    let y = sketch.graph.map(Expr::from(squares[0]) * squares[1] + squares[2])?;
+    Ok(Trial { binding_bytes, ..sketch.run(y, BOTH) })
+}
+
+fn gated(dtypes: [DType; 2], binding_bytes: u64, rows: &[u32]) -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let x = sketch.input(256, 0.0, 3.0)?;
+    let x = if binding_bytes == u64::MAX { x } else { sketch.graph.select_rows(x) };
+    let normed = sketch.norm(x, NormKind::Rms, 256)?;
+    let (gate, up) = (sketch.project(normed, dtypes[0], 1101)?, sketch.project(normed, dtypes[1], 1101)?);
+    let y = sketch.graph.map(Expr::from(gate).then(Unary::Silu) * up)?;
+    Ok(Trial { binding_bytes, ..sketch.run(y, rows) })
+}
+
+fn residual() -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let x = sketch.input(96, 0.0, 4.0)?;
+    let product = sketch.project(x, DType::Q8_0, 96)?;
+    let biased = sketch.biased(product)?;
+    let activated = sketch.graph.map(Expr::from(biased).then(Unary::Gelu))?;
+    let y = sketch.graph.map(Expr::from(x) + activated)?;
+    Ok(sketch.run(y, BOTH))
+}

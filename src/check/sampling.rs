@@ -1,0 +1,82 @@
+//! Cases for the sampler. The tokens drawn must equal the CPU's.
+
+use super::sketch::Sketch;
+use super::{Case, Trial};
+use crate::error::Result;
+use crate::graph::{BANNED, Draw, Input, SamplingRule, TokenRecord};
+
+const GREEDY: SamplingRule = SamplingRule::GREEDY;
+/// So hot that every token that survives the cut-offs is about as likely, which exposes a wrong cut-off.
+const HOT: SamplingRule = SamplingRule { temperature: 50.0, seed: 5, ..GREEDY };
+const LOGIT_ROWS: u32 = 8;
+
+/// Makes a logit from a standard normal value.
+type Logit = fn(f32) -> f32;
+
+pub fn cases() -> Vec<Case> {
+    let (spread, tied, flat): (Logit, Logit, Logit) = (|x| 3.0 * x, f32::round, |x| x * 0.0);
+    let table = [
+        ("greedy", 49_152, spread, GREEDY),
+        ("greedy among ties", 9001, tied, GREEDY),
+        ("temperature", 9001, spread, SamplingRule { temperature: 0.8, seed: u64::MAX, ..GREEDY }),
+        ("top-k of 3", 9001, spread, SamplingRule { top_k: 3, ..HOT }),
+        ("top-k of 5000", 9001, spread, SamplingRule { top_k: 5000, ..HOT }),
+        ("top-k past the vocabulary", 7, spread, SamplingRule { top_k: 40, ..HOT }),
+        ("top-k among ties", 9001, tied, SamplingRule { top_k: 20, ..HOT }),
+        ("top-k among signed zeros", 9001, flat, SamplingRule { top_k: 5, ..HOT }),
+        ("top-p", 9001, spread, SamplingRule { top_p: 0.4, ..HOT }),
+        ("top-p of 0", 301, spread, SamplingRule { top_p: 0.0, ..HOT }),
+        ("top-p among ties", 301, tied, SamplingRule { top_p: 0.3, ..HOT }),
+        ("top-p over thousands of tokens", 9001, |x| 0.3 * x, SamplingRule { top_p: 0.9, ..HOT }),
+        ("min-p", 9001, spread, SamplingRule { min_p: 0.3, ..HOT }),
+        ("every cut-off on 262144 tokens", 262_144, spread, SamplingRule { top_k: 40, top_p: 0.8, min_p: 0.05, ..HOT }),
+        ("logits of 70000", 301, |x| 70_000.0 + 2.0 * x, SamplingRule { top_p: 0.9, temperature: 1.0, ..GREEDY }),
+        ("a NaN gives no token", 301, |x| if x > 2.7 { f32::NAN } else { x }, SamplingRule { top_k: 9, ..HOT }),
+        ("an infinity gives no token", 301, |x| if x > 2.7 { f32::NEG_INFINITY } else { x }, GREEDY),
+    ];
+    let mut cases: Vec<_> = table
+        .map(|(name, vocabulary, logit, rule)| Case::new("sample", name, move || draws(vocabulary, logit, rule)))
+        .into();
+    let penalized = SamplingRule { uses_records: true, ..GREEDY };
+    for (name, rule) in [
+        ("feedback with bias", SamplingRule { temperature: 1.0, top_k: 30, ..penalized }),
+        ("feedback with a repetition penalty", SamplingRule { repetition_penalty: 1.7, ..penalized }),
+        ("feedback with a presence penalty", SamplingRule { presence_penalty: 1.5, ..penalized }),
+        ("feedback with a frequency penalty", SamplingRule { frequency_penalty: 0.4, ..penalized }),
+    ] {
+        cases.push(Case::new("sample", name, move || feedback(rule)));
+    }
+    cases
+}
+
+fn with_draws(mut trial: Trial, rule: SamplingRule) -> Trial {
+    for (batch, draws) in &mut trial.steps {
+        let draw = |row| Draw { slot: batch.sequence_of(row).slot, position: row.index, rule };
+        *draws = batch.rows.iter().map(draw).collect();
+    }
+    Trial { tolerance: 0.0, ..trial }
+}
+
+fn draws(vocabulary: u32, logit: Logit, rule: SamplingRule) -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let logits: Vec<_> = (0..vocabulary * LOGIT_ROWS).map(|_| logit(sketch.random.normal())).collect();
+    let table = sketch.values(vocabulary, &logits)?;
+    let x = sketch.rows_of(table);
+    let steps = if vocabulary > 10_000 { 3 } else { 24 };
+    Ok(with_draws(sketch.run_together(x, &vec![&[1, 1, 1, 1][..]; steps]), rule))
+}
+
+/// Two sequences, each fed its own last token.
+fn feedback(rule: SamplingRule) -> Result<Trial> {
+    const VOCABULARY: u32 = 67;
+    let mut sketch = Sketch::new();
+    let x = sketch.input(VOCABULARY, -1.0, 1.0)?;
+    let mut record = |token: u32| TokenRecord {
+        bias: if token % 5 == 0 { BANNED } else { 0.5 * sketch.random.normal() },
+        history: sketch.random.below(2),
+    };
+    let records = (0..2).map(|_| (0..VOCABULARY).map(&mut record).collect()).collect();
+    let mut trial = sketch.run_together(x, &[&[1, 1][..]; 60]);
+    trial.steps[1..].iter_mut().flat_map(|(batch, _)| &mut batch.rows).for_each(|row| row.input = Input::Sampled);
+    Ok(with_draws(Trial { records, ..trial }, rule))
+}

@@ -1,0 +1,156 @@
+//! `weft bench`.
+
+use super::flags::positive;
+use super::io::{mebibytes, say};
+use crate::engine::bench::{self, Run, Workload};
+use crate::engine::load::{choose_gpu, default_context};
+use crate::error::{Result, ensure};
+use crate::gpu::{Counts, Profile, bandwidth};
+use crate::locate::locate;
+use crate::{LoadOptions, models};
+use clap::Args;
+use serde_json::{Value as Json, json};
+
+#[derive(Args)]
+pub struct Bench {
+    model: String,
+    /// Prompt rows; 0 skips the prompt
+    #[arg(short, value_name = "N", default_value_t = 512)]
+    p: u32,
+    /// New tokens; 0 skips decoding
+    #[arg(short, value_name = "N", default_value_t = 128)]
+    n: u32,
+    /// Depth: rows of seeded cache that both start after
+    #[arg(short, value_name = "N", default_value_t = 0)]
+    d: u32,
+    /// Repeats; the median is reported
+    #[arg(short, value_name = "N", default_value_t = 3, value_parser = positive())]
+    r: u32,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Also give time by kernel
+    #[arg(long)]
+    profile: bool,
+    /// Also measure the GPU's copy bandwidth, and the share of it that decoding reaches
+    #[arg(long)]
+    bandwidth: bool,
+}
+
+impl Bench {
+    pub async fn run(self, options: LoadOptions) -> Result<()> {
+        let report = self.measure(options).await?;
+        if self.json { say!("{report}") } else { print_report(&report) }
+    }
+
+    async fn measure(&self, mut options: LoadOptions) -> Result<Json> {
+        let gpu = choose_gpu(&options).await?;
+        ensure!(
+            gpu.is_some() || !(self.profile || self.bandwidth),
+            InvalidInput,
+            "--profile and --bandwidth need the GPU"
+        );
+        let opened = locate(&self.model, &options)?.open(&options).await?;
+        let workloads = [("prefill", Workload::prefill(self.p, self.d)), ("decode", Workload::decode(self.n, self.d))];
+        let needed = workloads[0].1.context().max(workloads[1].1.context());
+        let context = *options.context.get_or_insert(default_context(&models::build(&opened.container)?).max(needed));
+        ensure!(needed <= context, ContextFull, "this benchmark needs a context of {needed} tokens, not {context}");
+        let copy_rate = match &gpu {
+            Some(gpu) if self.bandwidth => Some(bandwidth::measure(gpu).await?),
+            _ => None,
+        };
+        let mut model = opened.load(gpu.clone(), &options).await?;
+
+        let mut report = json!({
+            "adapter": model.device_name(),
+            "model": self.model,
+            "prompt_tokens": self.p,
+            "new_tokens": self.n,
+            "depth": self.d,
+            "repeats": self.r,
+            "prefill_tok_s": null,
+            "decode_tok_s": null,
+            "dispatches_per_token": null,
+        });
+        for (phase, workload) in workloads.into_iter().filter(|(_, workload)| workload.rows() > 0) {
+            let run = bench::measure(&mut model, workload, self.r).await?;
+            report[format!("{phase}_tok_s")] = json!(run.tokens_per_second);
+            if phase == "decode" {
+                let bytes = model.runner.backend.gpu().map(|gpu| gpu.layout.decode_bytes(self.d + self.n / 2));
+                self.add_decode_counts(&mut report, &run, bytes, copy_rate);
+            }
+        }
+        report["gpu_bytes"] = json!(gpu.map_or(0, |gpu| gpu.counts().live_bytes));
+        report["bandwidth_bytes_s"] = json!(copy_rate);
+        // A few tokens are enough to rank the kernels.
+        let profiled =
+            [workloads[0], ("decode", Workload::decode(self.n.min(16), self.d + self.n.saturating_sub(16) / 2))];
+        for (phase, workload) in profiled.into_iter().filter(|(_, workload)| self.profile && workload.rows() > 0) {
+            report["profile"][phase] = bench::profile(&mut model, workload).await?.map_or(Json::Null, kernel_table);
+        }
+        Ok(report)
+    }
+
+    fn add_decode_counts(&self, report: &mut Json, run: &Run, bytes: Option<u64>, copy_rate: Option<f64>) {
+        let per_token = |count: fn(&Counts) -> u64| json!(run.added(count) as f64 / f64::from(self.n));
+        report["dispatches_per_token"] = per_token(|counts| counts.dispatches);
+        report["submissions_per_token"] = per_token(|counts| counts.submissions);
+        report["buffer_writes_per_token"] = per_token(|counts| counts.writes);
+        report["new_bind_groups_per_token"] = per_token(|counts| counts.bind_groups);
+        report["new_buffers_per_token"] = per_token(|counts| counts.buffers);
+        report["bytes_per_token"] = json!(bytes);
+        report["bandwidth_share"] =
+            json!(bytes.zip(copy_rate).map(|(bytes, rate)| bytes as f64 * run.tokens_per_second / rate));
+    }
+}
+
+/// Slowest first.
+fn kernel_table(profile: Profile) -> Json {
+    let mut rows: Vec<_> = profile.0.into_iter().collect();
+    rows.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
+    let total: f64 = rows.iter().map(|row| row.1.1).sum();
+    let row = |(kernel, (dispatches, seconds)): (String, (u64, f64))| json!({ "kernel": kernel, "dispatches": dispatches, "ms": seconds * 1e3, "share": seconds / total });
+    rows.into_iter().map(row).collect()
+}
+
+fn print_report(report: &Json) -> Result<()> {
+    let number = |value: &Json| value.as_f64().unwrap_or_default();
+    say!("adapter     {}", report["adapter"].as_str().unwrap_or_default())?;
+    for (phase, tokens) in [("prefill", "prompt_tokens"), ("decode", "new_tokens")] {
+        if let Some(speed) = report[format!("{phase}_tok_s")].as_f64() {
+            say!("{phase:11} {speed:.1} tokens/s ({} tokens at depth {})", report[tokens], report["depth"])?;
+        }
+    }
+    if let Some(bytes) = report["bytes_per_token"].as_u64() {
+        let [dispatches, writes, groups, buffers] = ["dispatches", "buffer_writes", "new_bind_groups", "new_buffers"]
+            .map(|count| (number(&report[format!("{count}_per_token")]) * 10.0).round() / 10.0);
+        let read = mebibytes(bytes);
+        say!(
+            "a token     {dispatches} dispatches, {writes} buffer writes, {groups} new bind groups, {buffers} new buffers, {read} read"
+        )?;
+    }
+    if let Some(bytes @ 1..) = report["gpu_bytes"].as_u64() {
+        say!("GPU memory  {}", mebibytes(bytes))?;
+    }
+    if let Some(rate) = report["bandwidth_bytes_s"].as_f64() {
+        let share =
+            report["bandwidth_share"].as_f64().map(|share| format!("; decoding reaches {:.1}% of it", 100.0 * share));
+        say!("bandwidth   {:.1} GB/s by copying{}", rate / 1e9, share.unwrap_or_default())?;
+    }
+    for (phase, rows) in report["profile"].as_object().into_iter().flatten() {
+        say!(
+            "\n{:36} {:>10} {:>10} {:>9} {:>6}",
+            format!("{phase} by kernel"),
+            "dispatches",
+            "ms",
+            "µs each",
+            "share"
+        )?;
+        for row in rows.as_array().into_iter().flatten() {
+            let (kernel, count, ms) =
+                (row["kernel"].as_str().unwrap_or_default(), number(&row["dispatches"]), number(&row["ms"]));
+            say!("{kernel:36} {count:10} {ms:10.2} {:9.1} {:5.1}%", 1e3 * ms / count, 100.0 * number(&row["share"]))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! `weft inspect`.
+
+use super::io::{mebibytes, say};
+use crate::LoadOptions;
+use crate::engine::load::{self, Opened};
+use crate::error::Result;
+use crate::format::{Container, Value};
+use crate::gpu::layout::Layout;
+use crate::gpu::recipe::{PlanKey, Recipe};
+use crate::gpu::{Capabilities, StepSize};
+use crate::locate::locate;
+use crate::models;
+use crate::text::ChatTemplate;
+use clap::Args;
+use std::collections::BTreeMap;
+
+#[derive(Args)]
+pub struct Inspect {
+    model: String,
+    /// List the dispatches of a decoding step and of a prompt step
+    #[arg(long)]
+    plan: bool,
+}
+
+impl Inspect {
+    pub async fn run(self, options: LoadOptions) -> Result<()> {
+        let gpu = load::choose_gpu(&options).await?;
+        let opened = locate(&self.model, &options)?.open(&options).await?;
+        describe_file(&opened.container)?;
+
+        let architecture = models::build(&opened.container).map_err(|cause| cause.about("it does not run here"))?;
+        let context = load::context(&architecture, &options)?;
+        let capabilities = gpu.as_ref().map_or(Capabilities::BASELINE, |gpu| gpu.capabilities);
+        let layout = Layout::new(architecture.graph, capabilities, load::state_config(context, &options))?;
+        let recipe = |rows: u32| Recipe::new(&layout, PlanKey::new(rows as usize, 1, true), true);
+        let prompt_rows = layout.step_rows().min(context);
+        let activations = recipe(prompt_rows).scratch.iter().sum::<u64>() + layout.record_bytes();
+        say!("\nMemory for a context of {context} tokens")?;
+        let parts = [
+            ("weights", layout.weight_bytes()),
+            ("attention cache", layout.cache_bytes()),
+            ("activations", activations),
+        ];
+        for (name, bytes) in parts.into_iter().chain([("total", parts.iter().map(|part| part.1).sum())]) {
+            say!("  {name:16} {:>12}", mebibytes(bytes))?;
+        }
+        say!("\nRuns here: yes, on {}, if that much memory is free", gpu.map_or("the CPU".into(), |gpu| gpu.name()))?;
+        describe_text(&opened)?;
+
+        if self.plan {
+            for (title, rows) in [("Decoding step", 1), ("Prompt step", prompt_rows)] {
+                list(title, &recipe(rows), &StepSize::of_sequence(rows, context))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe_file(container: &Container) -> Result<()> {
+    say!("Metadata")?;
+    for (key, value) in &container.metadata.0 {
+        let shown = match value {
+            Value::Int(int) => int.to_string(),
+            Value::Float(float) => format!("{:?}", *float as f32),
+            Value::Bool(flag) => flag.to_string(),
+            Value::Text(text) if text.len() > 80 => format!("({} bytes of text)", text.len()),
+            Value::Text(text) => format!("{text:?}"),
+            Value::Array(items) => format!("({} items)", items.count()),
+        };
+        say!("  {} = {shown}", key.escape_debug())?;
+    }
+    let mut by_type = BTreeMap::new();
+    for tensor in container.tensors.values() {
+        let (count, values, bytes) = by_type.entry(tensor.dtype).or_insert((0, 0, 0));
+        *count += 1;
+        *values += u64::from(tensor.rows()) * u64::from(tensor.columns());
+        *bytes += tensor.bytes();
+    }
+    say!("\nTensors")?;
+    by_type.iter().try_for_each(|(dtype, (count, values, bytes))| {
+        say!("  {:5} {count:5} tensors {values:12} values {:>12}", dtype.to_string(), mebibytes(*bytes))
+    })
+}
+
+fn describe_text(opened: &Opened) -> Result<()> {
+    let verdict = |result: Result<()>| result.map_or_else(|cause| format!("no ({cause})"), |()| "yes".into());
+    say!("Reads text: {}", verdict(opened.tokenizer().map(drop)))?;
+    say!("Chats: {}", verdict(opened.tokenizer().and(ChatTemplate::of_model(&opened.container.metadata)).map(drop)))
+}
+
+fn list(title: &str, recipe: &Recipe, step: &StepSize) -> Result<()> {
+    let needed: Vec<_> =
+        recipe.dispatches.iter().filter_map(|dispatch| Some((dispatch, dispatch.workgroups(step)?))).collect();
+    say!("\n{title}: {} rows at depth {}, {} dispatches", step.rows, step.depth, needed.len())?;
+    for (index, (dispatch, [x, y, z])) in needed.into_iter().enumerate() {
+        say!("  {index:4} {:32} {:14} {}", dispatch.label, format!("{x}x{y}x{z}"), dispatch.shader.settings)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The `weft` command: results go to stdout, progress and notices to stderr.
+
+mod bench;
+mod check;
+mod eval;
+mod flags;
+mod inspect;
+mod io;
+mod perplexity;
+mod progress;
+mod run;
+mod text;
+mod write;
+
+use crate::error::Result;
+use clap::{Parser, Subcommand};
+use flags::Shared;
+use std::process::ExitCode;
+
+/// Runs language models on WebGPU.
+///
+/// MODEL is a GGUF file (or its first shard), a Hugging Face folder, a hub id (owner/repo, owner/repo:Q4_K_M,
+/// owner/repo/file.gguf) or a URL.
+#[derive(Parser)]
+#[command(name = "weft", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Chat with a model; interactive without PROMPT
+    Run(run::Run),
+    /// Write the logits of every input row
+    Eval(eval::Eval),
+    /// Turn stdin into a JSON array of token ids
+    Tokenize(text::Tokenize),
+    /// Turn {"messages", "tools", "variables"} on stdin into the exact prompt
+    Template(text::Template),
+    /// Measure prompt and decoding speed
+    Bench(bench::Bench),
+    /// Measure perplexity by llama.cpp's method
+    Perplexity(perplexity::Perplexity),
+    /// Turn a Hugging Face checkpoint into a GGUF file
+    Convert(write::Convert),
+    /// Write seeded random weights in a real model's shape
+    Synth(write::Synth),
+    /// Show a model's metadata, the memory it needs and whether it runs here
+    Inspect(inspect::Inspect),
+    /// Check every kernel against the CPU reference on this adapter
+    Check(check::Check),
+}
+
+async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
+    let options = shared.options();
+    match command {
+        Command::Run(command) => command.run(options).await,
+        Command::Eval(command) => command.run(options).await,
+        Command::Tokenize(command) => command.run(options).await,
+        Command::Template(command) => command.run(options).await,
+        Command::Bench(command) => command.run(shared.preferring_gpu()).await,
+        Command::Perplexity(command) => command.run(options).await,
+        Command::Convert(command) => command.run(options).await,
+        Command::Synth(command) => command.run(options).await,
+        Command::Inspect(command) => command.run(options).await,
+        Command::Check(command) => command.run(shared.preferring_gpu()).await,
+    }
+}
+
+pub fn main() -> ExitCode {
+    match pollster::block_on(execute(Arguments::parse())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) => {
+            io::note(format_args!("error: {cause}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! `weft run`.
+
+use super::io::{note, print, say};
+use crate::error::{ErrorKind, Result, error};
+use crate::{FinishReason, GenerateOptions, LoadOptions, Message, Model};
+use clap::Args;
+use std::io::{IsTerminal, Write, stderr, stdin};
+use std::time::Instant;
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Run {
+    model: String,
+    /// Without it, each line of stdin is a turn; /clear starts a new chat
+    prompt: Option<String>,
+    /// Continue the prompt as it is, with no chat template
+    #[arg(long, conflicts_with = "system")]
+    raw: bool,
+    /// A system message
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Stop after this many tokens
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u32>,
+    /// Stop at this text; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    stop: Vec<String>,
+    /// 0 always takes the likeliest token
+    #[arg(long, value_name = "T", default_value_t = GenerateOptions::default().temperature)]
+    temperature: f32,
+    /// Keep this many of the likeliest tokens; 0 keeps all
+    #[arg(long, value_name = "K", default_value_t = 0)]
+    top_k: u32,
+    /// Keep the fewest tokens that hold this share of the probability
+    #[arg(long, value_name = "P", default_value_t = 1.0)]
+    top_p: f32,
+    /// Drop tokens less likely than this share of the likeliest
+    #[arg(long, value_name = "P", default_value_t = 0.0)]
+    min_p: f32,
+    /// Above 1, discourages tokens of the prompt and the answer
+    #[arg(long, value_name = "X", default_value_t = 1.0, alias = "repeat-penalty")]
+    repetition_penalty: f32,
+    /// Subtracted from the logits of tokens in the answer
+    #[arg(long, value_name = "X", default_value_t = 0.0)]
+    presence_penalty: f32,
+    /// Subtracted for each time that a token is in the answer
+    #[arg(long, value_name = "X", default_value_t = 0.0)]
+    frequency_penalty: f32,
+    /// Add to a token's logit, as in 42=-inf; may be repeated
+    #[arg(long, value_name = "ID=BIAS", value_parser = parse_bias)]
+    logit_bias: Vec<(u32, f32)>,
+    /// The same seed gives the same draws
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+fn parse_bias(text: &str) -> std::result::Result<(u32, f32), &'static str> {
+    let parsed = text.split_once('=').and_then(|(token, bias)| Some((token.parse().ok()?, bias.parse().ok()?)));
+    parsed.ok_or("expected a token id and a number, as in 42=-1.5")
+}
+
+impl Run {
+    pub async fn run(self, options: LoadOptions) -> Result<()> {
+        let generate = GenerateOptions {
+            max_tokens: self.max_tokens,
+            stop: self.stop.clone(),
+            temperature: self.temperature,
+            top_k: self.top_k,
+            top_p: self.top_p,
+            min_p: self.min_p,
+            repetition_penalty: self.repetition_penalty,
+            presence_penalty: self.presence_penalty,
+            frequency_penalty: self.frequency_penalty,
+            logit_bias: self.logit_bias.clone(),
+            seed: self.seed,
+        };
+        generate.rule()?;
+        let mut model = Model::load(&self.model, &options).await?;
+        let opening: Vec<_> = self.system.iter().map(Message::system).collect();
+        let mut messages = opening.clone();
+        if let Some(prompt) = &self.prompt {
+            return self.turn(&mut model, &mut messages, prompt, &generate).await;
+        }
+        let interactive = stdin().is_terminal();
+        if interactive {
+            note(format_args!("Running on {}. /clear starts a new chat, and /exit leaves.", model.device_name()));
+        }
+        while let Some(line) = read_line(interactive)? {
+            match line.trim() {
+                "" => {}
+                "/exit" => break,
+                "/clear" => messages = opening.clone(),
+                _ => match self.turn(&mut model, &mut messages, &line, &generate).await {
+                    Err(cause) if interactive && cause.kind() == ErrorKind::ContextFull => {
+                        note(format_args!("error: {cause}; /clear starts a new chat"));
+                    }
+                    result => result?,
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// `messages` grows only if the turn succeeds.
+    async fn turn(
+        &self,
+        model: &mut Model,
+        messages: &mut Vec<Message>,
+        text: &str,
+        options: &GenerateOptions,
+    ) -> Result<()> {
+        let (asked, context) = ([messages.as_slice(), &[Message::user(text)]].concat(), model.context());
+        let started = if self.raw { model.complete(text, options) } else { model.chat(&asked, options) };
+        let mut generation = started.map_err(|cause| match cause.kind() {
+            ErrorKind::Template => error!(Template, "{cause} (--raw continues a text without one)"),
+            _ => cause,
+        })?;
+        let (mut answer, mut first) = (String::new(), None);
+        while let Some(piece) = generation.next().await? {
+            first.get_or_insert((Instant::now(), generation.usage().completion_tokens));
+            print(&piece)?;
+            answer += &piece;
+        }
+        say!("")?;
+        let usage = generation.usage();
+        if generation.finish_reason() == Some(FinishReason::Length)
+            && usage.prompt_tokens + usage.completion_tokens == context
+        {
+            note(format_args!("note: the answer stopped because the context of {context} tokens is full (see --ctx)"));
+        }
+        if let Some((start, before)) = first.filter(|first| stderr().is_terminal() && usage.completion_tokens > first.1)
+        {
+            let speed = f64::from(usage.completion_tokens - before) / start.elapsed().as_secs_f64();
+            note(format_args!("({} tokens, {speed:.1} a second)", usage.completion_tokens));
+        }
+        *messages = asked;
+        messages.push(Message::assistant(answer));
+        Ok(())
+    }
+}
+
+fn read_line(interactive: bool) -> Result<Option<String>> {
+    if interactive {
+        let _ = write!(stderr(), "> ");
+    }
+    stdin().lines().next().transpose().map_err(|cause| error!(Io, "cannot read stdin: {cause}"))
+}

@@ -1,0 +1,46 @@
+//! Element-wise expressions.
+
+use super::weights::Weights;
+use crate::graph::{Binary, Expr, Unary};
+use crate::platform::for_each_chunk;
+
+/// `values` holds the results of earlier nodes.
+pub fn map(expr: &Expr, values: &[Vec<f32>], weights: &Weights) -> Vec<f32> {
+    evaluate(expr, values[expr.values()[0].0].len(), values, weights)
+}
+
+fn evaluate(expr: &Expr, length: usize, values: &[Vec<f32>], weights: &Weights) -> Vec<f32> {
+    let inner = |expr| evaluate(expr, length, values, weights);
+    match expr {
+        Expr::Value(id) => values[id.0].clone(),
+        Expr::Vector(parts) => {
+            parts.iter().flat_map(|part| weights.vector(*part)).copied().cycle().take(length).collect()
+        }
+        Expr::Constant(constant) => vec![*constant; length],
+        Expr::Product(_) => unreachable!("the graph builder refuses products"),
+        Expr::Unary(function, x) => {
+            let mut out = inner(x);
+            for_each_chunk(&mut out, 8192, |_, chunk| chunk.iter_mut().for_each(|x| *x = apply(*function, *x)));
+            out
+        }
+        Expr::Binary(op, left, right) => {
+            let mut out = inner(left);
+            for (left, right) in out.iter_mut().zip(inner(right)) {
+                match op {
+                    Binary::Add => *left += right,
+                    Binary::Mul => *left *= right,
+                }
+            }
+            out
+        }
+    }
+}
+
+fn apply(function: Unary, x: f32) -> f32 {
+    match function {
+        Unary::Silu => x / (1.0 + (-x).exp()),
+        Unary::Gelu => 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044715 * x * x * x)).tanh()),
+        Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+        Unary::Tanh => x.tanh(),
+    }
+}

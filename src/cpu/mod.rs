@@ -1,0 +1,123 @@
+//! Runs the unfused graph in f32. It is the specification of every op, and the fallback without a GPU.
+
+mod attention;
+mod gather;
+mod map;
+mod matmul;
+mod norm;
+mod rope;
+pub mod sample;
+mod simd;
+mod weights;
+
+use crate::error::Result;
+use crate::graph::{Batch, Draw, Graph, Input, Node, Op, State, StateConfig, TokenRecord, ValueId, lifetimes};
+use crate::platform::with_threads;
+use attention::Cache;
+use std::collections::VecDeque;
+use weights::Weights;
+
+pub struct CpuBackend {
+    graph: Graph,
+    endings: Vec<Vec<ValueId>>,
+    weights: Weights,
+    caches: Vec<Cache>,
+    slots: Vec<Slot>,
+    drawn: VecDeque<Vec<Option<u32>>>,
+}
+
+#[derive(Clone, Default)]
+struct Slot {
+    last_token: u32,
+    records: Vec<TokenRecord>,
+}
+
+impl CpuBackend {
+    /// `loaded` is told the bytes of each piece of weights read.
+    pub async fn load(graph: Graph, config: StateConfig, loaded: impl FnMut(u64)) -> Result<Self> {
+        let weights = Weights::load(&graph, loaded).await?;
+        let cache = |&State::KeyValue { heads, head_size }| Cache::new(heads * head_size, config);
+        Ok(Self {
+            caches: graph.states.iter().map(cache).collect(),
+            endings: lifetimes::of_graph(&graph),
+            slots: vec![Slot::default(); config.slots as usize],
+            drawn: VecDeque::new(),
+            weights,
+            graph,
+        })
+    }
+
+    /// The logits of the batch's output rows.
+    pub fn logits(&mut self, batch: &Batch) -> Result<Vec<f32>> {
+        self.caches.iter_mut().try_for_each(|cache| cache.reserve(batch))?;
+        let tokens: Vec<u32> = (batch.rows.iter())
+            .map(|row| match row.input {
+                Input::Token(token) => token,
+                Input::Sampled => self.slots[batch.sequence_of(row).slot as usize].last_token,
+            })
+            .collect();
+        let Self { graph, endings, weights, caches, .. } = self;
+        Ok(with_threads(|| {
+            let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
+            for (Node { op, shape }, ended) in graph.nodes.iter().zip(endings.iter()) {
+                let width = shape.width as usize;
+                let rows_of = |x: &ValueId| values[x.0].chunks_exact(graph[*x].shape.width as usize);
+                values.push(match op {
+                    Op::Gather { table, index } => gather::gather(weights.matrix(*table), *index, &tokens, batch),
+                    Op::Norm { x, norm } => norm::norm(&values[x.0], norm, weights),
+                    Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight)),
+                    Op::Map(expr) => map::map(expr, &values, weights),
+                    Op::Slice { x, offset } => {
+                        rows_of(x).flat_map(|row| &row[*offset as usize..][..width]).copied().collect()
+                    }
+                    Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, weights),
+                    Op::Attention { q, k, v, attention } => {
+                        let cache = &mut caches[attention.cache.0];
+                        cache.store(&values[k.0], &values[v.0], batch);
+                        attention::attend(&values[q.0], attention, cache, batch)
+                    }
+                    Op::SelectRows { x } => {
+                        let row = |&row: &u32| &values[x.0][row as usize * width..][..width];
+                        batch.outputs.iter().flat_map(row).copied().collect()
+                    }
+                });
+                ended.iter().for_each(|value| values[value.0] = Vec::new());
+            }
+            values.swap_remove(graph.output.0)
+        }))
+    }
+
+    /// Runs the batch and draws a token for each output row.
+    pub fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
+        let logits = self.logits(batch)?;
+        let rows = logits.chunks_exact(self.graph.output_width() as usize);
+        let tokens = rows.zip(draws).map(|(logits, draw)| {
+            let slot = &mut self.slots[draw.slot as usize];
+            let token = sample::sample(logits, draw, &mut slot.records);
+            slot.last_token = token.unwrap_or(0);
+            token
+        });
+        if !draws.is_empty() {
+            self.drawn.push_back(tokens.collect());
+        }
+        Ok(())
+    }
+
+    /// The tokens of the oldest step that drew any. `None` stands for a row with a non-finite logit.
+    pub fn take_tokens(&mut self) -> Vec<Option<u32>> {
+        self.drawn.pop_front().unwrap_or_default()
+    }
+
+    pub fn discard_tokens(&mut self) {
+        self.drawn.clear();
+    }
+
+    pub fn set_records(&mut self, slot: u32, records: &[TokenRecord]) {
+        self.slots[slot as usize].records = records.to_vec();
+    }
+
+    /// Fills the first `pages` pages of every cache with seeded values.
+    pub fn fill_caches(&mut self, pages: u32) -> Result<()> {
+        self.caches.iter_mut().try_for_each(|cache| cache.fill(pages))
+    }
+}

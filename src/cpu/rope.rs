@@ -1,0 +1,23 @@
+//! Rotary position embedding. Angles are computed in f64, so that far positions lose nothing.
+
+use super::weights::Weights;
+use crate::graph::{Batch, Pairing, Rope};
+
+pub fn rope(x: &[f32], rope: &Rope, batch: &Batch, weights: &Weights) -> Vec<f32> {
+    let (pairs, divisors) = (rope.pairs() as usize, rope.divisors.map(|id| weights.vector(id)));
+    let mut out = x.to_vec();
+    for (values, row) in out.chunks_exact_mut(x.len() / batch.rows.len()).zip(&batch.rows) {
+        for pair in 0..pairs {
+            let angle = f64::from(row.position[usize::from(rope.axes[pair])]) * rope.frequency(pair, divisors);
+            let (sin, cos) = (angle.sin() as f32, angle.cos() as f32);
+            let (a, b) = match rope.pairing {
+                Pairing::Adjacent => (2 * pair, 2 * pair + 1),
+                Pairing::Halves => (pair, pair + pairs),
+            };
+            for head in values.chunks_exact_mut(rope.head_size as usize) {
+                (head[a], head[b]) = (head[a] * cos - head[b] * sin, head[a] * sin + head[b] * cos);
+            }
+        }
+    }
+    out
+}

@@ -1,0 +1,64 @@
+//! Loops that the compiler vectorises, and the choice of instruction set at run time.
+
+/// Defines a function whose body is compiled for AVX2 as well, and that picks at run time.
+/// In the body, the constant `FMA` says whether a fused multiply-add is one instruction.
+macro_rules! vectorized {
+    ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $body:block) => {
+        $(#[$doc])*
+        fn $name($($argument: $type),*) {
+            #[inline(always)]
+            fn body<const FMA: bool>($($argument: $type),*) $body
+
+            #[cfg(target_arch = "x86_64")]
+            if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+                #[target_feature(enable = "avx2,fma")]
+                fn wide($($argument: $type),*) {
+                    body::<true>($($argument),*)
+                }
+                // SAFETY: both features were detected just above.
+                return unsafe { wide($($argument),*) };
+            }
+            body::<{ cfg!(target_arch = "aarch64") }>($($argument),*)
+        }
+    };
+}
+
+pub(super) use vectorized;
+
+pub const LANES: usize = 8;
+pub type Lanes = [f32; LANES];
+
+#[inline(always)]
+pub fn mul_add<const FMA: bool>(a: f32, b: f32, sum: f32) -> f32 {
+    if FMA { a.mul_add(b, sum) } else { a * b + sum }
+}
+
+#[inline(always)]
+pub fn accumulate<const FMA: bool, const N: usize>(sums: &mut [f32; N], a: &[f32; N], b: &[f32; N]) {
+    for lane in 0..N {
+        sums[lane] = mul_add::<FMA>(a[lane], b[lane], sums[lane]);
+    }
+}
+
+#[inline(always)]
+pub fn total(lanes: &Lanes) -> f32 {
+    let half: [f32; 4] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 4]);
+    (half[0] + half[2]) + (half[1] + half[3])
+}
+
+#[inline(always)]
+pub fn scalar_dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+#[inline(always)]
+pub fn dot<const FMA: bool>(a: &[f32], b: &[f32]) -> f32 {
+    // Four vectors of sums hide the latency of the multiply-add.
+    let mut sums = [0.0; 4 * LANES];
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks(), b.as_chunks());
+    for (a, b) in a.iter().zip(b) {
+        accumulate::<FMA, { 4 * LANES }>(&mut sums, a, b);
+    }
+    let lanes = std::array::from_fn(|i| (sums[i] + sums[i + LANES]) + (sums[i + 2 * LANES] + sums[i + 3 * LANES]));
+    total(&lanes) + scalar_dot(a_rest, b_rest)
+}

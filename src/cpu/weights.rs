@@ -1,0 +1,53 @@
+//! Weights in host memory: matrices as the file stores them, vectors as f32.
+
+use crate::error::{Result, error};
+use crate::format::{DType, blocks};
+use crate::graph::{Graph, Weight, WeightId};
+
+pub struct Matrix {
+    pub dtype: DType,
+    pub rows: usize,
+    pub columns: usize,
+    bytes: Vec<u8>,
+}
+
+impl Matrix {
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[u8] {
+        let length = self.dtype.bytes(self.columns);
+        &self.bytes[row * length..][..length]
+    }
+}
+
+pub struct Weights {
+    matrices: Vec<Matrix>,
+    vectors: Vec<Vec<f32>>,
+}
+
+impl Weights {
+    pub async fn load(graph: &Graph, mut loaded: impl FnMut(u64)) -> Result<Self> {
+        let mut weights = Self { matrices: Vec::new(), vectors: Vec::new() };
+        for Weight { name, tensor } in &graph.weights {
+            let mut bytes = Vec::new();
+            (usize::try_from(tensor.bytes()).ok().and_then(|size| bytes.try_reserve_exact(size).ok()))
+                .ok_or_else(|| error!(OutOfMemory, "no memory for {} bytes of weights", graph.weight_bytes()))?;
+            for rows in tensor.pieces(0..tensor.rows(), 1) {
+                let piece = tensor.read_rows(rows).await.map_err(|cause| cause.about(name))?;
+                bytes.extend_from_slice(&piece);
+                loaded(piece.len() as u64);
+            }
+            let (dtype, rows, columns) = (tensor.dtype, tensor.rows() as usize, tensor.columns() as usize);
+            weights.vectors.push(if rows == 1 { blocks::decode_all(dtype, &bytes) } else { Vec::new() });
+            weights.matrices.push(Matrix { dtype, rows, columns, bytes });
+        }
+        Ok(weights)
+    }
+
+    pub fn matrix(&self, id: WeightId) -> &Matrix {
+        &self.matrices[id.0]
+    }
+
+    pub fn vector(&self, id: WeightId) -> &[f32] {
+        &self.vectors[id.0]
+    }
+}

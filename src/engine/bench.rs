@@ -1,0 +1,98 @@
+//! Times prompts and greedy decoding, through the same loop that generation uses.
+
+use super::Model;
+use super::decode::Decoder;
+use super::runner::Runner;
+use crate::error::Result;
+use crate::gpu::{Counts, Profile};
+use crate::graph::{PAGE_ROWS, SamplingRule};
+use crate::random::Random;
+use web_time::Instant;
+
+/// `prompt` rows, then `drawn` draws, after `depth` rows of seeded cache.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    depth: u32,
+    prompt: u32,
+    drawn: u32,
+}
+
+impl Workload {
+    pub fn prefill(rows: u32, depth: u32) -> Self {
+        Self { depth, prompt: rows, drawn: 1 }
+    }
+
+    pub fn decode(tokens: u32, depth: u32) -> Self {
+        Self { depth, prompt: 1, drawn: tokens }
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.prompt.saturating_add(self.drawn).saturating_sub(1)
+    }
+
+    pub fn context(&self) -> u32 {
+        self.depth.saturating_add(self.rows()).saturating_add(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub tokens_per_second: f64,
+    pub before: Counts,
+    pub after: Counts,
+}
+
+impl Run {
+    pub fn added(&self, count: fn(&Counts) -> u64) -> u64 {
+        count(&self.after) - count(&self.before)
+    }
+}
+
+/// The run of median speed among `repeats`, after a warm-up.
+pub async fn measure(model: &mut Model, workload: Workload, repeats: u32) -> Result<Run> {
+    let runner = &mut model.runner;
+    seed_cache(runner, workload.depth).await?;
+    run(runner, Workload { drawn: workload.drawn.min(4), ..workload }).await?;
+    let (mut runs, mut spare_warm_ups) = (Vec::new(), 2);
+    while runs.len() < repeats.max(1) as usize {
+        let run = run(runner, workload).await?;
+        // Steps grow as the device proves its speed, and the first of each size builds a plan.
+        if run.added(|counts| counts.bind_groups) > 0 && workload.prompt > 1 && spare_warm_ups > 0 {
+            spare_warm_ups -= 1;
+        } else {
+            runs.push(run);
+        }
+    }
+    runs.sort_by(|a, b| a.tokens_per_second.total_cmp(&b.tokens_per_second));
+    Ok(runs[runs.len() / 2])
+}
+
+/// Time by kernel over one run. `None` on the CPU.
+pub async fn profile(model: &mut Model, workload: Workload) -> Result<Option<Profile>> {
+    let runner = &mut model.runner;
+    seed_cache(runner, workload.depth).await?;
+    let Some(gpu) = runner.backend.gpu() else { return Ok(None) };
+    gpu.profile = Some(Profile::default());
+    let result = run(runner, workload).await;
+    let profile = runner.backend.gpu().and_then(|gpu| gpu.profile.take());
+    result.map(|_| profile)
+}
+
+async fn seed_cache(runner: &mut Runner, depth: u32) -> Result<()> {
+    runner.rewind(0);
+    runner.reserve(depth as usize)?;
+    runner.sequence.tokens = vec![0; depth as usize];
+    runner.backend.fill_caches(depth.div_ceil(PAGE_ROWS)).await
+}
+
+async fn run(runner: &mut Runner, workload: Workload) -> Result<Run> {
+    runner.rewind(workload.depth as usize);
+    let (mut tokens, mut random) = (runner.sequence.tokens.clone(), Random::new(0));
+    tokens.extend((0..workload.prompt).map(|_| random.below(runner.vocabulary)));
+    let mut decoder = Decoder::new(runner, tokens, Some(workload.drawn), SamplingRule::GREEDY, &[])?;
+    let counts = |runner: &mut Runner| runner.backend.gpu().map(|gpu| *gpu.gpu.counts()).unwrap_or_default();
+    let (before, start) = (counts(runner), Instant::now());
+    while decoder.next(runner).await?.is_some() {}
+    let tokens_per_second = f64::from(workload.rows()) / start.elapsed().as_secs_f64();
+    Ok(Run { tokens_per_second, before, after: counts(runner) })
+}

@@ -1,0 +1,106 @@
+//! The token loop: a prompt, then one draw after another, with several steps in flight.
+
+use super::runner::{Runner, non_finite};
+use crate::error::{Result, error};
+use crate::graph::{BANNED, Draw, Input, SamplingRule, TokenRecord};
+
+pub struct Decoder {
+    /// The prompt, then the tokens drawn.
+    tokens: Vec<u32>,
+    pub prompt_tokens: usize,
+    /// Prompt tokens whose state was already in place.
+    pub cached_tokens: usize,
+    /// The length at which `tokens` ends.
+    limit: usize,
+    rule: SamplingRule,
+    bias: Vec<(u32, f32)>,
+    /// Draws submitted and not yet taken. `None` before the first call, and after one that failed or was dropped:
+    /// then whatever is in flight is abandoned, and the loop starts again from `tokens`.
+    in_flight: Option<usize>,
+}
+
+impl Decoder {
+    pub fn new(
+        runner: &Runner,
+        prompt: Vec<u32>,
+        most: Option<u32>,
+        rule: SamplingRule,
+        bias: &[(u32, f32)],
+    ) -> Result<Self> {
+        runner.admit(&prompt, 1)?;
+        bias.iter().try_for_each(|(token, _)| runner.admit_token(*token).map_err(|cause| cause.about("logit bias")))?;
+        let limit = prompt.len().saturating_add(most.unwrap_or(u32::MAX) as usize).min(runner.context as usize);
+        let (prompt_tokens, cached_tokens) = (prompt.len(), reusable(runner, &prompt));
+        Ok(Self { tokens: prompt, prompt_tokens, cached_tokens, limit, rule, bias: bias.to_vec(), in_flight: None })
+    }
+
+    pub fn drawn(&self) -> &[u32] {
+        &self.tokens[self.prompt_tokens..]
+    }
+
+    /// `None` at the limit.
+    pub async fn next(&mut self, runner: &mut Runner) -> Result<Option<u32>> {
+        let length = self.tokens.len();
+        if length >= self.limit {
+            return Ok(None);
+        }
+        let in_flight = match self.in_flight.take() {
+            // The first token is not kept waiting while the plan for decoding compiles.
+            None => self.submit_prompt(runner).await.map(|()| 1)?,
+            Some(mut count) => {
+                while count == 0 || (length + count < self.limit && runner.backend.has_room()) {
+                    let index = length + count - 1;
+                    let batch = runner.step(index, [Input::Sampled].into_iter(), index)?;
+                    runner.backend.submit(&batch, &[self.draw(runner, index)]).await?;
+                    count += 1;
+                }
+                count
+            }
+        };
+        let drawn = runner.backend.take_tokens().await?;
+        let token = drawn.first().ok_or_else(|| error!(Device, "a step gave no token"))?;
+        let token = token.ok_or_else(|| non_finite(length - 1))?;
+        let known = &mut runner.sequence.tokens;
+        known.extend_from_slice(&self.tokens[known.len()..]);
+        self.tokens.push(token);
+        self.in_flight = Some(in_flight - 1);
+        Ok(Some(token))
+    }
+
+    /// The draw from the row at `index`.
+    fn draw(&self, runner: &Runner, index: usize) -> Draw {
+        Draw { slot: runner.sequence.view.slot, position: index as u32 + 1, rule: self.rule }
+    }
+
+    async fn submit_prompt(&self, runner: &mut Runner) -> Result<()> {
+        runner.backend.discard_tokens();
+        let (mut start, last) = (reusable(runner, &self.tokens), self.tokens.len() - 1);
+        runner.rewind(start);
+        if self.rule.uses_records {
+            runner.backend.set_records(runner.sequence.view.slot, &self.records(runner.vocabulary)).await?;
+        }
+        while start <= last {
+            let batch = runner.next_step(&self.tokens, start, None, last)?;
+            let draws = vec![self.draw(runner, last); batch.outputs.len()];
+            runner.backend.submit(&batch, &draws).await?;
+            start += batch.rows.len();
+        }
+        Ok(())
+    }
+
+    fn records(&self, vocabulary: u32) -> Vec<TokenRecord> {
+        let mut records = vec![TokenRecord::default(); vocabulary as usize];
+        for &(token, bias) in &self.bias {
+            let total = &mut records[token as usize].bias;
+            *total = (*total + bias).max(BANNED);
+        }
+        self.tokens[..self.prompt_tokens].iter().for_each(|&token| records[token as usize].history |= 1);
+        self.drawn().iter().for_each(|&token| records[token as usize].history += 2);
+        records
+    }
+}
+
+/// How many leading tokens need not run again. The last always runs, for its logits.
+fn reusable(runner: &Runner, tokens: &[u32]) -> usize {
+    runner.sequence.tokens.iter().zip(&tokens[..tokens.len() - 1]).take_while(|(known, new)| known == new).count()
+}

@@ -1,0 +1,151 @@
+//! From files to a [`Model`].
+
+use super::backend::AnyBackend;
+use super::runner::Runner;
+use super::{Backend, Event, LoadOptions, Model};
+use crate::cpu::CpuBackend;
+use crate::error::{Error, Result, bail, ensure};
+use crate::format::{Container, Folder, Metadata, gguf, read_json};
+use crate::gpu::layout::Layout;
+use crate::gpu::{Gpu, GpuBackend, adapter};
+use crate::graph::{PAGE_ROWS, StateConfig};
+use crate::models::{self, Architecture, checkpoint};
+use crate::text::import::TextFiles;
+use crate::text::{ChatTemplate, Tokenizer};
+use std::sync::Arc;
+
+const DEFAULT_CONTEXT: u32 = 4096;
+const MAX_CONTEXT: u32 = 1 << 20;
+
+/// Where a model's files are.
+pub struct Location {
+    pub folder: Box<dyn Folder>,
+    /// The GGUF file in the folder. Without one, the folder is a Hugging Face checkpoint.
+    pub gguf: Option<String>,
+}
+
+/// A model whose headers have been read, and whose weights have not.
+pub struct Opened {
+    pub container: Container,
+    /// Why a checkpoint's tokenizer is not in the metadata.
+    pub tokenizer_error: Option<Error>,
+}
+
+impl Location {
+    pub async fn open(&self, options: &LoadOptions) -> Result<Opened> {
+        let folder = self.folder.as_ref();
+        if let Some(name) = &self.gguf {
+            ensure!(
+                options.quantize.is_none(),
+                InvalidInput,
+                "only a Hugging Face checkpoint can be quantised, not a GGUF"
+            );
+            return Ok(Opened { container: gguf::open(folder, name).await?, tokenizer_error: None });
+        }
+        let Some(config) = read_json(folder, "config.json").await? else {
+            bail!(InvalidModel, "there is no config.json, so this is not a Hugging Face checkpoint");
+        };
+        let text = TextFiles::read(folder).await?;
+        let mut container = checkpoint::open(folder, &config, options.quantize.map(|wanted| wanted.dtype())).await?;
+        let tokenizer_error = text.describe(&config, &mut container.metadata).err();
+        Ok(Opened { container, tokenizer_error })
+    }
+
+    /// The tokenizer's metadata and the chat template, whatever the architecture and without any weights.
+    pub async fn open_text(&self) -> Result<Opened> {
+        if self.gguf.is_some() {
+            return self.open(&LoadOptions::default()).await;
+        }
+        let (folder, mut metadata) = (self.folder.as_ref(), Metadata::default());
+        let config = read_json(folder, "config.json").await?.unwrap_or_default();
+        let tokenizer_error = TextFiles::read(folder).await?.describe(&config, &mut metadata).err();
+        Ok(Opened { container: Container { metadata, ..Container::default() }, tokenizer_error })
+    }
+}
+
+impl Opened {
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
+        self.tokenizer_error.clone().map_or_else(|| Tokenizer::new(&self.container.metadata), Err)
+    }
+
+    /// `gpu` is what [`choose_gpu`] gave.
+    pub async fn load(&self, gpu: Option<Arc<Gpu>>, options: &LoadOptions) -> Result<Model> {
+        let architecture = models::build(&self.container)?;
+        if let Some(name) = architecture.unused.first() {
+            let count = architecture.unused.len();
+            options.report(Event::Notice(&format!(
+                "ignoring {count} tensor(s) that the model does not use, such as {name}"
+            )));
+        }
+        let context = context(&architecture, options)?;
+        let (graph, config) = (architecture.graph, state_config(context, options));
+        let (vocabulary, total, mut done) = (graph.output_width(), graph.weight_bytes(), 0);
+        let loaded = |bytes| {
+            done += bytes;
+            options.report(Event::Load { done: done.min(total), total });
+        };
+        let backend = match gpu {
+            Some(gpu) => {
+                let layout = Layout::new(graph, gpu.capabilities, config)?;
+                AnyBackend::Gpu(Box::new(GpuBackend::load(gpu, layout, loaded).await?))
+            }
+            None => AnyBackend::Cpu(Box::new(CpuBackend::load(graph, config, loaded).await?)),
+        };
+        options.report(Event::Load { done: total, total });
+        let (tokenizer, template) = (self.tokenizer(), ChatTemplate::of_model(&self.container.metadata));
+        Ok(Model { runner: Runner::new(backend, context, vocabulary), tokenizer, template })
+    }
+}
+
+pub fn default_context(architecture: &Architecture) -> u32 {
+    DEFAULT_CONTEXT.min(architecture.trained_context).min(architecture.context_limit.unwrap_or(u32::MAX))
+}
+
+pub fn context(architecture: &Architecture, options: &LoadOptions) -> Result<u32> {
+    let (trained, limit) = (architecture.trained_context, architecture.context_limit.unwrap_or(MAX_CONTEXT));
+    let context = options.context.unwrap_or(default_context(architecture));
+    ensure!((1..=limit).contains(&context), InvalidInput, "this model's context is 1 to {limit} tokens, not {context}");
+    if context > trained {
+        options.report(Event::Notice(&format!(
+            "the context of {context} exceeds the {trained} that the model was trained on"
+        )));
+    }
+    Ok(context)
+}
+
+pub fn state_config(context: u32, options: &LoadOptions) -> StateConfig {
+    StateConfig { kv: options.kv, pages: context.div_ceil(PAGE_ROWS), slots: 1 }
+}
+
+/// The device that the options ask for, or `None` for the CPU. Call it before any download.
+pub async fn choose_gpu(options: &LoadOptions) -> Result<Option<Arc<Gpu>>> {
+    let picks_adapter = options.baseline || options.adapter.is_some();
+    let insists = picks_adapter || options.device.is_some();
+    if options.backend == Backend::Cpu {
+        ensure!(!insists, InvalidInput, "an adapter, a device or the baseline cannot be combined with the CPU backend");
+        return Ok(None);
+    }
+    if let Some((device, queue)) = options.device.clone() {
+        ensure!(
+            !picks_adapter,
+            InvalidInput,
+            "an adapter or the baseline cannot be combined with a device of your own"
+        );
+        return Ok(Some(Arc::new(Gpu::new(device, queue)?)));
+    }
+    let insists = insists || options.backend == Backend::Gpu;
+    let opened = async {
+        let found = adapter::find(options.adapter.as_deref()).await?;
+        let name = adapter::describe(&found.get_info());
+        ensure!(insists || !adapter::is_software(&found.get_info()), NoAdapter, "the only adapter is {name}");
+        adapter::open(&found, options.baseline).await
+    };
+    match opened.await {
+        Ok(gpu) => Ok(Some(Arc::new(gpu))),
+        Err(cause) if insists => Err(cause),
+        Err(cause) => {
+            options.report(Event::Notice(&format!("running on the CPU: {cause}")));
+            Ok(None)
+        }
+    }
+}

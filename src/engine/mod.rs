@@ -1,0 +1,18 @@
+//! Sequences, generation and chat, on either backend.
+
+pub mod backend;
+pub mod bench;
+mod chat;
+mod decode;
+mod generation;
+pub mod load;
+mod model;
+mod options;
+pub mod perplexity;
+mod runner;
+mod sequence;
+
+pub use chat::Message;
+pub use generation::{FinishReason, Generation, Usage};
+pub use model::Model;
+pub use options::{Backend, Event, GenerateOptions, LoadOptions, Quantization};

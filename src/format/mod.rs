@@ -1,0 +1,18 @@
+//! Model files as one view, metadata and named tensors, over ranged byte sources.
+
+pub mod blocks;
+mod container;
+mod dtype;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod file;
+pub mod gguf;
+pub mod gguf_write;
+mod metadata;
+pub mod quantize;
+pub mod safetensors;
+mod source;
+
+pub use container::{Container, Rearrange, Tensor};
+pub use dtype::DType;
+pub use metadata::{Array, Metadata, Value};
+pub use source::{ByteSource, Folder, PIECE_BYTES, Source, parse_json, read_json, read_text};

@@ -1,0 +1,68 @@
+//! Where bytes come from.
+
+use crate::error::{Result, ensure, error};
+use crate::platform::{BoxFuture, Shareable};
+use std::sync::Arc;
+
+/// Tensors are read in pieces of about this size, so host memory does not grow with the model.
+pub const PIECE_BYTES: usize = 4 << 20;
+const MAX_TEXT_BYTES: u64 = 256 << 20;
+
+pub trait ByteSource: Shareable {
+    fn size(&self) -> u64;
+    /// Exactly `length` bytes, or an error.
+    fn read(&self, offset: u64, length: usize) -> BoxFuture<'_, Result<Vec<u8>>>;
+}
+
+pub type Source = Arc<dyn ByteSource>;
+
+/// Named files that belong together: a directory, a hub repository, files picked in a page.
+pub trait Folder: Shareable {
+    /// `None` when there is no such file.
+    fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>>;
+}
+
+impl ByteSource for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read(&self, offset: u64, length: usize) -> BoxFuture<'_, Result<Vec<u8>>> {
+        let bytes = usize::try_from(offset).ok().and_then(|start| self.get(start..)?.get(..length));
+        Box::pin(async move { bytes.map(<[u8]>::to_vec).ok_or_else(|| error!(Io, "read past the end of the data")) })
+    }
+}
+
+pub async fn read_text(folder: &dyn Folder, name: &str) -> Result<Option<String>> {
+    let Some(source) = folder.open(name).await? else { return Ok(None) };
+    ensure!(source.size() <= MAX_TEXT_BYTES, InvalidModel, "{name} is larger than {MAX_TEXT_BYTES} bytes");
+    let bytes = source.read(0, source.size() as usize).await?;
+    let text = String::from_utf8(bytes).map_err(|_| error!(InvalidModel, "{name} is not UTF-8 text"))?;
+    Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+}
+
+pub async fn read_json(folder: &dyn Folder, name: &str) -> Result<Option<serde_json::Value>> {
+    read_text(folder, name).await?.map(|text| parse_json(text.as_bytes(), name)).transpose()
+}
+
+pub fn parse_json(bytes: &[u8], name: &str) -> Result<serde_json::Value> {
+    serde_json::from_slice(bytes).map_err(|cause| error!(InvalidModel, "{name} is not valid JSON: {cause}"))
+}
+
+/// Names what a file is when it is one of the things that failed downloads leave behind.
+pub(super) async fn refuse_impostor(source: &Source) -> Result<()> {
+    ensure!(source.size() > 0, InvalidModel, "the file is empty");
+    let start = source.read(0, source.size().min(64) as usize).await?;
+    let start = String::from_utf8_lossy(&start).trim_start().to_lowercase();
+    ensure!(
+        !start.starts_with("version https://git-lfs"),
+        InvalidModel,
+        "this is a Git LFS pointer, not the model; run `git lfs pull`"
+    );
+    ensure!(
+        !start.starts_with("<!doctype") && !start.starts_with("<html"),
+        InvalidModel,
+        "this is an HTML page, not a model; download the file itself"
+    );
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! Finds an adapter and opens a device on it.
+
+use super::Gpu;
+use crate::error::{Result, error};
+
+/// The fastest adapter, or the one whose name contains `name`.
+pub async fn find(name: Option<&str>) -> Result<wgpu::Adapter> {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    let instance = wgpu::Instance::new(descriptor.with_env());
+    let Some(name) = name else {
+        let options = wgpu::RequestAdapterOptions {
+            power_preference: wgpu::PowerPreference::HighPerformance,
+            ..Default::default()
+        };
+        let adapter = instance.request_adapter(&options).await;
+        return adapter.map_err(|_| error!(NoAdapter, "no GPU adapter was found"));
+    };
+    let adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    let names: Vec<_> = adapters.iter().map(|adapter| describe(&adapter.get_info())).collect();
+    let found = names.iter().position(|candidate| candidate.to_lowercase().contains(&name.to_lowercase()));
+    found
+        .map(|at| adapters[at].clone())
+        .ok_or_else(|| error!(NoAdapter, "no adapter is named {name:?}; found {names:?}"))
+}
+
+/// Whether the adapter is a CPU posing as a GPU.
+pub fn is_software(info: &wgpu::AdapterInfo) -> bool {
+    info.device_type == wgpu::DeviceType::Cpu
+}
+
+pub fn describe(info: &wgpu::AdapterInfo) -> String {
+    // Browsers withhold the name.
+    let name = if info.name.is_empty() { "GPU" } else { &info.name };
+    let lavapipe = if name.starts_with("llvmpipe") { ", lavapipe" } else { "" };
+    format!("{name} ({}{lavapipe}{})", info.backend, if is_software(info) { ", software adapter" } else { "" })
+}
+
+/// With `baseline`, the device has WebGPU's default limits and no optional feature.
+pub async fn open(adapter: &wgpu::Adapter, baseline: bool) -> Result<Gpu> {
+    let mut descriptor = wgpu::DeviceDescriptor {
+        label: Some("weft"),
+        memory_hints: wgpu::MemoryHints::MemoryUsage,
+        ..Default::default()
+    };
+    if !baseline {
+        let offered = adapter.limits();
+        descriptor.required_features =
+            adapter.features() & (wgpu::Features::SUBGROUP | wgpu::Features::TIMESTAMP_QUERY);
+        descriptor.required_limits.max_buffer_size = offered.max_buffer_size;
+        descriptor.required_limits.max_storage_buffer_binding_size = offered.max_storage_buffer_binding_size;
+    }
+    // Kernels use no textures, so an adapter that falls short only there is fine.
+    descriptor.required_limits = descriptor.required_limits.or_worse_values_from(&adapter.limits());
+    let (device, queue) = (adapter.request_device(&descriptor).await)
+        .map_err(|cause| error!(NoAdapter, "cannot open {}: {cause}", describe(&adapter.get_info())))?;
+    let gpu = Gpu::new(device, queue)?;
+    gpu.install_handlers();
+    Ok(gpu)
+}

@@ -1,0 +1,161 @@
+//! Runs batches by replaying plans.
+
+use super::device::Buffer;
+use super::layout::Layout;
+use super::plan::Plan;
+use super::queue::{Queue, Readback};
+use super::recipe::{PlanKey, Recipe};
+use super::resident::{Resident, Uploader};
+use super::step::{self, NONE, StepSize};
+use super::{Gpu, Profile};
+use crate::error::{Result, ensure};
+use crate::format::{DType, quantize};
+use crate::graph::{Batch, Draw, KvType, TokenRecord};
+use crate::random::Random;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// Fewer rows than this would waste the matmul's tile, and hardly shorten a dispatch.
+const MIN_PROMPT_ROWS: u32 = 16;
+
+pub struct GpuBackend {
+    pub gpu: Arc<Gpu>,
+    pub layout: Layout,
+    /// While this is set, steps run one dispatch at a time and are timed into it.
+    pub profile: Option<Profile>,
+    resident: Resident,
+    plans: HashMap<PlanKey, Plan>,
+    queue: Queue,
+    /// The costliest dispatch of a prompt: for each row, and for each row and key.
+    peak_work: [f64; 2],
+    poisoned: bool,
+}
+
+impl GpuBackend {
+    /// `loaded` is told the bytes of each piece of weights read.
+    pub async fn load(gpu: Arc<Gpu>, layout: Layout, loaded: impl FnMut(u64)) -> Result<Self> {
+        let resident = Resident::load(&gpu, &layout, loaded).await?;
+        let queue = Queue::new(&gpu, 4 * u64::from(layout.step_rows())).await?;
+        let recipe = Recipe::new(&layout, PlanKey::new(layout.step_rows() as usize, 1, false), true);
+        let body = &recipe.dispatches[..recipe.head];
+        let peak_work = [0, 1].map(|term| body.iter().map(|dispatch| dispatch.work[term]).fold(1.0, f64::max));
+        Ok(Self { gpu, layout, profile: None, resident, plans: HashMap::new(), queue, peak_work, poisoned: false })
+    }
+
+    /// The most rows that a step from this depth should have.
+    pub fn step_rows(&self, depth: u32) -> u32 {
+        let limit = self.layout.step_rows();
+        let per_row = self.peak_work[0].max(self.peak_work[1] * f64::from(depth + limit));
+        let timely = (self.queue.pacer.dispatch_budget() / per_row) as u32;
+        limit.min(1 << timely.max(MIN_PROMPT_ROWS).ilog2())
+    }
+
+    /// Passes the logits of the batch's output rows to `take`, some whole rows at a time.
+    pub async fn logits(&mut self, batch: &Batch, mut take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
+        let slice_rows = self.layout.slice_rows() as usize;
+        let key = PlanKey::new(batch.rows.len(), batch.outputs.len().min(slice_rows), false);
+        self.queue.discard_results();
+        if batch.outputs.is_empty() {
+            return self.run(key, batch, &[], &[], true).await;
+        }
+        for (index, outputs) in batch.outputs.chunks(slice_rows).enumerate() {
+            self.run(key, batch, outputs, &[], index == 0).await?;
+            take(bytemuck::cast_slice(&self.queue.take_result(&self.gpu).await?))?;
+        }
+        Ok(())
+    }
+
+    /// Queues the batch, and a draw for each output row. It does not wait for the result.
+    pub async fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
+        ensure!(draws.len() <= self.layout.slice_rows() as usize, InvalidInput, "too many draws in one step");
+        self.run(PlanKey::new(batch.rows.len(), draws.len(), true), batch, &batch.outputs, draws, true).await
+    }
+
+    /// The tokens of the oldest step that drew any. `None` stands for a row with a non-finite logit.
+    pub async fn take_tokens(&mut self) -> Result<Vec<Option<u32>>> {
+        let words = self.queue.take_result(&self.gpu).await?;
+        Ok(words.into_iter().map(|token| (token != NONE).then_some(token)).collect())
+    }
+
+    pub fn discard_tokens(&mut self) {
+        self.queue.discard_results();
+    }
+
+    /// Whether another step can be queued without waiting, and without holding back tokens that have arrived.
+    pub fn has_room(&self) -> bool {
+        self.queue.has_room()
+    }
+
+    pub async fn set_records(&mut self, slot: u32, records: &[TokenRecord]) -> Result<()> {
+        let (offset, bytes) = (u64::from(slot) * self.layout.record_bytes(), bytemuck::cast_slice(records));
+        self.gpu.checked(|| self.gpu.write(&self.resident.records, offset, bytes)).await
+    }
+
+    /// Fills the first `pages` pages of every cache with seeded values.
+    pub async fn fill_caches(&mut self, pages: u32) -> Result<()> {
+        let dtype = if self.layout.config.kv == KvType::F16 { DType::F16 } else { DType::F32 };
+        let mut uploader = Uploader::new(&self.gpu);
+        for (shard, buffer) in self.layout.caches.iter().zip(&self.resident.caches) {
+            let values = shard.page_bytes as usize / dtype.block_bytes();
+            let bytes = quantize::random_values(dtype, values, 1.0, &mut Random::new(0));
+            for page in shard.pages.start..shard.pages.end.min(pages) {
+                uploader.write(buffer, u64::from(page - shard.pages.start) * shard.page_bytes, &bytes).await?;
+            }
+        }
+        uploader.flush().await
+    }
+
+    /// For checks. Fills the caches with NaN, and from now on does so before each step to the activations, which
+    /// share no buffer. A value that a kernel reads or leaves without writing it then shows in the result.
+    pub async fn poison(&mut self) -> Result<()> {
+        self.poisoned = true;
+        self.plans.clear();
+        fill_with_nan(&self.gpu, &self.resident.caches).await
+    }
+
+    /// Runs the head on `outputs`, after the body if that is asked for.
+    async fn run(&mut self, key: PlanKey, batch: &Batch, outputs: &[u32], draws: &[Draw], body: bool) -> Result<()> {
+        let limit = self.layout.step_rows() as usize;
+        ensure!((1..=limit).contains(&batch.rows.len()), InvalidInput, "a step has 1 to {limit} rows");
+        if !self.plans.contains_key(&key) {
+            let recipe = Recipe::new(&self.layout, key, !self.poisoned);
+            let plan = Plan::new(&self.gpu, &mut self.resident, recipe).await?;
+            self.plans.insert(key, plan);
+        }
+        let Self { gpu, layout, resident, queue, plans, .. } = self;
+        if self.poisoned && body {
+            fill_with_nan(gpu, &resident.scratch).await?;
+        }
+        let (plan, (words, size)) = (&plans[&key], step::encode(batch, outputs, draws));
+        let Recipe { dispatches, head, logits, .. } = &plan.recipe;
+        let range = if body { 0 } else { *head }..if outputs.is_empty() { *head } else { dispatches.len() };
+        let mut commands = plan.commands(range, &size);
+        let write_batch = || gpu.write(&resident.batch, 0, bytemuck::cast_slice(&words));
+        if let Some(profile) = &mut self.profile {
+            queue.drain(gpu).await?;
+            gpu.checked(write_batch).await?;
+            profile.run(gpu, &std::mem::take(&mut commands)).await?;
+        }
+        let StepSize { outputs, .. } = size;
+        let readback = if key.samples {
+            Readback {
+                source: &resident.tokens,
+                offset: 4 * u64::from(layout.config.slots),
+                bytes: 4 * u64::from(outputs),
+            }
+        } else {
+            let source = resident.buffer(logits.buffer, &plan.scratch);
+            Readback { source, offset: 0, bytes: 4 * u64::from(outputs) * u64::from(logits.stride) }
+        };
+        queue.run(gpu, write_batch, &commands, (outputs > 0).then_some(readback)).await
+    }
+}
+
+async fn fill_with_nan(gpu: &Gpu, buffers: &[Buffer]) -> Result<()> {
+    let mut uploader = Uploader::new(gpu);
+    for buffer in buffers {
+        // All bits set is a NaN in f32 and in f16.
+        uploader.write(buffer, 0, &vec![0xff; buffer.size() as usize]).await?;
+    }
+    uploader.flush().await
+}

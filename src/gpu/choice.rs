@@ -1,0 +1,127 @@
+//! Every rule that picks a kernel or a tile: pure functions of shapes and of what the device can do.
+//!
+//! The rules are written for hardware GPUs. None of them knows whether the adapter is a software one.
+
+use super::repack::{TILE_ROWS, UNIT_COLUMNS};
+use crate::graph::{Attention, PAGE_ROWS};
+
+/// Rows of one sequence that prompt attention takes together.
+pub const RUN_ROWS: u32 = 16;
+/// Up to this many rows, each gets workgroups of its own.
+const FEW_ROWS: u32 = 4;
+/// Workgroups that keep a large chip busy.
+const FULL_GRID: u32 = 128;
+/// Threads that hide a large chip's memory latency.
+const FULL_THREADS: u32 = 32_768;
+const MAX_SPLITS: u32 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Capabilities {
+    /// The largest storage binding.
+    pub binding_bytes: u64,
+    /// The narrowest subgroup that the device may use, or 1 without subgroups.
+    pub subgroup_width: u32,
+}
+
+impl Capabilities {
+    /// WebGPU's default limits, with no optional feature.
+    pub const BASELINE: Self = Self { binding_bytes: 128 << 20, subgroup_width: 1 };
+
+    /// How many neighbouring threads of a workgroup combine by shuffles.
+    pub fn shuffle(&self, threads: u32) -> u32 {
+        self.subgroup_width.min(threads)
+    }
+}
+
+/// The plan that serves this many rows.
+pub fn row_bucket(rows: u32) -> u32 {
+    match rows {
+        0 | 1 => 1,
+        2..=FEW_ROWS => FEW_ROWS,
+        _ => rows.next_power_of_two().max(RUN_ROWS),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProjectionKernel {
+    /// `slices` sets of threads split the columns. With `folds_norm`, each workgroup applies the norm itself.
+    Matvec { slices: u32, folds_norm: bool },
+    /// Each thread keeps sums for `tokens` rows of input.
+    Matmul { tokens: u32 },
+}
+
+/// `outputs` counts the columns of the result, and `matrices` is 2 if each has a pair of products.
+pub fn projection(rows: u32, columns: u32, outputs: u32, matrices: u32) -> ProjectionKernel {
+    if rows <= FEW_ROWS {
+        let wanted = (FULL_THREADS / outputs.next_multiple_of(TILE_ROWS)).next_power_of_two();
+        // More slices than that would leave threads with less than a unit or two each.
+        let useful = (columns.div_ceil(UNIT_COLUMNS) / 2).next_power_of_two();
+        // Redoing the norm in each workgroup costs more than its own dispatch once there are many.
+        return ProjectionKernel::Matvec { slices: wanted.min(useful).clamp(8, 64), folds_norm: outputs <= 16_384 };
+    }
+    let groups = |tokens: u32| (outputs * matrices).div_ceil(64) * rows.div_ceil(8 * tokens);
+    let tokens = if rows >= 64 && groups(8) >= FULL_GRID { 8 } else { (rows / 8).min(4) };
+    ProjectionKernel::Matmul { tokens }
+}
+
+pub fn norm_threads(size: u32) -> u32 {
+    (size / 8).next_power_of_two().clamp(32, 256)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AttentionTile {
+    pub rows: u32,
+    pub heads: u32,
+    /// Workgroups across the heads of one row.
+    pub head_groups: u32,
+    /// The most workgroups that share out one row's keys.
+    pub max_splits: u32,
+}
+
+pub fn attention(rows: u32, attention: &Attention, pages: u32) -> AttentionTile {
+    // Staged queries get half of the 16 KiB of workgroup memory.
+    let queries = (2048 / attention.head_size.next_power_of_two()).min(RUN_ROWS);
+    let (tile_rows, heads) =
+        if rows <= FEW_ROWS { (1, attention.group().next_power_of_two().clamp(4, queries)) } else { (queries, 1) };
+    let head_groups = attention.kv_heads * attention.group().div_ceil(heads);
+    let groups = head_groups * rows.div_ceil(tile_rows);
+    let max_splits = (FULL_THREADS / PAGE_ROWS / groups).clamp(1, MAX_SPLITS.min(pages));
+    AttentionTile { rows: tile_rows, heads, head_groups, max_splits }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ProjectionKernel::*;
+    use super::*;
+    use crate::graph::StateId;
+
+    fn heads(heads: u32, kv_heads: u32, head_size: u32) -> Attention {
+        Attention { heads, kv_heads, head_size, scale: 1.0, cache: StateId(0) }
+    }
+
+    #[test]
+    fn buckets_hold_their_rows() {
+        assert_eq!([1, 2, 4, 5, 16, 17, 512].map(row_bucket), [1, 4, 4, 16, 16, 32, 512]);
+    }
+
+    #[test]
+    fn a_matrix_with_few_rows_splits_its_columns_further() {
+        assert_eq!(projection(1, 8192, 512, 1), Matvec { slices: 64, folds_norm: true });
+        assert_eq!(projection(1, 2048, 128_256, 1), Matvec { slices: 8, folds_norm: false });
+    }
+
+    #[test]
+    fn prompts_take_the_largest_tile_that_fills_the_chip() {
+        assert_eq!(projection(512, 2048, 2048, 1), Matmul { tokens: 8 });
+        assert_eq!(projection(64, 2048, 2048, 1), Matmul { tokens: 4 });
+        assert_eq!(projection(16, 2048, 2048, 1), Matmul { tokens: 2 });
+    }
+
+    #[test]
+    fn decoding_shares_keys_among_heads_and_splits_them() {
+        let tile = attention(1, &heads(9, 3, 64), 64);
+        assert_eq!(tile, AttentionTile { rows: 1, heads: 4, head_groups: 3, max_splits: 32 });
+        let tile = attention(512, &heads(16, 2, 256), 64);
+        assert_eq!(tile, AttentionTile { rows: 8, heads: 1, head_groups: 16, max_splits: 1 });
+    }
+}

@@ -1,0 +1,234 @@
+//! A wgpu device whose every failure is a value.
+
+use super::pipelines::Pipelines;
+use super::wait::Waiter;
+use super::{Capabilities, adapter};
+use crate::error::{Error, Result, ensure, error};
+use crate::platform::BoxFuture;
+use futures_channel::oneshot;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+/// Keeps indices within 32 bits, and each allocation within what drivers grant readily.
+const MAX_BINDING_BYTES: u64 = 1 << 30;
+
+pub const STORAGE: wgpu::BufferUsages =
+    wgpu::BufferUsages::STORAGE.union(wgpu::BufferUsages::COPY_DST).union(wgpu::BufferUsages::COPY_SRC);
+pub const READBACK: wgpu::BufferUsages = wgpu::BufferUsages::MAP_READ.union(wgpu::BufferUsages::COPY_DST);
+
+/// What has been asked of the device so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub dispatches: u64,
+    pub submissions: u64,
+    pub writes: u64,
+    pub bind_groups: u64,
+    pub buffers: u64,
+    pub pipelines: u64,
+    pub live_bytes: u64,
+    /// For tests: the buffer that is created when `buffers` reaches this is made to fail.
+    pub failing_buffer: Option<u64>,
+}
+
+#[derive(Clone, Default)]
+struct SharedCounts(Arc<Mutex<Counts>>);
+
+impl SharedCounts {
+    fn lock(&self) -> MutexGuard<'_, Counts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Gpu {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub capabilities: Capabilities,
+    pub(super) pipelines: Pipelines,
+    counts: SharedCounts,
+    fault: Arc<OnceLock<Error>>,
+    waiter: Waiter,
+}
+
+/// Frees its memory when dropped, which on the web takes an explicit call.
+pub struct Buffer {
+    raw: wgpu::Buffer,
+    counts: SharedCounts,
+}
+
+impl Deref for Buffer {
+    type Target = wgpu::Buffer;
+
+    fn deref(&self) -> &wgpu::Buffer {
+        &self.raw
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.counts.lock().live_bytes -= self.raw.size();
+        self.raw.destroy();
+    }
+}
+
+/// The first error that some calls caused, once the device has looked at them.
+pub type Verdict = BoxFuture<'static, Result<()>>;
+
+/// Work in the queue.
+pub struct Submission {
+    index: Option<wgpu::SubmissionIndex>,
+    done: oneshot::Receiver<bool>,
+    verdict: Verdict,
+}
+
+impl Gpu {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
+        let (limits, floor) = (device.limits(), wgpu::Limits::default());
+        ensure!(
+            limits.max_storage_buffers_per_shader_stage >= floor.max_storage_buffers_per_shader_stage
+                && limits.max_compute_workgroup_storage_size >= floor.max_compute_workgroup_storage_size
+                && limits.max_compute_invocations_per_workgroup >= floor.max_compute_invocations_per_workgroup,
+            NoAdapter,
+            "the device's compute limits are below WebGPU's defaults"
+        );
+        let has_subgroups = device.features().contains(wgpu::Features::SUBGROUP);
+        let capabilities = Capabilities {
+            binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES),
+            subgroup_width: if has_subgroups { device.adapter_info().subgroup_min_size.max(1) } else { 1 },
+        };
+        let waiter = Waiter::new(&device)?;
+        let (pipelines, counts, fault) = Default::default();
+        Ok(Self { device, queue, capabilities, pipelines, counts, fault, waiter })
+    }
+
+    /// Only for a device of our own: a host program's handlers stay in place, and error scopes do the work.
+    pub(super) fn install_handlers(&self) {
+        let fault = self.fault.clone();
+        self.device.on_uncaptured_error(Arc::new(move |cause| drop(fault.set(from_wgpu(&cause)))));
+        let fault = self.fault.clone();
+        self.device.set_device_lost_callback(move |reason, message| {
+            drop(fault.set(error!(Device, "the GPU device was lost ({reason:?}) {message}")));
+        });
+    }
+
+    pub fn name(&self) -> String {
+        adapter::describe(&self.device.adapter_info())
+    }
+
+    pub fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock()
+    }
+
+    /// Runs `calls` inside error scopes.
+    pub(super) fn scoped<T>(&self, calls: impl FnOnce() -> T) -> (T, Verdict) {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let [outer, middle, inner] = [Validation, Internal, OutOfMemory].map(|kind| self.device.push_error_scope(kind));
+        let result = calls();
+        let (scopes, fault) = ([inner.pop(), middle.pop(), outer.pop()], self.fault.clone());
+        let verdict = async move {
+            for scope in scopes {
+                if let Some(cause) = scope.await {
+                    return Err(fault.get().cloned().unwrap_or_else(|| from_wgpu(&cause)));
+                }
+            }
+            fault.get().cloned().map_or(Ok(()), Err)
+        };
+        (result, Box::pin(verdict))
+    }
+
+    pub(super) async fn checked<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
+        let (result, verdict) = self.scoped(calls);
+        verdict.await.map(|()| result)
+    }
+
+    /// Creates zeroed buffers, all or none. One call for many, since the verdict is a round trip on the web.
+    pub(super) async fn allocate(
+        &self,
+        purpose: &str,
+        usage: wgpu::BufferUsages,
+        sizes: &[u64],
+    ) -> Result<Vec<Buffer>> {
+        let create = |&size: &u64| {
+            let mut counts = self.counts();
+            let refused = counts.failing_buffer == Some(counts.buffers);
+            let size =
+                if refused { self.device.limits().max_buffer_size + 1 } else { size.max(1) }.next_multiple_of(16);
+            counts.buffers += 1;
+            counts.live_bytes += size;
+            let descriptor = wgpu::BufferDescriptor { label: Some(purpose), size, usage, mapped_at_creation: false };
+            Buffer { raw: self.device.create_buffer(&descriptor), counts: self.counts.clone() }
+        };
+        self.checked(|| sizes.iter().map(create).collect()).await.map_err(|cause| {
+            let bytes: u64 = sizes.iter().sum();
+            let refused = || error!(OutOfMemory, "the GPU could not allocate {bytes} bytes for {purpose} ({cause})");
+            self.fault.get().cloned().unwrap_or_else(refused)
+        })
+    }
+
+    pub(super) async fn allocate_one(&self, purpose: &str, usage: wgpu::BufferUsages, size: u64) -> Result<Buffer> {
+        Ok(self.allocate(purpose, usage, &[size]).await?.remove(0))
+    }
+
+    /// Call this inside [`Self::scoped`] or [`Self::submit`].
+    pub(super) fn write(&self, buffer: &Buffer, offset: u64, bytes: &[u8]) {
+        self.counts().writes += 1;
+        self.queue.write_buffer(buffer, offset, bytes);
+    }
+
+    /// Submits what `record` encodes. If `mapped` is given, its first bytes are readable once that has run.
+    pub(super) fn submit(
+        &self,
+        record: impl FnOnce(&mut wgpu::CommandEncoder),
+        mapped: Option<(&Buffer, u64)>,
+    ) -> Submission {
+        self.counts().submissions += 1;
+        let (notify, done) = oneshot::channel();
+        let (index, verdict) = self.scoped(|| {
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            record(&mut encoder);
+            let index = self.queue.submit([encoder.finish()]);
+            let notify = move |succeeded| notify.send(succeeded).unwrap_or_default();
+            match mapped {
+                Some((buffer, bytes)) => {
+                    buffer.map_async(wgpu::MapMode::Read, ..bytes, |result| notify(result.is_ok()))
+                }
+                None => self.queue.on_submitted_work_done(|| notify(true)),
+            }
+            index
+        });
+        Submission { index, done, verdict }
+    }
+
+    pub(super) async fn wait(&self, submission: Submission) -> Result<()> {
+        submission.verdict.await?;
+        let driven = match submission.index {
+            Some(index) => self.waiter.drive(index).await,
+            None => false,
+        };
+        let succeeded = driven && submission.done.await == Ok(true);
+        self.fault.get().cloned().map_or(Ok(()), Err)?;
+        ensure!(succeeded, Device, "the GPU device was lost");
+        Ok(())
+    }
+
+    /// Waits until everything written and submitted so far is done.
+    pub(super) async fn flush(&self) -> Result<()> {
+        self.wait(self.submit(|_| {}, None)).await
+    }
+
+    /// Copies out what a finished submission mapped, and unmaps it.
+    pub(super) fn take_mapped<T: bytemuck::Pod>(&self, buffer: &Buffer, bytes: u64) -> Result<Vec<T>> {
+        let view = buffer.get_mapped_range(..bytes).map_err(|cause| error!(Device, "GPU readback failed: {cause}"))?;
+        let values = bytemuck::pod_collect_to_vec(&view);
+        drop(view);
+        drop(self.scoped(|| buffer.unmap()));
+        Ok(values)
+    }
+}
+
+fn from_wgpu(cause: &wgpu::Error) -> Error {
+    let text = cause.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+    match cause {
+        wgpu::Error::OutOfMemory { .. } => error!(OutOfMemory, "the GPU is out of memory"),
+        _ => error!(Device, "the GPU reported: {text}"),
+    }
+}

@@ -1,0 +1,133 @@
+//! One dispatch, as plain data.
+
+use super::choice::RUN_ROWS;
+use super::shader::{GRID_FOLD, Shader};
+use super::step::StepSize;
+use crate::graph::{PAGE_ROWS, Space};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resource {
+    Weights(usize),
+    Constants,
+    Cache(usize),
+    /// The tokens last drawn.
+    Tokens,
+    Records,
+    /// One of the plan's activation buffers.
+    Scratch(usize),
+}
+
+/// A value's columns within an activation buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    pub buffer: Resource,
+    pub offset: u32,
+    pub stride: u32,
+}
+
+/// How the workgroup counts follow from the step, so that a plan serves every depth and row count of its bucket.
+#[derive(Clone, Copy, Debug)]
+pub enum Grid {
+    /// `groups` for every `rows` rows.
+    Rows {
+        groups: u32,
+        rows: u32,
+    },
+    Attention {
+        groups: u32,
+        rows: u32,
+        max_splits: u32,
+    },
+    /// Not dispatched when attention had a single part, and so wrote its result itself.
+    Merge {
+        groups: u32,
+        max_splits: u32,
+        shards: u32,
+    },
+}
+
+impl Grid {
+    /// A thread for each of `items` in every row, in workgroups of 64.
+    pub fn threads(items: u32) -> Self {
+        Self::Rows { groups: items.div_ceil(64), rows: 1 }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Dispatch {
+    pub shader: Shader,
+    /// For listings and profiles.
+    pub label: String,
+    /// The kernel's `Params`.
+    pub params: Vec<u32>,
+    /// From binding 2 on, each with whether it is written.
+    pub bindings: Vec<(Resource, bool)>,
+    pub space: Space,
+    pub grid: Grid,
+    /// Multiply-adds for each row, and for each row and key.
+    pub work: [f64; 2],
+}
+
+impl Dispatch {
+    pub fn new(kernel: &'static str, settings: serde_json::Value, space: Space, grid: Grid) -> Self {
+        let (params, bindings, work) = Default::default();
+        Self { shader: Shader { kernel, settings }, label: kernel.into(), params, bindings, space, grid, work }
+    }
+
+    /// Appends one member of `Params`: a scalar, or a vector with WGSL's alignment.
+    pub fn param<const N: usize>(mut self, words: [u32; N]) -> Self {
+        self.params.resize(self.params.len().next_multiple_of(N), 0);
+        self.params.extend(words);
+        self
+    }
+
+    /// Appends an array of vectors.
+    pub fn table(self, entries: &[[u32; 4]]) -> Self {
+        entries.iter().fold(self, |dispatch, entry| dispatch.param(*entry))
+    }
+
+    pub fn scalars<const N: usize>(mut self, words: [u32; N]) -> Self {
+        self.params.extend(words);
+        self
+    }
+
+    pub fn view(self, view: View) -> Self {
+        self.param([view.offset, view.stride])
+    }
+
+    pub fn reads(mut self, resources: impl IntoIterator<Item = Resource>) -> Self {
+        self.bindings.extend(resources.into_iter().map(|resource| (resource, false)));
+        self
+    }
+
+    pub fn writes(mut self, resources: impl IntoIterator<Item = Resource>) -> Self {
+        self.bindings.extend(resources.into_iter().map(|resource| (resource, true)));
+        self
+    }
+
+    pub fn costs(self, per_row: f64, per_key: f64) -> Self {
+        Self { work: [per_row, per_key], ..self }
+    }
+
+    /// `None` when this step does not need the dispatch.
+    pub fn workgroups(&self, step: &StepSize) -> Option<[u32; 3]> {
+        let count = step.rows_of(self.space);
+        let splits = |max_splits: u32| step.depth.div_ceil(PAGE_ROWS).min(max_splits);
+        let folded = |groups: u32, y| [groups.min(GRID_FOLD), y, groups.div_ceil(GRID_FOLD)];
+        match self.grid {
+            Grid::Rows { groups, rows } => Some(folded(groups, count.div_ceil(rows))),
+            Grid::Attention { groups, rows: 1, max_splits } => Some([groups, count, splits(max_splits)]),
+            Grid::Attention { groups, rows, max_splits } => {
+                Some([groups, step.runs * (RUN_ROWS / rows), splits(max_splits)])
+            }
+            Grid::Merge { groups, max_splits, shards } => {
+                (splits(max_splits) * shards > 1).then(|| folded(groups, count))
+            }
+        }
+    }
+
+    /// A measure of running time, in multiply-adds. Few rows cost as much as 8, since memory bounds them.
+    pub fn cost(&self, step: &StepSize) -> f64 {
+        f64::from(step.rows_of(self.space).max(8)) * (self.work[0] + self.work[1] * f64::from(step.depth))
+    }
+}

@@ -1,0 +1,30 @@
+//! Turns each stage of a program into dispatches. The order of parameters and bindings is that of its kernel.
+
+mod attention;
+mod formula;
+mod projection;
+mod recorder;
+mod rowwise;
+mod sample;
+
+pub use recorder::Recorder;
+pub use sample::sample;
+
+use crate::graph::ValueId;
+use crate::graph::fuse::Stage;
+
+impl Recorder<'_> {
+    /// Records the stage that makes `made`.
+    pub fn record(&mut self, made: ValueId, stage: &Stage) {
+        let (shape, out) = (self.shape(made), self.allocate(made));
+        match stage {
+            Stage::Gather { table, index } => rowwise::gather(self, *table, *index, out),
+            Stage::Norm { x, norm } => rowwise::norm(self, self.view(*x), norm, shape, out),
+            Stage::Project(projection) => projection::project(self, projection, shape, out),
+            Stage::Map(expr) => rowwise::map(self, expr, shape, out),
+            Stage::Rope { x, rope } => rowwise::rope(self, self.view(*x), rope, shape, out),
+            Stage::Attention { q, k, v, attention } => attention::attend(self, [q, k], *v, attention, out),
+            Stage::SelectRows { x } => rowwise::select_rows(self, self.view(*x), shape, out),
+        }
+    }
+}

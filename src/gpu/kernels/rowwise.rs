@@ -1,0 +1,83 @@
+//! The kernels that touch each value of a row once.
+
+use super::Recorder;
+use super::formula::Formula;
+use crate::gpu::choice;
+use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
+use crate::gpu::repack::UNIT_COLUMNS;
+use crate::graph::{Expr, GatherIndex, Norm, NormKind, Rope, Shape, Space, WeightId};
+use serde_json::json;
+
+pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, out: View) {
+    let layout = recorder.layout;
+    let (dtype, columns) = (layout.graph[table].dtype, layout.graph[table].columns());
+    for shard in layout.bank(&[table], false) {
+        let rows = &layout.shards[shard].parts[0].rows;
+        let settings = json!({ "dtypes": [dtype.to_string().to_lowercase()] });
+        recorder.push(
+            Dispatch::new("gather", settings, Space::Tokens, Grid::threads(columns.div_ceil(UNIT_COLUMNS)))
+                .view(out)
+                .scalars([columns, rows.start, rows.len() as u32, (index == GatherIndex::Position).into()])
+                .reads([Resource::Weights(shard), Resource::Tokens])
+                .writes([out.buffer]),
+        );
+    }
+}
+
+pub fn norm(recorder: &mut Recorder, x: View, norm: &Norm, shape: Shape, out: View) {
+    let (threads, runs) = (choice::norm_threads(norm.size), shape.width / norm.size);
+    let shuffle = recorder.layout.capabilities.shuffle(threads);
+    let settings = json!({ "threads": threads, "shuffle": shuffle, "centered": norm.kind == NormKind::Layer });
+    recorder.push(
+        Dispatch::new("norm", settings, shape.space, Grid::Rows { groups: runs, rows: 1 })
+            .view(x)
+            .view(out)
+            .scalars([
+                norm.size,
+                runs,
+                recorder.vector([norm.weight]),
+                recorder.vector(norm.bias),
+                norm.epsilon.to_bits(),
+            ])
+            .reads([x.buffer, Resource::Constants])
+            .writes([out.buffer]),
+    );
+}
+
+pub fn map(recorder: &mut Recorder, expr: &Expr, shape: Shape, out: View) {
+    let Formula { code, leaves, operands } = Formula::new(recorder, expr);
+    let settings = json!({ "formula": code, "leaves": leaves.len(), "operands": operands.len() });
+    recorder.push(
+        Dispatch::new("map", settings, shape.space, Grid::threads(shape.width))
+            .view(out)
+            .scalars([shape.width])
+            .table(&leaves)
+            .reads([Resource::Constants])
+            .writes([out.buffer])
+            .reads(operands),
+    );
+}
+
+pub fn rope(recorder: &mut Recorder, x: View, rope: &Rope, shape: Shape, out: View) {
+    let [table, pairs, adjacent] = recorder.rope(Some(rope));
+    recorder.push(
+        Dispatch::new("rope", json!({}), shape.space, Grid::threads(shape.width))
+            .view(x)
+            .view(out)
+            .param([table, pairs, adjacent, 0])
+            .scalars([shape.width, rope.head_size])
+            .reads([x.buffer, Resource::Constants])
+            .writes([out.buffer]),
+    );
+}
+
+pub fn select_rows(recorder: &mut Recorder, x: View, shape: Shape, out: View) {
+    recorder.push(
+        Dispatch::new("select_rows", json!({}), shape.space, Grid::threads(shape.width))
+            .view(x)
+            .view(out)
+            .scalars([shape.width])
+            .reads([x.buffer])
+            .writes([out.buffer]),
+    );
+}

@@ -1,0 +1,31 @@
+//! The sampler: score the vocabulary, then pick a token.
+
+use super::Recorder;
+use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
+use crate::graph::{Shape, Space};
+use serde_json::json;
+
+const HAND_TOKENS: u32 = 32;
+const PICK_THREADS: u32 = 256;
+
+pub fn sample(recorder: &mut Recorder, logits: View) {
+    let (layout, space) = (recorder.layout, Space::Outputs);
+    let vocabulary = layout.graph.output_width();
+    let hands = vocabulary.div_ceil(HAND_TOKENS);
+    let scores = recorder.temporary(Shape { space, width: vocabulary }).buffer;
+    let summaries = recorder.temporary(Shape { space, width: 4 * hands }).buffer;
+    let dispatch = |kernel, settings, grid| {
+        Dispatch::new(kernel, settings, space, grid).view(logits).scalars([vocabulary, hands, layout.config.slots])
+    };
+    recorder.push(
+        dispatch("sample_score", json!({}), Grid::threads(hands))
+            .reads([logits.buffer, Resource::Records])
+            .writes([scores, summaries]),
+    );
+    let settings = json!({ "threads": PICK_THREADS, "shuffle": layout.capabilities.shuffle(PICK_THREADS) });
+    recorder.push(
+        dispatch("sample_pick", settings, Grid::Rows { groups: 1, rows: 1 })
+            .reads([scores, summaries])
+            .writes([Resource::Records, Resource::Tokens]),
+    );
+}

@@ -1,0 +1,228 @@
+//! Where a model's weights, constants and caches lie in GPU buffers.
+
+use super::Capabilities;
+use super::repack::{TILE_ROWS, UNIT_COLUMNS, tile_bytes};
+use crate::error::{Result, ensure};
+use crate::graph::fuse::{self, HeadInput, Program, Stage};
+use crate::graph::{Expr, Graph, KvType, Norm, PAGE_ROWS, Rope, State, StateConfig, TokenRecord, WeightId};
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// The most rows in a step.
+const MAX_STEP_ROWS: u32 = 512;
+/// Logits for many rows come in slices of about this size.
+const LOGITS_SLICE_BYTES: u64 = 32 << 20;
+
+/// Some rows of one matrix.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub weight: WeightId,
+    pub rows: Range<u32>,
+    /// Bytes into the shard.
+    pub offset: u64,
+    /// The column of the projection's result that the first row gives.
+    pub column: u32,
+}
+
+/// One buffer of weights, which one dispatch binds.
+#[derive(Clone, Debug, Default)]
+pub struct Shard {
+    pub parts: Vec<Part>,
+    pub bytes: u64,
+}
+
+/// One buffer of a layer's page pool.
+#[derive(Clone, Debug)]
+pub struct CacheShard {
+    pub pages: Range<u32>,
+    pub page_bytes: u64,
+}
+
+impl CacheShard {
+    pub fn bytes(&self) -> u64 {
+        self.pages.len() as u64 * self.page_bytes
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Constant {
+    Vector(Vec<WeightId>),
+    Rope(Rope),
+}
+
+pub struct Layout {
+    pub graph: Graph,
+    pub program: Program,
+    pub capabilities: Capabilities,
+    pub config: StateConfig,
+    pub shards: Vec<Shard>,
+    /// The shards of each list of joined or paired matrices. A tied embedding is found twice and stored once.
+    banks: HashMap<(Vec<WeightId>, bool), Range<usize>>,
+    /// Each with its offset in words.
+    pub constants: Vec<(Constant, u32)>,
+    pub constant_words: u32,
+    pub caches: Vec<CacheShard>,
+    /// By state, its shards.
+    pub pools: Vec<Range<usize>>,
+}
+
+impl Layout {
+    pub fn new(graph: Graph, capabilities: Capabilities, config: StateConfig) -> Result<Self> {
+        let program = fuse::fuse(&graph);
+        let stages = program.stages.clone();
+        let (shards, banks, constants, caches, pools) = Default::default();
+        let mut layout =
+            Self { graph, program, capabilities, config, shards, banks, constants, constant_words: 0, caches, pools };
+        stages.iter().try_for_each(|(_, stage)| layout.add_stage(stage))?;
+        layout.graph.states.clone().into_iter().try_for_each(|state| layout.add_pool(state))?;
+        Ok(layout)
+    }
+
+    /// The indices in `shards` of these matrices.
+    pub fn bank(&self, weights: &[WeightId], paired: bool) -> Range<usize> {
+        self.banks[&(weights.to_vec(), paired)].clone()
+    }
+
+    pub fn constant(&self, constant: &Constant) -> Option<u32> {
+        self.constants.iter().find(|(known, _)| known == constant).map(|(_, offset)| *offset)
+    }
+
+    pub fn weight_bytes(&self) -> u64 {
+        self.shards.iter().map(|shard| shard.bytes).sum::<u64>() + 4 * u64::from(self.constant_words)
+    }
+
+    pub fn cache_bytes(&self) -> u64 {
+        self.caches.iter().map(CacheShard::bytes).sum()
+    }
+
+    /// Bytes of weights and cache that a decoding step at this depth has to read.
+    pub fn decode_bytes(&self, depth: u32) -> u64 {
+        let projected = self.program.stages.iter().flat_map(|(_, stage)| match stage {
+            Stage::Project(projection) => self.bank(&projection.weights, projection.paired),
+            _ => 0..0,
+        });
+        let row_bytes = self.cache_bytes() / u64::from(self.config.pages * PAGE_ROWS);
+        projected.map(|shard| self.shards[shard].bytes).sum::<u64>() + u64::from(depth) * row_bytes
+    }
+
+    pub fn record_bytes(&self) -> u64 {
+        u64::from(self.graph.output_width()) * size_of::<TokenRecord>() as u64
+    }
+
+    /// The most output rows that one run of the head takes: a power of two.
+    pub fn slice_rows(&self) -> u32 {
+        let rows = LOGITS_SLICE_BYTES.min(self.capabilities.binding_bytes) / (4 * u64::from(self.graph.output_width()));
+        1 << (rows as u32).clamp(1, MAX_STEP_ROWS).ilog2()
+    }
+
+    /// The most token rows whose activations fit bindings: a power of two.
+    pub fn step_rows(&self) -> u32 {
+        let is_logits = |place: &&fuse::Place| place.home == self.program.place(self.program.output).home;
+        let widest = self.program.places.iter().filter(|place| !is_logits(place)).map(|place| place.shape.width).max();
+        // Attention's partial results are a little wider than its output, and there is one for each shard.
+        let shards = self.pools.iter().map(|pool| pool.len()).max().unwrap_or(1) as u64;
+        let rows = self.capabilities.binding_bytes / (8 * shards * u64::from(widest.unwrap_or(1)));
+        1 << (rows.min(MAX_STEP_ROWS.into()) as u32).max(1).ilog2()
+    }
+
+    fn add_stage(&mut self, stage: &Stage) -> Result<()> {
+        match stage {
+            Stage::Gather { table, .. } => self.add_bank(&[*table], false)?,
+            Stage::Norm { norm, .. } => self.add_norm(norm),
+            Stage::Project(projection) => {
+                self.add_bank(&projection.weights, projection.paired)?;
+                projection.norm.iter().for_each(|norm| self.add_norm(norm));
+                self.add_vectors(&projection.epilogue);
+            }
+            Stage::Map(expr) => self.add_vectors(expr),
+            Stage::Rope { rope, .. } => self.add_constant(Constant::Rope(rope.clone())),
+            Stage::Attention { q, k, .. } => {
+                for HeadInput { norm, rope, .. } in [q, k] {
+                    norm.iter().for_each(|norm| self.add_norm(norm));
+                    rope.iter().for_each(|rope| self.add_constant(Constant::Rope(rope.clone())));
+                }
+            }
+            Stage::SelectRows { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn add_norm(&mut self, norm: &Norm) {
+        for vector in [Some(norm.weight), norm.bias].into_iter().flatten() {
+            self.add_constant(Constant::Vector(vec![vector]));
+        }
+    }
+
+    fn add_vectors(&mut self, expr: &Expr) {
+        for leaf in expr.leaves() {
+            if let Expr::Vector(parts) = leaf {
+                self.add_constant(Constant::Vector(parts.clone()));
+            }
+        }
+    }
+
+    fn add_constant(&mut self, constant: Constant) {
+        if self.constant(&constant).is_none() {
+            let words: u32 = match &constant {
+                Constant::Vector(parts) => parts.iter().map(|part| self.graph[*part].columns()).sum(),
+                Constant::Rope(rope) => 2 * rope.pairs(),
+            };
+            self.constants.push((constant, self.constant_words));
+            self.constant_words += words.next_multiple_of(UNIT_COLUMNS);
+        }
+    }
+
+    /// Fills shards in turn. Paired matrices are cut at the same rows, so that a dispatch has both products.
+    fn add_bank(&mut self, weights: &[WeightId], paired: bool) -> Result<()> {
+        let key = (weights.to_vec(), paired);
+        if self.banks.contains_key(&key) {
+            return Ok(());
+        }
+        let (first, limit, graph) = (self.shards.len(), self.capabilities.binding_bytes, &self.graph);
+        let tile = |weight: &WeightId| tile_bytes(graph[*weight].dtype, graph[*weight].columns());
+        let (mut shard, mut column) = (Shard::default(), 0);
+        for together in weights.chunks(if paired { 2 } else { 1 }) {
+            let (rows, tile_total) = (graph[together[0]].rows(), together.iter().map(tile).sum::<u64>());
+            let name = &graph.weights[together[0].0].name;
+            ensure!(tile_total <= limit, Unsupported, "the rows of {name} are too long for this GPU's bindings");
+            let mut row = 0;
+            while row < rows {
+                let tiles = ((limit - shard.bytes) / tile_total).min((rows - row).div_ceil(TILE_ROWS).into());
+                if tiles == 0 {
+                    self.shards.push(std::mem::take(&mut shard));
+                    continue;
+                }
+                let end = rows.min(row + tiles as u32 * TILE_ROWS);
+                for weight in together {
+                    shard.parts.push(Part {
+                        weight: *weight,
+                        rows: row..end,
+                        offset: shard.bytes,
+                        column: column + row,
+                    });
+                    shard.bytes += tiles * tile(weight);
+                }
+                row = end;
+            }
+            column += rows;
+        }
+        self.shards.push(shard);
+        self.banks.insert(key, first..self.shards.len());
+        Ok(())
+    }
+
+    fn add_pool(&mut self, State::KeyValue { heads, head_size }: State) -> Result<()> {
+        let value_bytes = match self.config.kv {
+            KvType::F16 => 2,
+            KvType::F32 => 4,
+        };
+        let page_bytes = u64::from(2 * PAGE_ROWS * value_bytes) * u64::from(heads * head_size.next_multiple_of(4));
+        let shard_pages = (self.capabilities.binding_bytes / page_bytes) as u32;
+        ensure!(shard_pages > 0, Unsupported, "a page of the attention cache is too large for this GPU's bindings");
+        let (first, pages) = (self.caches.len(), self.config.pages);
+        let shard = |start: u32| CacheShard { pages: start..pages.min(start + shard_pages), page_bytes };
+        self.caches.extend((0..pages).step_by(shard_pages as usize).map(shard));
+        self.pools.push(first..self.caches.len());
+        Ok(())
+    }
+}

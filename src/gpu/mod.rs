@@ -1,0 +1,31 @@
+//! Runs the fused graph on WebGPU.
+//!
+//! [`layout`] and [`recipe`] decide everything as plain data, with no device. [`plan`] turns a recipe into
+//! pipelines and bind groups once, and the backend replays it.
+
+pub mod adapter;
+mod backend;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod bandwidth;
+pub mod choice;
+mod device;
+pub mod dispatch;
+mod kernels;
+pub mod layout;
+mod pacer;
+mod pipelines;
+mod plan;
+mod profile;
+mod queue;
+pub mod recipe;
+mod repack;
+mod resident;
+pub mod shader;
+mod step;
+mod wait;
+
+pub use backend::GpuBackend;
+pub use choice::Capabilities;
+pub use device::{Counts, Gpu};
+pub use profile::Profile;
+pub use step::StepSize;

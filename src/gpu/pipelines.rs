@@ -1,0 +1,87 @@
+//! Compiles each variant of a kernel once for a device.
+
+use super::Gpu;
+use super::shader::Shader;
+use crate::error::Result;
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use wgpu::BufferBindingType;
+
+#[derive(Clone)]
+pub struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    layout: wgpu::BindGroupLayout,
+}
+
+#[derive(Default)]
+pub struct Pipelines(Mutex<HashMap<Shader, Pipeline>>);
+
+impl Pipelines {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Shader, Pipeline>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Gpu {
+    /// The pipeline of each shader, given the types of its bindings. Those that are new compile together.
+    pub(super) async fn compile(&self, shaders: &[(&Shader, Vec<BufferBindingType>)]) -> Result<Vec<Pipeline>> {
+        let mut known = self.pipelines.lock().clone();
+        let pipeline_of = |(shader, bindings): &(&Shader, Vec<_>)| {
+            if !known.contains_key(*shader) {
+                known.insert((*shader).clone(), self.create_pipeline(shader, bindings)?);
+            }
+            Ok(known[*shader].clone())
+        };
+        let pipelines = self.checked(|| shaders.iter().map(pipeline_of).collect::<Result<Vec<_>>>()).await??;
+        self.pipelines.lock().extend(known);
+        Ok(pipelines)
+    }
+
+    fn create_pipeline(&self, shader: &Shader, bindings: &[BufferBindingType]) -> Result<Pipeline> {
+        self.counts().pipelines += 1;
+        let label = Some(shader.kernel);
+        let source = wgpu::ShaderSource::Wgsl(shader.source(cfg!(target_arch = "wasm32"))?.into());
+        // Bounds checks stay on. Every loop has a bound that the host checks, and no divisor is zero.
+        let checks =
+            wgpu::ShaderRuntimeChecks { force_loop_bounding: false, int_div_checks: false, ..Default::default() };
+        // SAFETY: the source is one of our own kernels, for which the above holds.
+        let module =
+            unsafe { self.device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) };
+        let entry = |(binding, &ty)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        };
+        let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();
+        let layout =
+            self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        let descriptor =
+            wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&self.device.create_pipeline_layout(&descriptor)),
+            module: &module,
+            entry_point: Some("main"),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
+            cache: None,
+        });
+        Ok(Pipeline { pipeline, layout })
+    }
+
+    /// Call this inside an error scope.
+    pub(super) fn bind<'a>(
+        &self,
+        pipeline: &Pipeline,
+        resources: impl IntoIterator<Item = wgpu::BindingResource<'a>>,
+    ) -> wgpu::BindGroup {
+        self.counts().bind_groups += 1;
+        let entry = |(binding, resource)| wgpu::BindGroupEntry { binding, resource };
+        let entries: Vec<_> = (0..).zip(resources).map(entry).collect();
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+        self.device.create_bind_group(&descriptor)
+    }
+}

@@ -1,0 +1,142 @@
+//! Submits commands in paced pieces, keeps few in flight, and brings results back in order.
+
+use super::Gpu;
+use super::device::{Buffer, READBACK, Submission};
+use super::pacer::Pacer;
+use super::plan::Command;
+use crate::error::Result;
+use std::collections::VecDeque;
+use std::time::Duration;
+use web_time::Instant;
+
+/// iOS kills a page that queues many command buffers.
+pub const MAX_IN_FLIGHT: usize = 8;
+/// A wait shorter than this found its work already done.
+const REAL_WAIT: Duration = Duration::from_millis(5);
+
+/// Bytes to read back after some commands.
+#[derive(Clone, Copy)]
+pub struct Readback<'a> {
+    pub source: &'a Buffer,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+struct Flight {
+    submission: Submission,
+    cost: f64,
+    submitted: Instant,
+    staging: Option<(Buffer, u64)>,
+    /// False once nobody is going to ask for what it reads back.
+    wanted: bool,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    pub pacer: Pacer,
+    flights: VecDeque<Flight>,
+    last_finish: Option<Instant>,
+    spare_staging: Vec<Buffer>,
+    results: VecDeque<Vec<u32>>,
+}
+
+impl Queue {
+    /// Makes a staging buffer for each submission that can be in flight, so that decoding allocates nothing.
+    pub async fn new(gpu: &Gpu, readback_bytes: u64) -> Result<Self> {
+        let spare_staging = gpu.allocate("readback", READBACK, &[readback_bytes; MAX_IN_FLIGHT]).await?;
+        Ok(Self { spare_staging, ..Self::default() })
+    }
+
+    /// Runs `prepare`, then `commands`, then reads back. Returns once the last of it is submitted.
+    pub async fn run(
+        &mut self,
+        gpu: &Gpu,
+        prepare: impl FnOnce(),
+        mut commands: &[Command<'_>],
+        readback: Option<Readback<'_>>,
+    ) -> Result<()> {
+        let mut prepare = Some(prepare);
+        while prepare.is_some() || !commands.is_empty() {
+            while self.is_full() {
+                self.retire(gpu).await?;
+            }
+            let count = self.pacer.fitting(commands.iter().map(|command| command.cost)).min(commands.len());
+            let (piece, rest) = commands.split_at(count);
+            let readback = readback.filter(|_| rest.is_empty());
+            let staging = match readback {
+                Some(readback) => Some((self.staging(gpu, readback.bytes).await?, readback.bytes)),
+                None => None,
+            };
+            let record = |encoder: &mut wgpu::CommandEncoder| {
+                prepare.take().into_iter().for_each(|prepare| prepare());
+                let mut pass = encoder.begin_compute_pass(&Default::default());
+                piece.iter().for_each(|command| command.encode(gpu, &mut pass));
+                drop(pass);
+                if let (Some(from), Some((to, bytes))) = (readback, &staging) {
+                    encoder.copy_buffer_to_buffer(from.source, from.offset, to, 0, *bytes);
+                }
+            };
+            let submitted = Instant::now();
+            let submission = gpu.submit(record, staging.as_ref().map(|(buffer, bytes)| (buffer, *bytes)));
+            let cost = piece.iter().map(|command| command.cost).sum();
+            self.flights.push_back(Flight { submission, cost, submitted, staging, wanted: true });
+            commands = rest;
+        }
+        Ok(())
+    }
+
+    /// The oldest readback that has not been taken. Empty if none is due.
+    pub async fn take_result(&mut self, gpu: &Gpu) -> Result<Vec<u32>> {
+        while self.results.is_empty() && !self.flights.is_empty() {
+            self.retire(gpu).await?;
+        }
+        Ok(self.results.pop_front().unwrap_or_default())
+    }
+
+    /// Forgets every readback so far, without waiting for those in flight.
+    pub fn discard_results(&mut self) {
+        self.results.clear();
+        self.flights.iter_mut().for_each(|flight| flight.wanted = false);
+    }
+
+    pub async fn drain(&mut self, gpu: &Gpu) -> Result<()> {
+        while !self.flights.is_empty() {
+            self.retire(gpu).await?;
+        }
+        Ok(())
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.results.is_empty() && !self.is_full()
+    }
+
+    /// One submission running and one waiting keep the device busy. More are allowed while they are short.
+    fn is_full(&self) -> bool {
+        let cost: f64 = self.flights.iter().map(|flight| flight.cost).sum();
+        self.flights.len() >= MAX_IN_FLIGHT || (self.flights.len() >= 2 && cost > self.pacer.budget())
+    }
+
+    async fn staging(&mut self, gpu: &Gpu, bytes: u64) -> Result<Buffer> {
+        match self.spare_staging.iter().position(|buffer| buffer.size() >= bytes) {
+            Some(at) => Ok(self.spare_staging.swap_remove(at)),
+            None => gpu.allocate_one("readback", READBACK, bytes).await,
+        }
+    }
+
+    async fn retire(&mut self, gpu: &Gpu) -> Result<()> {
+        let Some(Flight { submission, cost, submitted, staging, wanted }) = self.flights.pop_front() else {
+            return Ok(());
+        };
+        let asked = Instant::now();
+        gpu.wait(submission).await?;
+        let finished = Instant::now();
+        let started = self.last_finish.replace(finished).map_or(submitted, |last| last.max(submitted));
+        self.pacer.observe(cost, finished - started, finished - asked >= REAL_WAIT);
+        if let Some((buffer, bytes)) = staging {
+            let words = gpu.take_mapped(&buffer, bytes)?;
+            self.results.extend(wanted.then_some(words));
+            self.spare_staging.push(buffer);
+        }
+        Ok(())
+    }
+}

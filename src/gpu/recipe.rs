@@ -1,0 +1,50 @@
+//! The dispatches and activation buffers of one plan, as plain data.
+
+use super::choice::row_bucket;
+use super::dispatch::{Dispatch, View};
+use super::kernels::{self, Recorder};
+use super::layout::Layout;
+use crate::graph::{Space, lifetimes};
+
+/// What a plan is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PlanKey {
+    pub rows: u32,
+    pub outputs: u32,
+    pub samples: bool,
+}
+
+impl PlanKey {
+    pub fn new(rows: usize, outputs: usize, samples: bool) -> Self {
+        Self { rows: row_bucket(rows as u32), outputs: row_bucket(outputs as u32), samples }
+    }
+}
+
+pub struct Recipe {
+    /// The body on token rows, then the head on output rows, with the sampler last.
+    pub dispatches: Vec<Dispatch>,
+    /// Where the head starts.
+    pub head: usize,
+    /// The bytes of each activation buffer.
+    pub scratch: Vec<u64>,
+    pub logits: View,
+}
+
+impl Recipe {
+    /// Without `reuse`, every value has a buffer of its own.
+    pub fn new(layout: &Layout, key: PlanKey, reuse: bool) -> Self {
+        let program = &layout.program;
+        let mut recorder = Recorder::new(layout, key.rows, key.outputs.min(layout.slice_rows()), reuse);
+        for ((made, stage), ended) in program.stages.iter().zip(lifetimes::of_program(program)) {
+            recorder.record(*made, stage);
+            ended.into_iter().for_each(|home| recorder.release(recorder.view(home).buffer));
+        }
+        let logits = recorder.view(program.output);
+        if key.samples {
+            kernels::sample(&mut recorder, logits);
+        }
+        let (dispatches, scratch) = recorder.finish();
+        let head = dispatches.partition_point(|dispatch| dispatch.space == Space::Tokens);
+        Self { dispatches, head, scratch, logits }
+    }
+}

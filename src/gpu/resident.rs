@@ -1,0 +1,143 @@
+//! The buffers of a loaded model, and the upload that fills them.
+
+use super::Gpu;
+use super::device::{Buffer, STORAGE, Verdict};
+use super::dispatch::Resource;
+use super::layout::{Constant, Layout};
+use super::repack::{TILE_ROWS, repack, tile_bytes};
+use super::step;
+use crate::error::Result;
+use crate::graph::{Graph, Rope, Weight};
+use std::f64::consts::TAU;
+
+/// Writes are staged in host memory until the queue runs, so it is awaited this often.
+const FLUSH_BYTES: usize = 32 << 20;
+
+pub struct Resident {
+    weights: Vec<Buffer>,
+    pub caches: Vec<Buffer>,
+    constants: Buffer,
+    pub tokens: Buffer,
+    pub records: Buffer,
+    /// What changes from step to step.
+    pub batch: Buffer,
+    /// Activation buffers, which plans share because they never run at once.
+    pub scratch: Vec<Buffer>,
+}
+
+impl Resident {
+    /// Allocates everything before reading anything, so that a model too large fails at once.
+    pub async fn load(gpu: &Gpu, layout: &Layout, mut loaded: impl FnMut(u64)) -> Result<Self> {
+        let (config, rows) = (&layout.config, layout.step_rows());
+        let weights: Vec<_> = layout.shards.iter().map(|shard| shard.bytes).collect();
+        let caches: Vec<_> = layout.caches.iter().map(|shard| shard.bytes()).collect();
+        let resident = Self {
+            weights: gpu.allocate("weights", STORAGE, &weights).await?,
+            caches: gpu.allocate("the attention cache", STORAGE, &caches).await?,
+            constants: gpu.allocate_one("constants", STORAGE, 4 * u64::from(layout.constant_words)).await?,
+            tokens: gpu.allocate_one("tokens", STORAGE, 4 * u64::from(config.slots + rows)).await?,
+            records: gpu.allocate_one("the sampler", STORAGE, u64::from(config.slots) * layout.record_bytes()).await?,
+            batch: gpu.allocate_one("the batch", STORAGE, step::capacity(rows, config)).await?,
+            scratch: Vec::new(),
+        };
+
+        let mut uploader = Uploader::new(gpu);
+        for (shard, buffer) in layout.shards.iter().zip(&resident.weights) {
+            for part in &shard.parts {
+                let Weight { name, tensor } = &layout.graph.weights[part.weight.0];
+                for rows in tensor.pieces(part.rows.clone(), TILE_ROWS) {
+                    let tile = u64::from((rows.start - part.rows.start) / TILE_ROWS);
+                    let offset = part.offset + tile * tile_bytes(tensor.dtype, tensor.columns());
+                    let bytes = tensor.read_rows(rows).await.map_err(|cause| cause.about(name))?;
+                    uploader.write(buffer, offset, &repack(tensor.dtype, tensor.columns(), &bytes)).await?;
+                    loaded(bytes.len() as u64);
+                }
+            }
+        }
+        for (constant, offset) in &layout.constants {
+            let words = constant_words(&layout.graph, constant).await?;
+            uploader.write(&resident.constants, 4 * u64::from(*offset), bytemuck::cast_slice(&words)).await?;
+        }
+        uploader.flush().await?;
+        Ok(resident)
+    }
+
+    /// `scratch` maps a plan's activation buffers to ours.
+    pub fn buffer(&self, resource: Resource, scratch: &[usize]) -> &Buffer {
+        match resource {
+            Resource::Weights(index) => &self.weights[index],
+            Resource::Constants => &self.constants,
+            Resource::Cache(index) => &self.caches[index],
+            Resource::Tokens => &self.tokens,
+            Resource::Records => &self.records,
+            Resource::Scratch(index) => &self.scratch[scratch[index]],
+        }
+    }
+
+    /// A different activation buffer for each size: the best fit that exists, or a new one.
+    pub async fn provide_scratch(&mut self, gpu: &Gpu, sizes: &[u64]) -> Result<Vec<usize>> {
+        let mut available: Vec<_> = (0..self.scratch.len()).collect();
+        available.sort_by_key(|&index| self.scratch[index].size());
+        let mut missing = Vec::new();
+        let mut assign = |&bytes: &u64| match available.iter().position(|&index| self.scratch[index].size() >= bytes) {
+            Some(at) => available.remove(at),
+            None => {
+                missing.push(bytes);
+                self.scratch.len() + missing.len() - 1
+            }
+        };
+        let assigned = sizes.iter().map(&mut assign).collect();
+        self.scratch.extend(gpu.allocate("activations", STORAGE, &missing).await?);
+        Ok(assigned)
+    }
+}
+
+async fn constant_words(graph: &Graph, constant: &Constant) -> Result<Vec<u32>> {
+    let mut words = Vec::new();
+    match constant {
+        Constant::Vector(parts) => {
+            for part in parts {
+                words.extend(graph[*part].read_values().await?.into_iter().map(f32::to_bits));
+            }
+        }
+        Constant::Rope(rope @ Rope { divisors, axes, .. }) => {
+            let divisors = match divisors {
+                Some(divisors) => Some(graph[*divisors].read_values().await?),
+                None => None,
+            };
+            for (pair, axis) in axes.iter().enumerate() {
+                let turns = (rope.frequency(pair, divisors.as_deref()) / TAU).rem_euclid(1.0);
+                crate::error::ensure!(turns.is_finite(), InvalidModel, "a RoPE frequency is not finite");
+                words.extend([(turns * 4_294_967_296.0).round() as u64 as u32, u32::from(*axis)]);
+            }
+        }
+    }
+    Ok(words)
+}
+
+/// Writes to buffers with bounded staging memory.
+pub struct Uploader<'a> {
+    gpu: &'a Gpu,
+    verdicts: Vec<Verdict>,
+    staged: usize,
+}
+
+impl<'a> Uploader<'a> {
+    pub fn new(gpu: &'a Gpu) -> Self {
+        Self { gpu, verdicts: Vec::new(), staged: 0 }
+    }
+
+    pub async fn write(&mut self, buffer: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.verdicts.push(self.gpu.scoped(|| self.gpu.write(buffer, offset, bytes)).1);
+        self.staged += bytes.len();
+        if self.staged >= FLUSH_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        self.staged = 0;
+        for verdict in self.verdicts.drain(..) {
+            verdict.await?;
+        }
+        self.gpu.flush().await
+    }
+}

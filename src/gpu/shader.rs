@@ -1,0 +1,56 @@
+//! Renders the templates of `wgsl/` into WGSL.
+
+use crate::error::{Result, error};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use serde_json::Value as Json;
+use std::sync::LazyLock;
+
+/// A grid wider than this continues in its third dimension.
+pub const GRID_FOLD: u32 = 1 << 15;
+
+macro_rules! files {
+    ($($name:literal)*) => { &[$((concat!($name, ".wgsl"), include_str!(concat!("../../wgsl/", $name, ".wgsl")))),*] };
+}
+
+pub const FILES: &[(&str, &str)] = files! {
+    "attention" "attention_merge" "attention_stage" "copy" "gather" "map" "matmul" "matvec" "norm" "rope"
+    "sample_pick" "sample_score" "select_rows"
+    "lib/batch" "lib/cache" "lib/constants" "lib/formula" "lib/math" "lib/projection" "lib/reduce" "lib/rope"
+    "lib/sampling" "lib/splits" "lib/weights"
+    "lib/blocks/bf16" "lib/blocks/f16" "lib/blocks/f32" "lib/blocks/q4_0" "lib/blocks/q4_k" "lib/blocks/q5_0"
+    "lib/blocks/q5_k" "lib/blocks/q6_k" "lib/blocks/q8_0"
+};
+
+static TEMPLATES: LazyLock<std::result::Result<Environment<'static>, minijinja::Error>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().line_statement_prefix("#").keep_trailing_newline(true).build()?);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.add_global("grid_fold", GRID_FOLD);
+    FILES.iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
+    Ok(environment)
+});
+
+/// One variant of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shader {
+    pub kernel: &'static str,
+    /// The template's variables.
+    pub settings: Json,
+}
+
+impl Shader {
+    /// Browsers require `enable subgroups;` and naga rejects it.
+    pub fn source(&self, for_browser: bool) -> Result<String> {
+        let failed = |cause: &minijinja::Error| error!(Device, "kernel {} does not render: {cause}", self.kernel);
+        let template = TEMPLATES.as_ref().map_err(failed)?.get_template(&format!("{}.wgsl", self.kernel));
+        let source = template.and_then(|template| template.render(Serde(&self.settings))).map_err(|e| failed(&e))?;
+        Ok(if for_browser && source.contains("subgroupShuffle") {
+            format!("enable subgroups;\n{source}")
+        } else {
+            source
+        })
+    }
+}

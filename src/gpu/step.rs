@@ -1,0 +1,102 @@
+//! Encodes a batch as `wgsl/lib/batch.wgsl` reads it.
+
+use super::choice::RUN_ROWS;
+use crate::graph::{BANNED, Batch, Draw, Input, Row, SamplingRule, Space, StateConfig};
+
+/// Stands for "the token last drawn", "a failed draw" and "no such vector".
+pub const NONE: u32 = u32::MAX;
+const HEADER_WORDS: usize = 6;
+const ROW_WORDS: usize = 7;
+const DRAW_WORDS: usize = 12;
+
+#[derive(Clone, Copy, Debug)]
+pub struct StepSize {
+    pub rows: u32,
+    pub outputs: u32,
+    pub runs: u32,
+    pub depth: u32,
+}
+
+impl StepSize {
+    /// Rows of one sequence, with the last one's logits wanted.
+    pub fn of_sequence(rows: u32, depth: u32) -> Self {
+        Self { rows, outputs: 1, runs: rows.div_ceil(RUN_ROWS), depth }
+    }
+
+    pub fn rows_of(&self, space: Space) -> u32 {
+        match space {
+            Space::Tokens => self.rows,
+            Space::Outputs => self.outputs,
+        }
+    }
+}
+
+/// Bytes that hold any step of up to `rows` rows.
+pub fn capacity(rows: u32, config: &StateConfig) -> u64 {
+    let per_row = (ROW_WORDS + 3 + DRAW_WORDS) as u64;
+    4 * (HEADER_WORDS as u64 + u64::from(rows) * per_row + u64::from(config.slots) * u64::from(config.pages))
+}
+
+/// `outputs` is the slice of the batch's output rows that this run of the head takes.
+pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, StepSize) {
+    let runs = runs(&batch.rows);
+    let outputs_at = batch.rows.len() * ROW_WORDS;
+    let runs_at = outputs_at + outputs.len();
+    let draws_at = runs_at + runs.as_flattened().len();
+    let mut tables_end = draws_at + draws.len() * DRAW_WORDS;
+    let tables: Vec<_> = (batch.sequences.iter())
+        .map(|sequence| {
+            tables_end += sequence.pages.len();
+            (tables_end - sequence.pages.len()) as u32
+        })
+        .collect();
+    let (rows, depth) = (batch.rows.len() as u32, batch.depth());
+    let size = StepSize { rows, outputs: outputs.len() as u32, runs: runs.len() as u32, depth };
+
+    let mut words = vec![rows, size.outputs, depth, outputs_at as u32, runs_at as u32, draws_at as u32];
+    for row in &batch.rows {
+        let token = match row.input {
+            Input::Token(token) => token,
+            Input::Sampled => NONE,
+        };
+        words.extend([token, batch.sequence_of(row).slot, row.index, tables[row.sequence]]);
+        words.extend(row.position);
+    }
+    words.extend(outputs);
+    words.extend(runs.as_flattened());
+    words.extend(draws.iter().flat_map(draw_words));
+    words.extend(batch.sequences.iter().flat_map(|sequence| &sequence.pages));
+    (words, size)
+}
+
+/// (first row, rows) of each run of consecutive rows of one sequence.
+fn runs(rows: &[Row]) -> Vec<[u32; 2]> {
+    let mut next = 0;
+    let spans = rows.chunk_by(|a, b| a.sequence == b.sequence && a.index + 1 == b.index);
+    (spans.flat_map(|span| span.chunks(RUN_ROWS as usize)))
+        .map(|run| {
+            next += run.len() as u32;
+            [next - run.len() as u32, run.len() as u32]
+        })
+        .collect()
+}
+
+fn draw_words(draw: &Draw) -> [u32; DRAW_WORDS] {
+    let SamplingRule { temperature, top_k, top_p, min_p, uses_records, .. } = draw.rule;
+    let cuts_off = temperature > 0.0 && (top_k > 0 || top_p < 1.0 || min_p > 0.0);
+    let key = draw.noise_key();
+    [
+        draw.slot,
+        key[0],
+        key[1],
+        uses_records.into(),
+        cuts_off.into(),
+        top_k,
+        top_p.to_bits(),
+        min_p.ln().max(BANNED).to_bits(),
+        temperature.to_bits(),
+        draw.rule.repetition_penalty.to_bits(),
+        draw.rule.presence_penalty.to_bits(),
+        draw.rule.frequency_penalty.to_bits(),
+    ]
+}

@@ -1,0 +1,55 @@
+//! Waiting for the GPU without blocking the caller's executor.
+
+pub use inner::Waiter;
+
+#[cfg(not(target_arch = "wasm32"))]
+mod inner {
+    use crate::error::{Result, error};
+    use futures_channel::oneshot;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::mpsc;
+
+    type Request = (wgpu::SubmissionIndex, oneshot::Sender<bool>);
+
+    /// Natively, callbacks run only while someone polls the device. A thread of ours does, on request.
+    pub struct Waiter(mpsc::Sender<Request>);
+
+    impl Waiter {
+        pub fn new(device: &wgpu::Device) -> Result<Self> {
+            let (sender, requests) = mpsc::channel::<Request>();
+            let device = device.clone();
+            let serve = move || {
+                for (index, reply) in requests {
+                    let wait = wgpu::PollType::Wait { submission_index: Some(index), timeout: None };
+                    // wgpu panics when the driver loses the device during a wait.
+                    let polled = catch_unwind(AssertUnwindSafe(|| device.poll(wait)));
+                    let _ = reply.send(matches!(polled, Ok(Ok(_))));
+                }
+            };
+            let thread = std::thread::Builder::new().name("weft-poll".into()).spawn(serve);
+            thread.map(|_| Self(sender)).map_err(|cause| error!(Io, "cannot start a thread: {cause}"))
+        }
+
+        /// Runs the callbacks of everything up to this submission. False if the device failed.
+        pub async fn drive(&self, index: wgpu::SubmissionIndex) -> bool {
+            let (reply, finished) = oneshot::channel();
+            self.0.send((index, reply)).is_ok() && finished.await == Ok(true)
+        }
+    }
+}
+
+#[cfg(target_arch = "wasm32")]
+mod inner {
+    /// The browser's event loop runs the callbacks.
+    pub struct Waiter;
+
+    impl Waiter {
+        pub fn new(_: &wgpu::Device) -> crate::error::Result<Self> {
+            Ok(Self)
+        }
+
+        pub async fn drive(&self, _: wgpu::SubmissionIndex) -> bool {
+            true
+        }
+    }
+}

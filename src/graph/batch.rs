@@ -1,0 +1,63 @@
+//! The rows of one step.
+
+use super::PAGE_ROWS;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Input {
+    Token(u32),
+    /// The token last drawn for the row's sequence, which the host may not have seen yet.
+    Sampled,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    pub input: Input,
+    /// An index into the batch's sequences.
+    pub sequence: usize,
+    /// The row's place in its sequence's cache. It attends to places `0..=index`.
+    pub index: u32,
+    /// RoPE positions: time, height and width.
+    pub position: [u32; 3],
+}
+
+/// Where a sequence's state lives.
+#[derive(Clone, Debug)]
+pub struct SequenceView {
+    pub slot: u32,
+    pub pages: Vec<u32>,
+}
+
+impl SequenceView {
+    /// The row of the page pool that holds place `index`.
+    pub fn pool_row(&self, index: u32) -> usize {
+        (self.pages[(index / PAGE_ROWS) as usize] * PAGE_ROWS + index % PAGE_ROWS) as usize
+    }
+}
+
+/// Rows from any mix of sequences. Those of one sequence are in order.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub rows: Vec<Row>,
+    pub sequences: Vec<SequenceView>,
+    /// The rows whose logits are wanted.
+    pub outputs: Vec<u32>,
+}
+
+impl Batch {
+    /// Appends text rows that continue a sequence from place `start`.
+    pub fn push_text(&mut self, view: SequenceView, start: u32, inputs: impl IntoIterator<Item = Input>) {
+        let sequence = self.sequences.len();
+        self.sequences.push(view);
+        let row = |(index, input)| Row { input, sequence, index, position: [index; 3] };
+        self.rows.extend((start..).zip(inputs).map(row));
+    }
+
+    /// The most keys that any row attends to.
+    pub fn depth(&self) -> u32 {
+        self.rows.iter().map(|row| row.index + 1).max().unwrap_or(0)
+    }
+
+    pub fn sequence_of(&self, row: &Row) -> &SequenceView {
+        &self.sequences[row.sequence]
+    }
+}

@@ -1,0 +1,149 @@
+//! Builds a graph over a file's tensors, checking every shape.
+
+use super::*;
+use crate::error::{Result, bail, ensure};
+use crate::format::Container;
+
+/// What the attention kernels can hold in 16 KiB of workgroup memory.
+const MAX_HEAD_SIZE: u32 = 512;
+/// The most values that one element-wise expression reads, which keeps a kernel within 8 storage buffers.
+pub(super) const MAX_OPERANDS: usize = 3;
+
+pub struct Builder<'a> {
+    container: &'a Container,
+    nodes: Vec<Node>,
+    weights: Vec<Weight>,
+    states: Vec<State>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(container: &'a Container) -> Self {
+        Self { container, nodes: Vec::new(), weights: Vec::new(), states: Vec::new() }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.container.tensors.contains_key(name)
+    }
+
+    /// The tensor `name`, which must have these columns, and these rows if they are given.
+    pub fn weight(&mut self, name: &str, columns: u32, rows: Option<u32>) -> Result<WeightId> {
+        let Some(tensor) = self.container.tensors.get(name) else { bail!(InvalidModel, "tensor {name} is missing") };
+        let rows = rows.unwrap_or(tensor.rows());
+        ensure!(
+            (tensor.columns(), tensor.rows()) == (columns, rows),
+            InvalidModel,
+            "tensor {name} has shape {:?}, but the model's settings call for [{columns}, {rows}]",
+            tensor.shape
+        );
+        let known = self.weights.iter().position(|weight| weight.name == name);
+        Ok(known.map_or_else(|| self.add_weight(name, tensor.clone()), WeightId))
+    }
+
+    /// A weight that is not looked up in the file.
+    pub fn add_weight(&mut self, name: &str, tensor: Tensor) -> WeightId {
+        self.weights.push(Weight { name: name.to_owned(), tensor });
+        WeightId(self.weights.len() - 1)
+    }
+
+    pub fn vector(&mut self, name: &str, length: u32) -> Result<WeightId> {
+        self.weight(name, length, Some(1))
+    }
+
+    pub fn optional_vector(&mut self, name: &str, length: u32) -> Result<Option<WeightId>> {
+        self.has(name).then(|| self.vector(name, length)).transpose()
+    }
+
+    pub fn rows(&self, weight: WeightId) -> u32 {
+        self.weights[weight.0].tensor.rows()
+    }
+
+    pub fn width(&self, x: ValueId) -> u32 {
+        self.shape(x).width
+    }
+
+    fn shape(&self, x: ValueId) -> Shape {
+        self.nodes[x.0].shape
+    }
+
+    fn columns(&self, weight: WeightId) -> u32 {
+        self.weights[weight.0].tensor.columns()
+    }
+
+    fn push(&mut self, op: Op, shape: Shape) -> ValueId {
+        self.nodes.push(Node { op, shape });
+        ValueId(self.nodes.len() - 1)
+    }
+
+    pub fn gather(&mut self, table: WeightId, index: GatherIndex) -> ValueId {
+        self.push(Op::Gather { table, index }, Shape { space: Space::Tokens, width: self.columns(table) })
+    }
+
+    pub fn norm(&mut self, x: ValueId, norm: Norm) -> Result<ValueId> {
+        let fits = [Some(norm.weight), norm.bias].into_iter().flatten().all(|vector| self.columns(vector) == norm.size);
+        ensure!(fits && self.width(x).is_multiple_of(norm.size), InvalidModel, "a norm does not fit its input");
+        ensure!(norm.epsilon >= 0.0, InvalidModel, "a norm's epsilon is negative");
+        Ok(self.push(Op::Norm { x, norm }, self.shape(x)))
+    }
+
+    pub fn matmul(&mut self, x: ValueId, weight: WeightId) -> Result<ValueId> {
+        let name = &self.weights[weight.0].name;
+        ensure!(self.columns(weight) == self.width(x), InvalidModel, "tensor {name} does not fit its input");
+        Ok(self.push(Op::MatMul { x, weight }, Shape { width: self.rows(weight), ..self.shape(x) }))
+    }
+
+    pub fn map(&mut self, expr: Expr) -> Result<ValueId> {
+        let values = expr.values();
+        ensure!((1..=MAX_OPERANDS).contains(&values.len()), InvalidModel, "an expression reads 1 to 3 values");
+        let shape = self.shape(values[0]);
+        let fits = expr.leaves().into_iter().all(|leaf| match leaf {
+            Expr::Value(id) => self.shape(*id) == shape,
+            Expr::Vector(parts) => parts.iter().map(|part| self.columns(*part)).sum::<u32>() == shape.width,
+            Expr::Constant(constant) => constant.is_finite(),
+            _ => false,
+        });
+        ensure!(fits, InvalidModel, "the operands of an element-wise op differ in shape");
+        Ok(self.push(Op::Map(expr), shape))
+    }
+
+    pub fn slice(&mut self, x: ValueId, offset: u32, width: u32) -> Result<ValueId> {
+        ensure!(offset.saturating_add(width) <= self.width(x), InvalidModel, "a slice lies outside its input");
+        Ok(self.push(Op::Slice { x, offset }, Shape { width, ..self.shape(x) }))
+    }
+
+    pub fn rope(&mut self, x: ValueId, rope: &Rope) -> Result<ValueId> {
+        let Shape { space, width } = self.shape(x);
+        ensure!(
+            space == Space::Tokens && width.is_multiple_of(rope.head_size) && 2 * rope.pairs() <= rope.head_size,
+            InvalidModel,
+            "RoPE over {} channels does not fit heads of {}",
+            2 * rope.pairs(),
+            rope.head_size
+        );
+        Ok(self.push(Op::Rope { x, rope: rope.clone() }, self.shape(x)))
+    }
+
+    /// Declares a key-value cache and attends over it.
+    pub fn attention(&mut self, [q, k, v]: [ValueId; 3], head_size: u32, scale: f32) -> Result<ValueId> {
+        ensure!(head_size <= MAX_HEAD_SIZE, Unsupported, "heads of {head_size} are over the limit of {MAX_HEAD_SIZE}");
+        let whole = |x| self.shape(x).space == Space::Tokens && self.width(x).is_multiple_of(head_size);
+        ensure!(whole(q) && whole(k) && self.shape(k) == self.shape(v), InvalidModel, "attention inputs do not fit");
+        let (heads, kv_heads) = (self.width(q) / head_size, self.width(k) / head_size);
+        ensure!(heads.is_multiple_of(kv_heads), InvalidModel, "{heads} heads cannot share {kv_heads} key heads");
+        let attention = Attention { heads, kv_heads, head_size, scale, cache: StateId(self.states.len()) };
+        self.states.push(State::KeyValue { heads: kv_heads, head_size });
+        Ok(self.push(Op::Attention { q, k, v, attention }, self.shape(q)))
+    }
+
+    /// `x` on the output rows alone.
+    pub fn select_rows(&mut self, x: ValueId) -> ValueId {
+        match self.shape(x) {
+            Shape { space: Space::Outputs, .. } => x,
+            Shape { width, .. } => self.push(Op::SelectRows { x }, Shape { space: Space::Outputs, width }),
+        }
+    }
+
+    pub fn finish(mut self, output: ValueId) -> Graph {
+        let output = self.select_rows(output);
+        Graph { nodes: self.nodes, weights: self.weights, states: self.states, output }
+    }
+}

@@ -1,0 +1,100 @@
+//! Element-wise expressions.
+
+use super::{ValueId, WeightId};
+use std::ops::{Add, Mul};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Value(ValueId),
+    /// One number a column, alike for all rows: these vectors, end to end.
+    Vector(Vec<WeightId>),
+    Constant(f32),
+    /// In an epilogue, the first or second product of its projection. Only fusion makes this.
+    Product(usize),
+    Unary(Unary, Box<Expr>),
+    Binary(Binary, Box<Expr>, Box<Expr>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    Silu,
+    /// The tanh approximation.
+    Gelu,
+    Sigmoid,
+    Tanh,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Binary {
+    Add,
+    Mul,
+}
+
+impl Expr {
+    pub fn vector(weight: WeightId) -> Self {
+        Self::Vector(vec![weight])
+    }
+
+    pub fn then(self, function: Unary) -> Self {
+        Self::Unary(function, Box::new(self))
+    }
+
+    /// From left to right.
+    pub fn leaves(&self) -> Vec<&Expr> {
+        match self {
+            Self::Unary(_, inner) => inner.leaves(),
+            Self::Binary(_, left, right) => [left.leaves(), right.leaves()].concat(),
+            leaf => vec![leaf],
+        }
+    }
+
+    /// The values read, once for each time that they appear.
+    pub fn values(&self) -> Vec<ValueId> {
+        self.leaves().into_iter().filter_map(|leaf| if let Self::Value(id) = leaf { Some(*id) } else { None }).collect()
+    }
+
+    pub fn substitute(&self, value: ValueId, with: &Expr) -> Expr {
+        let inside = |inner: &Expr| Box::new(inner.substitute(value, with));
+        match self {
+            Self::Value(id) if *id == value => with.clone(),
+            Self::Unary(function, inner) => Self::Unary(*function, inside(inner)),
+            Self::Binary(op, left, right) => Self::Binary(*op, inside(left), inside(right)),
+            leaf => leaf.clone(),
+        }
+    }
+
+    /// One expression for the columns of `self` followed by those of `other`, if the two differ only in vectors.
+    pub fn beside(&self, other: &Expr) -> Option<Expr> {
+        match (self, other) {
+            (Self::Vector(a), Self::Vector(b)) => Some(Self::Vector([a.as_slice(), b].concat())),
+            (Self::Constant(_) | Self::Product(_), _) if self == other => Some(self.clone()),
+            (Self::Unary(f, a), Self::Unary(g, b)) if f == g => Some(a.beside(b)?.then(*f)),
+            (Self::Binary(f, a, b), Self::Binary(g, c, d)) if f == g => {
+                Some(Self::Binary(*f, Box::new(a.beside(c)?), Box::new(b.beside(d)?)))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<ValueId> for Expr {
+    fn from(id: ValueId) -> Self {
+        Self::Value(id)
+    }
+}
+
+impl<T: Into<Expr>> Add<T> for Expr {
+    type Output = Expr;
+
+    fn add(self, other: T) -> Expr {
+        Self::Binary(Binary::Add, Box::new(self), Box::new(other.into()))
+    }
+}
+
+impl<T: Into<Expr>> Mul<T> for Expr {
+    type Output = Expr;
+
+    fn mul(self, other: T) -> Expr {
+        Self::Binary(Binary::Mul, Box::new(self), Box::new(other.into()))
+    }
+}

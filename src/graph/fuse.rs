@@ -1,0 +1,252 @@
+//! Fusion: turns a graph into fewer, larger stages. Any family gets it without asking.
+
+use super::builder::MAX_OPERANDS;
+use super::*;
+
+/// The most matrices that one projection joins.
+pub const MAX_JOINED: usize = 4;
+
+#[derive(Clone, Debug)]
+pub enum Stage {
+    Gather { table: WeightId, index: GatherIndex },
+    Norm { x: ValueId, norm: Norm },
+    Project(Projection),
+    Map(Expr),
+    Rope { x: ValueId, rope: Rope },
+    Attention { q: HeadInput, k: HeadInput, v: ValueId, attention: Attention },
+    SelectRows { x: ValueId },
+}
+
+/// Matrices applied to one input, with what comes just before and after.
+#[derive(Clone, Debug)]
+pub struct Projection {
+    pub x: ValueId,
+    /// An RMS norm of the whole row, applied first.
+    pub norm: Option<Norm>,
+    pub weights: Vec<WeightId>,
+    /// Paired: two matrices give products 0 and 1 of each column. Otherwise their columns stand side by side.
+    pub paired: bool,
+    pub epilogue: Expr,
+}
+
+/// Queries or keys, with what is still to be done to each head.
+#[derive(Clone, Debug)]
+pub struct HeadInput {
+    pub x: ValueId,
+    pub norm: Option<Norm>,
+    pub rope: Option<Rope>,
+}
+
+impl Stage {
+    pub fn inputs(&self) -> Vec<ValueId> {
+        match self {
+            Self::Gather { .. } => Vec::new(),
+            Self::Norm { x, .. } | Self::Rope { x, .. } | Self::SelectRows { x } => vec![*x],
+            Self::Project(projection) => [vec![projection.x], projection.epilogue.values()].concat(),
+            Self::Map(expr) => expr.values(),
+            Self::Attention { q, k, v, .. } => vec![q.x, k.x, *v],
+        }
+    }
+}
+
+/// Where a value's columns are found: within the result of the stage `home`.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub home: ValueId,
+    pub offset: u32,
+    pub shape: Shape,
+}
+
+/// Stages in running order: gathers, the rest of the token rows, then the output rows.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub stages: Vec<(ValueId, Stage)>,
+    /// By value. Joins add values that the graph does not have.
+    pub places: Vec<Place>,
+    pub output: ValueId,
+}
+
+impl Program {
+    pub fn place(&self, value: ValueId) -> Place {
+        self.places[value.0]
+    }
+}
+
+pub fn fuse(graph: &Graph) -> Program {
+    let mut pass = Pass::new(graph);
+    let passes: [fn(&mut Pass, usize); 5] =
+        [Pass::inline_maps, Pass::fold_epilogue, Pass::join, Pass::fold_norm, Pass::fold_heads];
+    for rewrite in passes {
+        (0..graph.nodes.len()).for_each(|at| rewrite(&mut pass, at));
+    }
+    pass.finish()
+}
+
+struct Pass {
+    /// By node: its stage and the value that the stage makes. Empty once folded into another.
+    stages: Vec<Option<(ValueId, Stage)>>,
+    places: Vec<Place>,
+    /// How often each value is read.
+    reads: Vec<usize>,
+    output: ValueId,
+}
+
+impl Pass {
+    fn new(graph: &Graph) -> Self {
+        let reads = vec![0; graph.nodes.len()];
+        let mut pass = Self { stages: Vec::new(), places: Vec::new(), reads, output: graph.output };
+        pass.reads[graph.output.0] += 1;
+        for (at, Node { op, shape }) in graph.nodes.iter().enumerate() {
+            op.inputs().iter().for_each(|input| pass.reads[input.0] += 1);
+            let mut place = Place { home: ValueId(at), offset: 0, shape: *shape };
+            let head = |x| HeadInput { x, norm: None, rope: None };
+            let stage = match op.clone() {
+                Op::Gather { table, index } => Some(Stage::Gather { table, index }),
+                Op::Norm { x, norm } => Some(Stage::Norm { x, norm }),
+                Op::MatMul { x, weight } => {
+                    let epilogue = Expr::Product(0);
+                    Some(Stage::Project(Projection { x, norm: None, weights: vec![weight], paired: false, epilogue }))
+                }
+                Op::Map(expr) => Some(Stage::Map(expr)),
+                Op::Rope { x, rope } => Some(Stage::Rope { x, rope }),
+                Op::Attention { q, k, v, attention } => Some(Stage::Attention { q: head(q), k: head(k), v, attention }),
+                Op::SelectRows { x } => Some(Stage::SelectRows { x }),
+                Op::Slice { x, offset } => {
+                    (place.home, place.offset) = (x, offset);
+                    None
+                }
+            };
+            pass.places.push(place);
+            pass.stages.push(stage.map(|stage| (ValueId(at), stage)));
+        }
+        pass
+    }
+
+    fn stage(&self, at: usize) -> Option<&Stage> {
+        self.stages[at].as_ref().map(|(_, stage)| stage)
+    }
+
+    fn replace(&mut self, at: usize, stage: Stage) {
+        self.stages[at] = self.stages[at].take().map(|(made, _)| (made, stage));
+    }
+
+    /// The stage that makes `value`, if only one reader needs it.
+    fn private_producer(&self, value: ValueId) -> Option<&Stage> {
+        self.stage(value.0).filter(|_| self.reads[value.0] == 1)
+    }
+
+    /// Chains of element-wise ops become one expression.
+    fn inline_maps(&mut self, at: usize) {
+        let Some(Stage::Map(mut expr)) = self.stage(at).cloned() else { return };
+        for value in expr.values() {
+            let Some(Stage::Map(inner)) = self.private_producer(value) else { continue };
+            let merged = expr.substitute(value, inner);
+            if merged.values().len() <= MAX_OPERANDS {
+                expr = merged;
+                self.stages[value.0] = None;
+            }
+        }
+        self.replace(at, Stage::Map(expr));
+    }
+
+    /// An expression becomes the epilogue of a product that it reads, or of two products of one input.
+    fn fold_epilogue(&mut self, at: usize) {
+        let Some(Stage::Map(expr)) = self.stage(at) else { return };
+        let bare_product = |value| match self.private_producer(value) {
+            Some(Stage::Project(bare)) if bare.epilogue == Expr::Product(0) => Some((value, bare.x, bare.weights[0])),
+            _ => None,
+        };
+        let mut products: Vec<_> = expr.values().into_iter().filter_map(bare_product).collect();
+        let Some(&(_, x, _)) = products.last() else { return };
+        products.retain(|product| product.1 == x);
+        products.truncate(2);
+        let mut epilogue = expr.clone();
+        for (slot, (value, ..)) in products.iter().enumerate() {
+            epilogue = epilogue.substitute(*value, &Expr::Product(slot));
+            self.stages[value.0] = None;
+        }
+        self.reads[x.0] -= products.len() - 1;
+        let weights = products.iter().map(|product| product.2).collect();
+        self.replace(at, Stage::Project(Projection { x, norm: None, weights, paired: products.len() == 2, epilogue }));
+    }
+
+    /// Later projections of the same input join this one, and their results become slices of its result.
+    fn join(&mut self, at: usize) {
+        let Some(Stage::Project(mut joined)) = self.stage(at).cloned() else { return };
+        let mut members = vec![at];
+        for later in at + 1..self.stages.len() {
+            if let Some(Stage::Project(other)) = self.stage(later)
+                && (other.x == joined.x && !other.paired && !joined.paired && members.len() < MAX_JOINED)
+                && let Some(epilogue) = joined.epilogue.beside(&other.epilogue)
+            {
+                joined.weights.extend(&other.weights);
+                joined.epilogue = epilogue;
+                members.push(later);
+            }
+        }
+        if members.len() == 1 {
+            return;
+        }
+        let (home, mut width) = (ValueId(self.places.len()), 0);
+        for &member in &members {
+            (self.places[member].home, self.places[member].offset) = (home, width);
+            width += self.places[member].shape.width;
+            self.stages[member] = None;
+        }
+        self.places.push(Place { home, offset: 0, shape: Shape { width, ..self.places[at].shape } });
+        self.reads[joined.x.0] -= members.len() - 1;
+        self.stages[at] = Some((home, Stage::Project(joined)));
+    }
+
+    /// Removes and returns the unbiased RMS norm over `size` columns that makes `value`.
+    fn take_rms_norm(&mut self, value: ValueId, size: u32) -> (ValueId, Option<Norm>) {
+        match self.private_producer(value) {
+            Some(&Stage::Norm { x, norm })
+                if norm.kind == NormKind::Rms && norm.size == size && norm.bias.is_none() =>
+            {
+                self.stages[value.0] = None;
+                (x, Some(norm))
+            }
+            _ => (value, None),
+        }
+    }
+
+    fn fold_norm(&mut self, at: usize) {
+        let Some(Stage::Project(projection)) = self.stage(at).cloned() else { return };
+        let (x, norm) = self.take_rms_norm(projection.x, self.places[projection.x.0].shape.width);
+        self.replace(at, Stage::Project(Projection { x, norm, ..projection }));
+    }
+
+    /// Head norms and RoPE happen as queries are staged and keys are cached.
+    fn fold_heads(&mut self, at: usize) {
+        let Some(Stage::Attention { q, k, v, attention }) = self.stage(at).cloned() else { return };
+        let [q, k] = [q.x, k.x].map(|value| {
+            let (x, rope) = match self.private_producer(value).cloned() {
+                Some(Stage::Rope { x, rope }) if rope.head_size == attention.head_size => {
+                    self.stages[value.0] = None;
+                    (x, Some(rope))
+                }
+                _ => (value, None),
+            };
+            let (x, norm) = self.take_rms_norm(x, attention.head_size);
+            HeadInput { x, norm, rope }
+        });
+        self.replace(at, Stage::Attention { q, k, v, attention });
+    }
+
+    fn finish(self) -> Program {
+        let resolve = |mut place: Place| {
+            while self.places[place.home.0].home != place.home {
+                let outer = self.places[place.home.0];
+                (place.home, place.offset) = (outer.home, place.offset + outer.offset);
+            }
+            place
+        };
+        let places: Vec<_> = self.places.iter().copied().map(resolve).collect();
+        let mut stages: Vec<_> = self.stages.into_iter().flatten().collect();
+        stages.sort_by_key(|(made, stage)| {
+            (places[made.0].shape.space == Space::Outputs, !matches!(stage, Stage::Gather { .. }))
+        });
+        Program { stages, places, output: self.output }
+    }
+}

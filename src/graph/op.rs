@@ -1,0 +1,134 @@
+//! The ops. The CPU backend defines what each computes.
+
+use super::{Expr, StateId, ValueId, WeightId};
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    /// One row of a table for each row of the batch.
+    Gather {
+        table: WeightId,
+        index: GatherIndex,
+    },
+    Norm {
+        x: ValueId,
+        norm: Norm,
+    },
+    /// `x · weightᵀ`.
+    MatMul {
+        x: ValueId,
+        weight: WeightId,
+    },
+    /// One expression, evaluated for each element.
+    Map(Expr),
+    /// The columns of `x` from `offset` on.
+    Slice {
+        x: ValueId,
+        offset: u32,
+    },
+    Rope {
+        x: ValueId,
+        rope: Rope,
+    },
+    /// Stores each row's key and value, then attends causally over its sequence.
+    Attention {
+        q: ValueId,
+        k: ValueId,
+        v: ValueId,
+        attention: Attention,
+    },
+    /// Keeps the rows whose logits are wanted.
+    SelectRows {
+        x: ValueId,
+    },
+}
+
+impl Op {
+    pub fn inputs(&self) -> Vec<ValueId> {
+        match self {
+            Self::Gather { .. } => Vec::new(),
+            Self::Norm { x, .. }
+            | Self::MatMul { x, .. }
+            | Self::Slice { x, .. }
+            | Self::Rope { x, .. }
+            | Self::SelectRows { x } => vec![*x],
+            Self::Map(expr) => expr.values(),
+            Self::Attention { q, k, v, .. } => vec![*q, *k, *v],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GatherIndex {
+    Token,
+    Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NormKind {
+    Rms,
+    Layer,
+}
+
+/// Normalises each run of `size` columns: a whole row, or a head.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Norm {
+    pub kind: NormKind,
+    pub size: u32,
+    pub epsilon: f32,
+    pub weight: WeightId,
+    pub bias: Option<WeightId>,
+}
+
+/// Which two channels of a head rotate together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pairing {
+    /// `2i` with `2i + 1`.
+    Adjacent,
+    /// `i` with `i + pairs`.
+    Halves,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rope {
+    pub head_size: u32,
+    pub pairing: Pairing,
+    /// Radians a position for each pair. Channels past the pairs are left as they are.
+    pub frequencies: Vec<f64>,
+    /// Which of a row's three positions each pair follows.
+    pub axes: Vec<u8>,
+    /// A vector that divides the frequencies.
+    pub divisors: Option<WeightId>,
+}
+
+impl Rope {
+    /// Plain RoPE over the first `rotated` channels of each head.
+    pub fn new(head_size: u32, rotated: u32, base: f64, pairing: Pairing) -> Self {
+        let frequencies: Vec<_> =
+            (0..rotated / 2).map(|i| base.powf(-2.0 * f64::from(i) / f64::from(rotated))).collect();
+        Self { head_size, pairing, axes: vec![0; frequencies.len()], frequencies, divisors: None }
+    }
+
+    pub fn pairs(&self) -> u32 {
+        self.frequencies.len() as u32
+    }
+
+    pub fn frequency(&self, pair: usize, divisors: Option<&[f32]>) -> f64 {
+        self.frequencies[pair] / divisors.map_or(1.0, |divisors| divisors[pair].into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attention {
+    pub heads: u32,
+    pub kv_heads: u32,
+    pub head_size: u32,
+    pub scale: f32,
+    pub cache: StateId,
+}
+
+impl Attention {
+    /// How many query heads share a key head.
+    pub fn group(&self) -> u32 {
+        self.heads / self.kv_heads
+    }
+}

@@ -1,0 +1,136 @@
+//! One file, resumed where it was left and checked before it counts as complete.
+
+use super::http::{Client, Response, header, refusal};
+use crate::engine::{Event, LoadOptions};
+use crate::error::{Error, Result, ensure, error};
+use aws_lc_rs::digest;
+use std::fs::{self, File};
+use std::io::{Read, Seek, Write};
+use std::path::Path;
+use std::time::Duration;
+
+/// Attempts in a row that may fail without getting any further.
+const ATTEMPTS: u32 = 4;
+
+pub struct Download<'a> {
+    pub client: &'a Client,
+    pub url: &'a str,
+    pub name: &'a str,
+    pub size: Option<u64>,
+    pub sha256: Option<&'a str>,
+    /// Whether the target's name stands for exactly this content, so that an earlier part of it can be trusted.
+    pub resumable: bool,
+    pub options: &'a LoadOptions,
+}
+
+enum Failure {
+    Passing(Error),
+    Final(Error),
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn create_parent(path: &Path) -> Result<()> {
+    path.parent()
+        .map_or(Ok(()), |parent| fs::create_dir_all(parent).map_err(|cause| Error::io("create", parent, cause)))
+}
+
+fn open(path: &Path) -> Result<File> {
+    create_parent(path)?;
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
+    file.map_err(|cause| Error::io("write", path, cause))
+}
+
+impl Download<'_> {
+    /// Other processes that want the same file wait on `lock`.
+    pub fn save(&self, target: &Path, lock: &Path) -> Result<()> {
+        let guard = open(lock)?;
+        if let Err(fs::TryLockError::WouldBlock) = guard.try_lock() {
+            self.options.report(Event::Notice(&format!("waiting for another download of {}", self.name)));
+            guard.lock().map_err(|cause| Error::io("lock", lock, cause))?;
+        }
+        if self.resumable && target.exists() {
+            return Ok(());
+        }
+        let partial = target.with_added_extension("incomplete");
+        let (mut file, mut failures, mut furthest) = (open(&partial)?, 0, 0);
+        let disk = |cause| Error::io("write", &partial, cause);
+        while let Err(failure) = self.attempt(&mut file, &partial) {
+            let reached = file.metadata().map_err(disk)?.len();
+            failures = if reached > furthest { 0 } else { failures + 1 };
+            furthest = furthest.max(reached);
+            match failure {
+                Failure::Passing(_) if failures < ATTEMPTS => {
+                    std::thread::sleep(Duration::from_millis(200 << failures))
+                }
+                Failure::Passing(cause) | Failure::Final(cause) => return Err(cause),
+            }
+        }
+        let verdict = self.verify(&mut file, &partial);
+        drop(file);
+        match verdict {
+            Ok(()) => fs::rename(&partial, target).map_err(disk),
+            Err(cause) => fs::remove_file(&partial).map_err(disk).and(Err(cause)),
+        }
+    }
+
+    fn attempt(&self, file: &mut File, path: &Path) -> std::result::Result<(), Failure> {
+        let disk = |cause| Failure::Final(Error::io("write", path, cause));
+        let held = file.metadata().map_err(disk)?.len();
+        let held = if self.resumable && self.size.is_some_and(|size| held <= size) { held } else { 0 };
+        if held > 0 && Some(held) == self.size {
+            return Ok(());
+        }
+        let response = self.client.get(self.url, held).map_err(Failure::Passing)?;
+        let mut done = self.first_byte(&response, held)?;
+        file.set_len(done).and_then(|()| file.seek(std::io::SeekFrom::End(0))).map_err(disk)?;
+        let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 18]);
+        let broken = |why: String| Failure::Passing(error!(Io, "the download of {} broke off: {why}", self.name));
+        while self.size.is_none_or(|size| done <= size) {
+            self.options.report(Event::Download { file: self.name, done, total: self.size });
+            match body.read(&mut buffer).map_err(|cause| broken(cause.to_string()))? {
+                0 if self.size.is_some_and(|size| done < size) => {
+                    return Err(broken(format!("it ended at byte {done}")));
+                }
+                0 => break,
+                count => {
+                    file.write_all(&buffer[..count]).map_err(disk)?;
+                    done += count as u64;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Where in the file the body starts. A server may ignore the range that was asked for.
+    fn first_byte(&self, response: &Response, asked: u64) -> std::result::Result<u64, Failure> {
+        let continues =
+            header(response, "content-range").is_some_and(|range| range.starts_with(&format!("bytes {asked}-")));
+        match response.status().as_u16() {
+            200 if header(response, "content-type").is_some_and(|kind| kind.starts_with("text/html")) => {
+                Err(Failure::Final(error!(Io, "{}: the server sent an HTML page, not the file", self.name)))
+            }
+            200 => Ok(0),
+            206 if continues => Ok(asked),
+            408 | 429 | 500.. => Err(Failure::Passing(refusal(self.name, response))),
+            _ => Err(Failure::Final(refusal(self.name, response))),
+        }
+    }
+
+    fn verify(&self, file: &mut File, path: &Path) -> Result<()> {
+        let disk = |cause| Error::io("read", path, cause);
+        let (name, length) = (self.name, file.metadata().map_err(disk)?.len());
+        ensure!(self.size.is_none_or(|size| size == length), Io, "{name} arrived with the wrong size; try again");
+        if let Some(expected) = self.sha256 {
+            let (mut hash, mut buffer) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 20]);
+            file.rewind().map_err(disk)?;
+            while let count @ 1.. = file.read(&mut buffer).map_err(disk)? {
+                hash.update(&buffer[..count]);
+            }
+            ensure!(hex(hash.finish().as_ref()) == expected, Io, "{name} arrived damaged (wrong SHA-256); try again");
+        }
+        file.sync_all().map_err(disk)
+    }
+}

@@ -1,0 +1,133 @@
+//! Downloads: Hugging Face repositories into the standard cache, and plain URLs into one of our own.
+
+mod cache;
+mod download;
+mod http;
+mod repository;
+mod url;
+
+use crate::engine::LoadOptions;
+use crate::engine::load::Location;
+use crate::error::{Result, bail, error};
+use repository::Repository;
+use std::path::PathBuf;
+
+/// The settings that huggingface_hub reads from the environment.
+#[derive(Clone)]
+struct Settings {
+    endpoint: String,
+    token: Option<String>,
+    offline: bool,
+    hub_cache: PathBuf,
+    own_cache: PathBuf,
+}
+
+impl Settings {
+    fn from_environment() -> Self {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let user_home = std::env::home_dir().unwrap_or_default();
+        let path = |name| {
+            variable(name).map(|path| path.strip_prefix("~/").map_or(PathBuf::from(&path), |rest| user_home.join(rest)))
+        };
+        let caches = path("XDG_CACHE_HOME").unwrap_or_else(|| user_home.join(".cache"));
+        let home = path("HF_HOME").unwrap_or_else(|| caches.join("huggingface"));
+        let saved_token = || std::fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"))).ok();
+        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
+        Self {
+            endpoint: variable("HF_ENDPOINT")
+                .as_deref()
+                .unwrap_or("https://huggingface.co")
+                .trim_end_matches('/')
+                .into(),
+            token: variable("HF_TOKEN")
+                .or_else(saved_token)
+                .map(|token| token.trim().into())
+                .filter(|token| token != ""),
+            offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
+            hub_cache: path("HF_HUB_CACHE")
+                .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
+                .unwrap_or_else(|| home.join("hub")),
+            own_cache: caches.join("weft"),
+        }
+    }
+}
+
+/// Finds a model by URL or hub id. Files are downloaded as they are opened.
+pub fn locate(name: &str, options: &LoadOptions) -> Result<Location> {
+    let settings = Settings::from_environment();
+    let (mut name, mut revision) = (name.to_owned(), "main".to_owned());
+    if name.starts_with("http://") || name.starts_with("https://") {
+        let on_hub = name.strip_prefix(&format!("{}/", settings.endpoint)).and_then(|path| path.split('?').next());
+        match on_hub.map(|path| path.trim_end_matches('/').splitn(5, '/').collect::<Vec<_>>()).as_deref() {
+            Some([owner, repo, "resolve" | "blob", at, file]) => {
+                (name, revision) = (format!("{owner}/{repo}/{}", http::decode(file)), (*at).to_owned());
+            }
+            Some([owner, repo]) if !is_gguf(repo) => name = format!("{owner}/{repo}"),
+            _ => return url::locate(&name, settings, options),
+        }
+    }
+    let (path, tag) = name.split_once(':').map_or((name.as_str(), None), |(path, tag)| (path, Some(tag)));
+    let is_name = |part: &str| {
+        !part.is_empty()
+            && !part.starts_with('.')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let (id, file) = match path.splitn(3, '/').collect::<Vec<_>>()[..] {
+        [owner, repo] if is_name(owner) && is_name(repo) && !is_gguf(repo) => (path.to_owned(), None),
+        [owner, repo, file] if is_name(owner) && is_name(repo) && tag.is_none() && is_gguf(file) => {
+            (format!("{owner}/{repo}"), Some(file.to_owned()))
+        }
+        _ => bail!(Io, "{name} is not a file or a folder, nor a hub id such as owner/repo"),
+    };
+    let repository = Repository::new(id, revision, settings, options);
+    let gguf = match file {
+        Some(file) => Some(file),
+        None if tag.is_none() && repository.has_checkpoint()? => None,
+        None => choose_gguf(&repository.list()?, tag).map_err(|cause| cause.about(&name))?,
+    };
+    Ok(Location { folder: Box::new(repository), gguf })
+}
+
+fn is_gguf(name: &str) -> bool {
+    name.to_lowercase().ends_with(".gguf")
+}
+
+/// The file whose name has `tag`. Without a tag: the best trade of size and quality, or `None` if there is no GGUF.
+fn choose_gguf(files: &[String], tag: Option<&str>) -> Result<Option<String>> {
+    let is_later_shard = |name: &str| name.contains("-of-0") && !name.contains("-00001-of-");
+    let is_model = |name: &&String| is_gguf(name) && !name.to_lowercase().contains("mmproj") && !is_later_shard(name);
+    let models: Vec<_> = files.iter().filter(is_model).collect();
+    let tagged = |tag: &str| {
+        let words = |name: &str| format!("-{}-", name.to_lowercase().replace(['.', '/'], "-"));
+        let has_tag = |name: &&&String| {
+            words(name).contains(&words(tag)) || words(name).contains(&words(tag).replacen('-', "_", 1))
+        };
+        models.iter().filter(has_tag).min_by_key(|name| name.len())
+    };
+    let chosen = match (tag, &models[..]) {
+        (Some(tag), _) => tagged(tag),
+        (None, []) => return Ok(None),
+        (None, [only]) => Some(only),
+        (None, _) => ["Q4_K_M", "Q8_0", "Q4_0", "F16"].into_iter().find_map(tagged),
+    };
+    let none = || error!(InvalidInput, "no GGUF file matches; name one as owner/repo/file.gguf (found: {models:?})");
+    chosen.map(|name| Some((*name).clone())).ok_or_else(none)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_picks_its_own_file_and_no_look_alike() {
+        let files = ["m-BF16.gguf", "mmproj-F16.gguf", "m.f16.gguf", "m-Q4_K_M.gguf", "m_Q6_K.gguf", "m-Q6_K_L.gguf"];
+        let mut files = files.map(String::from).to_vec();
+        files.extend([2, 1].map(|shard| format!("Q8_0/m-Q8_0-0000{shard}-of-00002.gguf")));
+        let choose = |tag| choose_gguf(&files, tag).map(Option::unwrap);
+        assert_eq!(choose(None).unwrap(), "m-Q4_K_M.gguf");
+        assert_eq!(choose(Some("F16")).unwrap(), "m.f16.gguf");
+        assert_eq!(choose(Some("q6_k")).unwrap(), "m_Q6_K.gguf");
+        assert_eq!(choose(Some("Q8_0")).unwrap(), "Q8_0/m-Q8_0-00001-of-00002.gguf");
+        assert!(choose(Some("Q4_K")).unwrap_err().to_string().contains("m-Q4_K_M.gguf"));
+    }
+}

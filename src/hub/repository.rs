@@ -1,0 +1,164 @@
+//! A Hugging Face repository as a folder.
+
+use super::Settings;
+use super::cache::{Cache, is_contained};
+use super::download::Download;
+use super::http::{self, Client, Response, header, refusal};
+use crate::engine::{Event, LoadOptions};
+use crate::error::{Error, Result, bail, ensure, error};
+use crate::format::file::open_file;
+use crate::format::{Folder, Source, parse_json};
+use crate::platform::BoxFuture;
+use std::sync::OnceLock;
+
+pub struct Repository {
+    id: String,
+    revision: String,
+    settings: Settings,
+    options: LoadOptions,
+    client: Client,
+    cache: Cache,
+    /// Settled by the first request, so that every file comes from one commit.
+    pin: OnceLock<Pin>,
+}
+
+struct Pin {
+    commit: String,
+    /// Why the hub is not being asked.
+    offline: Option<Error>,
+}
+
+impl Repository {
+    pub fn new(id: String, revision: String, settings: Settings, options: &LoadOptions) -> Self {
+        let client = Client::new(settings.token.as_deref().map(|token| (settings.endpoint.as_str(), token)));
+        let cache = Cache::new(&settings.hub_cache, &id);
+        Self { id, revision, settings, options: options.clone(), client, cache, pin: OnceLock::new() }
+    }
+
+    /// GGUF repositories often carry a `config.json` too, so the weights decide.
+    pub fn has_checkpoint(&self) -> Result<bool> {
+        for file in ["model.safetensors", "model.safetensors.index.json"] {
+            let pin = self.pin(file)?;
+            if self.cache.snapshot(&pin.commit).join(file).exists() || self.ask(pin, file)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn list(&self) -> Result<Vec<String>> {
+        let pin = self.pin("config.json")?;
+        if pin.offline.is_some() {
+            return Ok(self.cache.list(&pin.commit));
+        }
+        let url = format!("{}/api/models/{}/revision/{}", self.settings.endpoint, self.id, self.revision);
+        let mut response = self.client.get(&url, 0)?;
+        if !response.status().is_success() {
+            return Err(refusal(&self.id, &response));
+        }
+        let body = response.body_mut().read_to_vec().map_err(|cause| error!(Io, "cannot list {}: {cause}", self.id))?;
+        let listing = parse_json(&body, "the hub's list of files")?;
+        let files = listing["siblings"].as_array().into_iter().flatten();
+        Ok(files.filter_map(|file| file["rfilename"].as_str()).map(String::from).collect())
+    }
+
+    fn url(&self, revision: &str, file: &str) -> String {
+        format!("{}/{}/resolve/{revision}/{}", self.settings.endpoint, self.id, http::encode(file))
+    }
+
+    /// Asks which commit the revision is, by way of any `file`. The cache answers if the hub cannot.
+    fn pin(&self, file: &str) -> Result<&Pin> {
+        if let Some(pin) = self.pin.get() {
+            return Ok(pin);
+        }
+        ensure!(is_contained(&self.revision), InvalidInput, "{:?} is not a revision", self.revision);
+        let asked =
+            if self.settings.offline { Err(error!(Io, "HF_HUB_OFFLINE is set")) } else { self.ask_commit(file) };
+        let pin = match (asked, self.cache.commit_of(&self.revision)) {
+            (Ok(commit), _) => Pin { commit, offline: None },
+            (Err(cause), Some(commit)) => {
+                if !self.settings.offline {
+                    self.options.report(Event::Notice(&format!("using the cached copy ({cause})")));
+                }
+                Pin { commit, offline: Some(cause) }
+            }
+            (Err(cause), None) if self.settings.offline => bail!(Io, "{} is not in the cache, and {cause}", self.id),
+            (Err(cause), None) => return Err(cause),
+        };
+        Ok(self.pin.get_or_init(|| pin))
+    }
+
+    fn ask_commit(&self, file: &str) -> Result<String> {
+        let mut failure = error!(Io, "{}: the server did not name a commit", self.id);
+        // The hub names the commit even for a file that it lacks, but mirrors may not.
+        for file in [file, "config.json", "README.md", ".gitattributes"] {
+            let response = self.client.head(&self.url(&self.revision, file))?;
+            match (header(&response, "x-repo-commit"), response.status().as_u16()) {
+                (Some(commit), ..400 | 404) if is_contained(commit) => return Ok(commit.to_owned()),
+                (_, 404) => failure = error!(Io, "{} is not a local path, and the hub has no such model", self.id),
+                (_, 400..) => return Err(refusal(&self.id, &response)),
+                _ => break,
+            }
+        }
+        Err(failure)
+    }
+
+    /// What the hub says of a file, or `None` if there is no such file or no hub to ask.
+    fn ask(&self, pin: &Pin, file: &str) -> Result<Option<Response>> {
+        if pin.offline.is_some() || self.cache.is_absent(&pin.commit, file) {
+            return Ok(None);
+        }
+        let response = self.client.head(&self.url(&pin.commit, file))?;
+        match response.status().as_u16() {
+            404 => self.cache.note_absent(&pin.commit, file),
+            400.. => return Err(refusal(&format!("{}/{file}", self.id), &response)),
+            _ => return Ok(Some(response)),
+        }
+        Ok(None)
+    }
+
+    fn fetch(&self, file: &str) -> Result<Option<Source>> {
+        ensure!(is_contained(file), InvalidInput, "{file:?} is not a file of a repository");
+        let pin = self.pin(file)?;
+        let path = self.cache.snapshot(&pin.commit).join(file);
+        if !path.exists() {
+            let is_weights = file.ends_with(".safetensors") && file != "model.safetensors" || super::is_gguf(file);
+            match (self.ask(pin, file)?, &pin.offline) {
+                (Some(response), _) => self.download(&pin.commit, file, &response)?,
+                (None, Some(cause)) if is_weights => bail!(Io, "{}/{file} is not in the cache, and {cause}", self.id),
+                (None, _) => return Ok(None),
+            }
+        }
+        // Only weights move the revision, so that a failed update leaves the last whole snapshot in use offline.
+        if file.ends_with(".safetensors") || super::is_gguf(file) || self.cache.commit_of(&self.revision).is_none() {
+            self.cache.set_commit(&self.revision, &pin.commit)?;
+        }
+        open_file(&path)
+    }
+
+    fn download(&self, commit: &str, file: &str, about: &Response) -> Result<()> {
+        let linked = |name: &str| header(about, &format!("x-linked-{name}"));
+        let etag = linked("etag").or(header(about, "etag")).map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
+        let etag = etag.filter(|etag| is_contained(etag) && !etag.contains('/'));
+        let etag = etag.ok_or_else(|| error!(Io, "{}/{file}: the server gave no usable ETag", self.id))?;
+        let size = linked("size").or(header(about, "content-length").filter(|_| about.status().is_success()));
+        let download = Download {
+            client: &self.client,
+            url: &self.url(commit, file),
+            name: file,
+            size: size.and_then(|size| size.parse().ok()),
+            sha256: (etag.len() == 64).then_some(etag),
+            resumable: true,
+            options: &self.options,
+        };
+        let (blob, lock) = self.cache.blob(etag);
+        download.save(&blob, &lock)?;
+        self.cache.link(commit, file, etag)
+    }
+}
+
+impl Folder for Repository {
+    fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
+        Box::pin(async move { self.fetch(name) })
+    }
+}

@@ -1,0 +1,45 @@
+//! What a model's name means on a desktop: a path, a hub id or a URL.
+
+use crate::engine::load::{Location, choose_gpu};
+use crate::engine::{LoadOptions, Model};
+use crate::error::{Result, bail};
+use crate::format::file::Directory;
+use std::path::Path;
+
+impl Model {
+    /// Loads a model, downloading it first if need be. Reading files and downloading block the calling thread.
+    ///
+    /// `name` is a GGUF file (or its first shard), a Hugging Face folder, a hub id (`owner/repo`,
+    /// `owner/repo:Q4_K_M`, `owner/repo/file.gguf`) or a URL.
+    pub async fn load(name: &str, options: &LoadOptions) -> Result<Self> {
+        let gpu = choose_gpu(options).await?;
+        locate(name, options)?.open(options).await?.load(gpu, options).await
+    }
+}
+
+pub fn locate(name: &str, options: &LoadOptions) -> Result<Location> {
+    let path = Path::new(name);
+    if path.is_dir() {
+        return Ok(Location { folder: Box::new(Directory(path.into())), gguf: None });
+    }
+    match (path.parent(), path.file_name().map(|file| file.to_string_lossy())) {
+        (Some(parent), Some(file)) if path.exists() => {
+            if file.ends_with(".safetensors") || file == "config.json" {
+                bail!(InvalidInput, "{name} is one part of a checkpoint; give the folder that holds it");
+            }
+            Ok(Location { folder: Box::new(Directory(parent.into())), gguf: Some(file.into_owned()) })
+        }
+        (Some(parent), _) if path.is_absolute() || (parent.is_dir() && name.ends_with(".gguf")) => {
+            bail!(Io, "{name} was not found")
+        }
+        _ => remote(name, options),
+    }
+}
+
+#[cfg(feature = "hub")]
+use crate::hub::locate as remote;
+
+#[cfg(not(feature = "hub"))]
+fn remote(name: &str, _: &LoadOptions) -> Result<Location> {
+    bail!(Io, "{name} was not found, and downloads need the crate's `hub` feature")
+}

@@ -1,0 +1,115 @@
+//! The blocks that families share.
+
+use super::net::Net;
+use crate::error::{Result, bail, ensure, error};
+use crate::graph::{Expr, NormKind, Pairing, Rope, Unary, ValueId};
+
+const MAX_VOCABULARY: u32 = 1 << 22;
+
+/// A mixer or a feed-forward block: it takes a layer's number and its normed input.
+pub type Block<'a> = &'a dyn Fn(&mut Net, u32, ValueId) -> Result<ValueId>;
+
+/// Pre-norm residual layers, the final norm and the output matrix.
+pub fn decoder(net: &mut Net, mut x: ValueId, norm: NormKind, mixer: Block, feed_forward: Block) -> Result<ValueId> {
+    for layer in 0..net.layers {
+        let normed = net.norm(&format!("blk.{layer}.attn_norm"), x, norm, net.width)?;
+        let mixed = mixer(net, layer, normed)?;
+        x = net.add(x, mixed)?;
+        if layer + 1 == net.layers {
+            // Nothing after the last mixer feeds other rows.
+            x = net.graph.select_rows(x);
+        }
+        let normed = net.norm(&format!("blk.{layer}.ffn_norm"), x, norm, net.width)?;
+        let fed = feed_forward(net, layer, normed)?;
+        x = net.add(x, fed)?;
+    }
+    let x = net.norm("output_norm", x, norm, net.width)?;
+    let embedding = net.graph.weight("token_embd.weight", net.width, None)?;
+    let vocabulary = net.graph.rows(embedding);
+    ensure!(vocabulary <= MAX_VOCABULARY, Unsupported, "{vocabulary} tokens are over the limit of {MAX_VOCABULARY}");
+    net.linear(if net.graph.has("output.weight") { "output" } else { "token_embd" }, x, vocabulary)
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct AttentionStyle {
+    pub rope: Option<Pairing>,
+    /// RMS norms on each query and key head.
+    pub head_norms: bool,
+}
+
+pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionStyle) -> Result<ValueId> {
+    let heads = net.required("attention.head_count", net.layer_size("attention.head_count", layer)?)?;
+    let kv_heads = net.layer_size("attention.head_count_kv", layer)?.unwrap_or(heads);
+    let head_size = net.layer_size("attention.key_length", layer)?.unwrap_or(net.width / heads);
+    let value_size = net.layer_size("attention.value_length", layer)?.unwrap_or(head_size);
+    ensure!(value_size == head_size, Unsupported, "value heads of {value_size} differ from key heads of {head_size}");
+    let total = (heads + 2 * kv_heads).checked_mul(head_size).filter(|&total| total > 0);
+    let total = total.ok_or_else(|| error!(InvalidModel, "{heads} heads of {head_size} channels make no sense"))?;
+    let (q_width, kv_width) = (heads * head_size, kv_heads * head_size);
+
+    let name = |part: &str| format!("blk.{layer}.attn_{part}");
+    let [mut q, mut k, v] = if net.graph.has(&name("qkv.weight")) {
+        let qkv = net.linear(&name("qkv"), x, total)?;
+        let mut slice = |offset, width| net.graph.slice(qkv, offset, width);
+        [slice(0, q_width)?, slice(q_width, kv_width)?, slice(q_width + kv_width, kv_width)?]
+    } else {
+        let mut project = |part, width| net.linear(&name(part), x, width);
+        [project("q", q_width)?, project("k", kv_width)?, project("v", kv_width)?]
+    };
+    if style.head_norms {
+        q = net.norm(&name("q_norm"), q, NormKind::Rms, head_size)?;
+        k = net.norm(&name("k_norm"), k, NormKind::Rms, head_size)?;
+    }
+    if let Some(pairing) = style.rope {
+        let rope = rope(net, head_size, pairing)?;
+        (q, k) = (net.graph.rope(q, &rope)?, net.graph.rope(k, &rope)?);
+    }
+    let scale = net.float("attention.scale")?.filter(|&scale| scale != 0.0).unwrap_or(f64::from(head_size).powf(-0.5));
+    let attended = net.graph.attention([q, k, v], head_size, scale as f32)?;
+    net.linear(&name("output"), attended, net.width)
+}
+
+fn rope(net: &mut Net, head_size: u32, pairing: Pairing) -> Result<Rope> {
+    let rotated = net.int("rope.dimension_count")?.unwrap_or(head_size);
+    ensure!(rotated <= head_size, InvalidModel, "rope.dimension_count {rotated} exceeds the head size {head_size}");
+    let base = net.float("rope.freq_base")?.unwrap_or(10_000.0);
+    ensure!(base > 0.0, InvalidModel, "rope.freq_base {base} is not positive");
+    let factor = net.float("rope.scaling.factor")?.or(net.float("rope.scale_linear")?).filter(|&factor| factor > 0.0);
+    let factor = match net.text("rope.scaling.type")? {
+        Some("none") => 1.0,
+        Some("linear") | None => factor.unwrap_or(1.0),
+        Some(other) => bail!(Unsupported, "RoPE scaling of type {other:?} is not supported"),
+    };
+    let plain = net.float("rope.scaling.attn_factor")?.is_none_or(|factor| factor == 1.0);
+    ensure!(plain && !net.graph.has("rope_factors_long.weight"), Unsupported, "LongRoPE scaling is not supported");
+    let mut rope = Rope::new(head_size, rotated, base, pairing);
+    rope.frequencies.iter_mut().for_each(|frequency| *frequency /= factor);
+    rope.divisors = net.graph.optional_vector("rope_freqs.weight", rope.pairs())?;
+    Ok(rope)
+}
+
+fn hidden_width(net: &Net, layer: u32) -> Result<u32> {
+    let experts = net.int("expert_count")?.unwrap_or(0);
+    ensure!(experts == 0, Unsupported, "mixtures of experts are not supported (expert_count is {experts})");
+    net.required("feed_forward_length", net.layer_size("feed_forward_length", layer)?)
+}
+
+pub fn swiglu(net: &mut Net, layer: u32, x: ValueId) -> Result<ValueId> {
+    let hidden = hidden_width(net, layer)?;
+    let gate = net.linear(&format!("blk.{layer}.ffn_gate"), x, hidden)?;
+    let up = net.linear(&format!("blk.{layer}.ffn_up"), x, hidden)?;
+    let gated = net.graph.map(Expr::from(gate).then(Unary::Silu) * up)?;
+    net.linear(&format!("blk.{layer}.ffn_down"), gated, net.width)
+}
+
+pub fn gelu_mlp(net: &mut Net, layer: u32, x: ValueId) -> Result<ValueId> {
+    let up = net.linear(&format!("blk.{layer}.ffn_up"), x, hidden_width(net, layer)?)?;
+    let activated = net.graph.map(Expr::from(up).then(Unary::Gelu))?;
+    net.linear(&format!("blk.{layer}.ffn_down"), activated, net.width)
+}
+
+/// The decoder of Llama and its relatives, which differ only in their attention.
+pub fn rms_swiglu_decoder(net: &mut Net, style: AttentionStyle) -> Result<ValueId> {
+    let x = net.embedding("token_embd", crate::graph::GatherIndex::Token)?;
+    decoder(net, x, NormKind::Rms, &|net, layer, x| self_attention(net, layer, x, style), &swiglu)
+}

@@ -1,0 +1,11 @@
+//! Llama and SmolLM: RMS norms, SwiGLU, and RoPE on adjacent pairs.
+
+use super::Family;
+use super::blocks::{AttentionStyle, rms_swiglu_decoder};
+use crate::graph::Pairing;
+
+pub const FAMILY: Family = Family {
+    name: "llama",
+    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Adjacent), head_norms: false }),
+    import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Adjacent),
+};

@@ -1,0 +1,11 @@
+//! Qwen2 and Qwen2.5: Llama with biases on queries, keys and values, and RoPE on split halves.
+
+use super::Family;
+use super::blocks::{AttentionStyle, rms_swiglu_decoder};
+use crate::graph::Pairing;
+
+pub const FAMILY: Family = Family {
+    name: "qwen2",
+    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), head_norms: false }),
+    import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),
+};

@@ -1,0 +1,11 @@
+//! Qwen3: Llama with an RMS norm on each query and key head, and RoPE on split halves.
+
+use super::Family;
+use super::blocks::{AttentionStyle, rms_swiglu_decoder};
+use crate::graph::Pairing;
+
+pub const FAMILY: Family = Family {
+    name: "qwen3",
+    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), head_norms: true }),
+    import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),
+};

@@ -1,0 +1,184 @@
+// Flash attention. A workgroup takes `tile_rows` × `tile_heads` queries that share a key head, and one split of
+// the pages. For each page a thread first scores one key against all the queries, then sums one quad of values.
+#include "lib/batch.wgsl"
+#set vectors = tile_rows * tile_heads // 4
+#set spans = (head_size + 255) // 256
+
+struct Params {
+    out: vec2u,
+    heads: u32,
+    max_splits: u32,
+    shards: u32,
+    kv_heads: u32,
+    first_page: u32,
+    pages: u32,
+    shard: u32,
+}
+
+@group(0) @binding(2) var<storage, read> queries: array<vec4f>; // [rows, heads, QUADS]
+@group(0) @binding(3) var<storage, read> cache: array<Cached>;
+@group(0) @binding(4) var<storage, read_write> partials: array<vec4f>;
+@group(0) @binding(5) var<storage, read_write> out: array<f32>; // [rows, heads × HEAD_SIZE]
+
+#include "lib/math.wgsl"
+#include "lib/cache.wgsl"
+#include "lib/splits.wgsl"
+#from "lib/reduce.wgsl" import reductions
+{{ reductions("keys", ["max", "sum"], "vec4f", vectors) }}
+
+const TILE_ROWS = {{ tile_rows }}u;
+const TILE_HEADS = {{ tile_heads }}u;
+const RUN_ROWS = {{ run_rows }}u;
+// Queries are handled four at a time, as the components of a vector.
+const VECTORS = {{ vectors }}u;
+// Threads across the quads of a value; the sets of that many share out the keys.
+const LANES = {{ lanes }}u;
+
+var<workgroup> staged: array<mat4x4f, QUADS * VECTORS>; // a channel of four queries in each column
+var<workgroup> shares: array<vec4f, VECTORS * PAGE_ROWS>;
+
+struct Tile {
+    row: u32,
+    rows: u32,
+    head: u32,
+    heads: u32,
+    kv_head: u32,
+}
+
+fn tile_of(id: vec3u) -> Tile {
+    let group = params.heads / params.kv_heads;
+    let tiles = (group + TILE_HEADS - 1u) / TILE_HEADS;
+    let kv_head = id.x / tiles;
+    let head = id.x % tiles * TILE_HEADS;
+    var tile = Tile(id.y, 1u, kv_head * group + head, min(group - head, TILE_HEADS), kv_head);
+#if tile_rows > 1
+    let run = batch.runs_at + 2u * (id.y * TILE_ROWS / RUN_ROWS);
+    let skipped = min(id.y * TILE_ROWS % RUN_ROWS, batch.words[run + 1u]);
+    tile.row = batch.words[run] + skipped;
+    tile.rows = min(batch.words[run + 1u] - skipped, TILE_ROWS);
+#endif
+    return tile;
+}
+
+// Queries past the edge of the tile repeat its last, and are never stored.
+fn query_quad(tile: Tile, query: u32, quad: u32) -> vec4f {
+    let row = tile.row + min(query / TILE_HEADS, tile.rows - 1u);
+    return queries[(row * params.heads + tile.head + min(query % TILE_HEADS, tile.heads - 1u)) * QUADS + quad];
+}
+
+// Adds up the sets of threads for one query, whose sums are in `shares` from `start` on.
+fn finish(tile: Tile, split: u32, query: u32, quad: u32, start: u32, highest: f32, total: f32) {
+    if (query / TILE_HEADS >= tile.rows || query % TILE_HEADS >= tile.heads || quad >= QUADS) { return; }
+    var sum = vec4(0.0);
+    for (var at = quad % LANES; at < PAGE_ROWS; at += LANES) { sum += shares[start + at]; }
+    let row = tile.row + query / TILE_HEADS;
+    let head = tile.head + query % TILE_HEADS;
+    if (partial_count() == 1u) {
+        store_result(row, head, quad, sum / total);
+        return;
+    }
+    let partial = partial_start(row, head, params.shard * split_count() + split);
+    partials[partial + quad] = sum;
+    if (quad == 0u) { partials[partial + QUADS] = vec4(highest, total, 0.0, 0.0); }
+}
+
+@compute @workgroup_size(PAGE_ROWS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let tile = tile_of(id);
+    if (tile.rows == 0u) { return; }
+    let first_index = row_index(tile.row);
+    let keys = first_index + tile.rows;
+    let lane = thread % LANES;
+
+    for (var at = thread; at < QUADS * VECTORS; at += PAGE_ROWS) {
+        let query = at % VECTORS * 4u;
+        staged[at] = transpose(mat4x4f({% for i in range(4) %}query_quad(tile, query + {{ i }}u, at / VECTORS), {% endfor %}));
+    }
+    workgroupBarrier();
+
+#for v in range(vectors)
+    let last_key{{ v }} = min(first_index + ({{ 4 * v }}u + vec4(0u, 1u, 2u, 3u)) / TILE_HEADS, vec4(keys - 1u));
+    var highest{{ v }} = vec4(LOWEST);
+    var total{{ v }} = vec4(0.0);
+#for s in range(spans)
+    var sums{{ v }}_{{ s }} = mat4x4f(); // a query in each column
+#endfor
+#endfor
+
+    for (var page = id.z; page * PAGE_ROWS < keys; page += split_count()) {
+        let held = shard_page(tile.row, page);
+        if (held >= params.pages) { continue; }
+        let start = page_start(held, tile.kv_head);
+        let filled = min(keys - page * PAGE_ROWS, PAGE_ROWS);
+
+#for v in range(vectors)
+        var score{{ v }} = vec4(0.0);
+#endfor
+        if (thread < filled) {
+            for (var quad = 0u; quad < QUADS; quad++) {
+                let key = from_cache(cache[key_quad(start, thread, quad)]);
+#for v in range(vectors)
+                score{{ v }} += staged[quad * VECTORS + {{ v }}u] * key;
+#endfor
+            }
+        }
+#for v in range(vectors)
+        let visible{{ v }} = vec4(page * PAGE_ROWS + thread) <= last_key{{ v }};
+        score{{ v }} = select(vec4(LOWEST), score{{ v }}, visible{{ v }});
+#endfor
+#set all_of = "array" if vectors > 1 else ""
+        let best = max_keys({{ all_of }}({% for v in range(vectors) %}{{ ", " if v else "" }}score{{ v }}{% endfor %}), thread);
+#if shuffle == threads
+        // The reduction had no barrier of its own to wait for the readers of `shares`.
+        workgroupBarrier();
+#endif
+#for v in range(vectors)
+        {
+            let highest = max(highest{{ v }}, best{{ "[" ~ v ~ "]" if vectors > 1 else "" }});
+            let fade = exp(highest{{ v }} - highest);
+            let weight = select(score{{ v }}, exp(score{{ v }} - highest), are_finite(score{{ v }}));
+            let share = select(vec4(0.0), weight, visible{{ v }});
+            shares[{{ v }}u * PAGE_ROWS + thread] = share;
+            highest{{ v }} = highest;
+            total{{ v }} = total{{ v }} * fade + share;
+#for s in range(spans)
+#for i in range(4)
+            sums{{ v }}_{{ s }}[{{ i }}] *= fade[{{ i }}];
+#endfor
+#endfor
+        }
+#endfor
+        workgroupBarrier();
+
+        for (var key = thread / LANES; key < filled; key += PAGE_ROWS / LANES) {
+#for s in range(spans)
+            let value{{ s }} = from_cache(cache[value_quad(start, key, min({{ 64 * s }}u + lane, QUADS - 1u))]);
+#endfor
+#for v in range(vectors)
+            let share{{ v }} = shares[{{ v }}u * PAGE_ROWS + key];
+#for s in range(spans)
+            sums{{ v }}_{{ s }} += mat4x4f({% for i in range(4) %}share{{ v }}[{{ i }}] * value{{ s }}, {% endfor %});
+#endfor
+#endfor
+        }
+    }
+
+    let totals = sum_keys({{ "array" if vectors > 1 else "" }}({% for v in range(vectors) %}{{ ", " if v else "" }}total{{ v }}{% endfor %}), thread);
+#for s in range(spans)
+#for i in range(4)
+    workgroupBarrier();
+#for v in range(vectors)
+    shares[{{ v }}u * PAGE_ROWS + thread] = sums{{ v }}_{{ s }}[{{ i }}];
+#endfor
+    workgroupBarrier();
+    // Each set of threads finishes other queries.
+    for (var v = thread / LANES; v < VECTORS; v += PAGE_ROWS / LANES) {
+        var state = vec2(0.0);
+#for v in range(vectors)
+        if (v == {{ v }}u) { state = vec2(highest{{ v }}[{{ i }}], totals{{ "[" ~ v ~ "]" if vectors > 1 else "" }}[{{ i }}]); }
+#endfor
+        finish(tile, id.z, 4u * v + {{ i }}u, {{ 64 * s }}u + lane, v * PAGE_ROWS, state.x, state.y);
+    }
+#endfor
+#endfor
+}

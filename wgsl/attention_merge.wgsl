@@ -1,0 +1,40 @@
+// Merges attention's partial results. A thread takes one quad of one head.
+#include "lib/batch.wgsl"
+
+struct Params {
+    out: vec2u,
+    heads: u32,
+    max_splits: u32,
+    shards: u32,
+}
+
+@group(0) @binding(2) var<storage, read> partials: array<vec4f>;
+@group(0) @binding(3) var<storage, read_write> out: array<f32>; // [rows, heads × HEAD_SIZE]
+
+const HEAD_SIZE = {{ head_size }}u;
+const QUADS = (HEAD_SIZE + 3u) / 4u;
+
+#include "lib/math.wgsl"
+#include "lib/splits.wgsl"
+
+@compute @workgroup_size(64)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let item = group_index(id) * 64u + thread;
+    let head = item / QUADS;
+    if (head >= params.heads) { return; }
+
+    var highest = LOWEST;
+    for (var partial = 0u; partial < partial_count(); partial++) {
+        highest = max(highest, partials[partial_start(id.y, head, partial) + QUADS].x);
+    }
+    var sum = vec4(0.0);
+    var total = 0.0;
+    for (var partial = 0u; partial < partial_count(); partial++) {
+        let start = partial_start(id.y, head, partial);
+        let state = partials[start + QUADS];
+        let fade = exp(state.x - highest);
+        sum += fade * partials[start + item % QUADS];
+        total += fade * state.y;
+    }
+    store_result(id.y, head, item % QUADS, sum / total);
+}

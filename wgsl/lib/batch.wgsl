@@ -1,0 +1,29 @@
+// What every kernel starts with: its uniforms, and the one buffer that changes from step to step.
+
+struct Batch {
+    counts: array<u32, 2>, // token rows, output rows
+    depth: u32,            // the most keys that any row attends to
+    outputs_at: u32,       // the token row of each output row
+    runs_at: u32,          // (first row, rows) of each run: consecutive rows of one sequence
+    draws_at: u32,
+    words: array<u32>,     // rows, then the lists above, then page tables
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> batch: Batch;
+
+const ROW_WORDS = 7u;
+const NONE = 0xffffffffu;
+
+// NONE stands for the token last drawn for the row's sequence.
+fn row_token(row: u32) -> u32 { return batch.words[row * ROW_WORDS]; }
+fn row_slot(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 1u]; }
+fn row_index(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 2u]; }
+fn row_page(row: u32, page: u32) -> u32 { return batch.words[batch.words[row * ROW_WORDS + 3u] + page]; }
+fn row_position(row: u32, axis: u32) -> u32 { return batch.words[row * ROW_WORDS + 4u + axis]; }
+
+// A view is (offset, row stride), in values.
+fn cell(view: vec2u, row: u32, column: u32) -> u32 { return view.x + row * view.y + column; }
+
+// A grid too wide for one dimension continues in z. Its last groups can lie past the end.
+fn group_index(id: vec3u) -> u32 { return id.z * {{ grid_fold }}u + id.x; }

@@ -1,0 +1,83 @@
+// Projects many rows of input: the kernel that prompts spend their time in.
+//
+// A workgroup of 8 × 8 threads takes 64 rows of weights (32 of each matrix, if paired) and 8 × `tokens` rows of
+// input. It stages 32 columns of both in workgroup memory, and each thread keeps 8 × `tokens` sums in registers.
+#include "lib/projection.wgsl"
+#set paired = variants[0] | length == 2
+
+const TOKENS = {{ tokens }}u;
+const OUTPUTS = {{ 32 if paired else 64 }}u;
+
+var<workgroup> staged_weights: array<vec4f, 8u * 64u>;       // [quad, row of weights]
+var<workgroup> staged_input: array<vec4f, 8u * TOKENS * 8u>; // [row of input, quad]
+
+fn decode(part: Part, thread: u32, unit: u32) -> Unit {
+    let row = min(part.group * OUTPUTS + thread % OUTPUTS, part.rows - 1u);
+    let at = UnitAt(select(part.matrix, params.parts[1].x, thread >= OUTPUTS), row / TILE_ROWS, row % TILE_ROWS, unit);
+#if paired and variants[0][0] != variants[0][1]
+    if (thread >= OUTPUTS) { return decode_{{ variants[0][1] }}(at); }
+#endif
+#for variant in variants[1:]
+    if (part.variant == {{ loop.index }}u) { return decode_{{ variant[0] }}(at); }
+#endfor
+    return decode_{{ variants[0][0] }}(at);
+}
+
+// Four rows of weights, eight apart, with a column of theirs in each vector.
+fn staged_rows(at: u32) -> mat4x4f {
+    return transpose(mat4x4f(staged_weights[at], staged_weights[at + 8u], staged_weights[at + 16u], staged_weights[at + 24u]));
+}
+
+fn accumulate(sum: vec4f, rows: mat4x4f, input: vec4f) -> vec4f {
+    return sum + rows[0] * input.x + rows[1] * input.y + rows[2] * input.z + rows[3] * input.w;
+}
+
+fn store_row(part: Part, row: u32, first: u32, low: vec4f, high: vec4f) {
+    if (row >= batch.counts[params.space]) { return; }
+    var pending = mat2x4f(low, high);
+    for (var output = first; output < first + OUTPUTS; output += 8u) {
+        store(part, row, output, vec2(pending[0].x, pending[1].x));
+        // Shifting, where indexing would move the sums out of registers.
+        pending = mat2x4f(vec4(pending[0].yzw, pending[1].x), pending[1].yzwx);
+    }
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let part = part_of(group_index(id));
+    if (part.group * OUTPUTS >= part.rows) { return; }
+    let lane = thread % 8u;
+    let first_row = id.y * 8u * TOKENS + thread / 8u;
+    let last_row = batch.counts[params.space] - 1u;
+
+#for t in range(tokens)
+    var low{{ t }} = vec4(0.0);
+    var high{{ t }} = vec4(0.0);
+#endfor
+    for (var unit = 0u; unit < unit_count(); unit++) {
+        let decoded = decode(part, thread, unit);
+        let low = unit_values(decoded.low, decoded.scale.x, decoded.offset.x);
+        let high = unit_values(decoded.high, decoded.scale.y, decoded.offset.y);
+#for q in range(4)
+        staged_weights[{{ 64 * q }}u + thread] = low[{{ q }}];
+        staged_weights[{{ 64 * (q + 4) }}u + thread] = high[{{ q }}];
+#endfor
+#for t in range(tokens)
+        staged_input[{{ 64 * t }}u + thread] = input_quad(min(first_row + {{ 8 * t }}u, last_row), 8u * unit + lane);
+#endfor
+        workgroupBarrier();
+        for (var quad = 0u; quad < 8u; quad++) {
+            let low_rows = staged_rows(64u * quad + lane);
+            let high_rows = staged_rows(64u * quad + 32u + lane);
+#for t in range(tokens)
+            let input{{ t }} = staged_input[{{ 64 * t }}u + thread - lane + quad];
+            low{{ t }} = accumulate(low{{ t }}, low_rows, input{{ t }});
+            high{{ t }} = accumulate(high{{ t }}, high_rows, input{{ t }});
+#endfor
+        }
+        workgroupBarrier();
+    }
+#for t in range(tokens)
+    store_row(part, first_row + {{ 8 * t }}u, part.group * OUTPUTS + lane, low{{ t }}, high{{ t }});
+#endfor
+}

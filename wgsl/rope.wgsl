@@ -1,0 +1,27 @@
+// RoPE that had no attention to join.
+#include "lib/batch.wgsl"
+
+struct Params {
+    x: vec2u,
+    out: vec2u,
+    rope: vec4u,
+    columns: u32,
+    head_size: u32,
+}
+
+@group(0) @binding(2) var<storage, read> x: array<f32>; // [rows, heads × head_size]
+@group(0) @binding(3) var<storage, read> constants: array<vec4u>;
+@group(0) @binding(4) var<storage, read_write> out: array<f32>; // [rows, heads × head_size]
+
+#include "lib/constants.wgsl"
+#include "lib/rope.wgsl"
+
+@compute @workgroup_size(64)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let column = group_index(id) * 64u + thread;
+    if (column >= params.columns) { return; }
+    let channel = column % params.head_size;
+    let head = cell(params.x, id.y, column - channel);
+    let turn = rotation(params.rope.xyz, id.y, channel);
+    out[cell(params.out, id.y, column)] = x[head + channel] * turn.cosine + x[head + turn.partner] * turn.sine;
+}

@@ -1,0 +1,186 @@
+// Finds the top-k, top-p and min-p cut-offs by radix selection over the whole vocabulary, draws a token, and
+// leaves it where the next step's gather reads it. A workgroup takes one output row.
+#include "lib/sampling.wgsl"
+
+@group(0) @binding(2) var<storage, read> scores: array<f32>; // [outputs, vocabulary]
+@group(0) @binding(3) var<storage, read> summaries: array<Summary>; // [outputs, hands]
+@group(0) @binding(4) var<storage, read_write> records: array<vec2u>; // [slots, vocabulary]
+@group(0) @binding(5) var<storage, read_write> tokens: array<u32>; // by slot, then by output row
+
+#from "lib/reduce.wgsl" import reductions
+{{ reductions("ranks", ["max"], "vec4u") }}
+{{ reductions("masses", ["sum"], "f32") }}
+
+const THREADS = 256u;
+// Probabilities are added as integers, which makes the sums independent of the order of the atomics.
+const WHOLE_MASS = 2147483648.0;
+
+var<workgroup> bins: array<atomic<u32>, THREADS>;
+var<workgroup> bin_totals: array<u32, 16>;
+var<workgroup> chosen_bin: vec4u; // bin, the weight still needed from it, its weight
+
+// Integers that sort as the floats do, with -0 equal to 0.
+fn rank_of(score: f32) -> u32 {
+    let bits = bitcast<u32>(score);
+    return select(bits | 0x80000000u, ~bits, bits > 0x80000000u);
+}
+
+fn score_of(rank: u32) -> f32 { return bitcast<f32>(select(~rank, rank & 0x7fffffffu, rank >= 0x80000000u)); }
+
+// Keeps the tokens of a higher rank, and those of this rank up to `last`.
+struct Cut {
+    rank: u32,
+    last: u32,
+}
+
+fn keeps(cut: Cut, rank: u32, token: u32) -> bool { return rank > cut.rank || (rank == cut.rank && token <= cut.last); }
+
+fn raised(cut: Cut, rank: u32) -> Cut { return Cut(max(cut.rank, rank), select(cut.last, NONE, rank > cut.rank)); }
+
+// Runs its body, with `token` and `score`, for this thread's share of what `cut` keeps.
+#macro each_kept(cut)
+    for (var hand = thread; hand < params.hands; hand += THREADS) {
+        if (rank_of(summaries[output * params.hands + hand].highest) < {{ cut }}.rank) { continue; }
+        for (var token = hand; token < params.vocabulary; token += params.hands) {
+            let score = scores[output * params.vocabulary + token];
+            if (keeps({{ cut }}, rank_of(score), token)) {
+{{ caller() }}
+            }
+        }
+    }
+#endmacro
+
+// With a mass of 0, every token weighs 1.
+fn weight_of(score: f32, top: u32, mass: f32) -> u32 {
+    if (mass == 0.0) { return 1u; }
+    return u32(exp(score - score_of(top)) / mass * WHOLE_MASS + 0.5);
+}
+
+// The first bin at which the running weight reaches `goal`.
+fn find_bin(goal: u32, thread: u32) -> vec4u {
+    workgroupBarrier();
+    let own = atomicLoad(&bins[thread]);
+    var before = 0u;
+    for (var bin = thread & ~15u; bin < thread; bin++) { before += atomicLoad(&bins[bin]); }
+    if (thread % 16u == 15u) { bin_totals[thread / 16u] = before + own; }
+    workgroupBarrier();
+    var total = 0u;
+    for (var group = 0u; group < 16u; group++) {
+        total += bin_totals[group];
+        if (group < thread / 16u) { before += bin_totals[group]; }
+    }
+    // Rounding can leave the total short of the goal.
+    let reachable = min(goal, total);
+    if (before < reachable && reachable <= before + own) { chosen_bin = vec4(thread, reachable - before, own, 0u); }
+    return workgroupUniformLoad(&chosen_bin);
+}
+
+// Narrows `outer` to the fewest tokens, best first, that weigh `goal`: 8 bits of the rank at a time, and then,
+// if the cut falls among equal scores, 8 bits of the id at a time.
+fn narrow(outer: Cut, top: u32, mass: f32, goal: u32, output: u32, thread: u32) -> Cut {
+    var cut = outer;
+    var needed = goal;
+    var range = vec2(outer.rank, top);
+    var among_ties = false;
+    for (var round = 0u; round < 8u; round++) {
+        let shift = max(32u - countLeadingZeros(range.y - range.x), 8u) - 8u;
+        atomicStore(&bins[thread], 0u);
+        workgroupBarrier();
+#call each_kept("cut")
+                let key = select(rank_of(score), ~token, among_ties);
+                if (key >= range.x && key <= range.y && (!among_ties || rank_of(score) == cut.rank)) {
+                    atomicAdd(&bins[(range.y - key) >> shift], weight_of(score, top, mass));
+                }
+#endcall
+        let found = find_bin(needed, thread);
+        needed = found.y;
+        let high = range.y - (found.x << shift);
+        range = vec2(high - min(high - range.x, (1u << shift) - 1u), high);
+        if (among_ties) {
+            cut.last = min(cut.last, ~range.x);
+        } else {
+            cut = raised(cut, range.x);
+        }
+        if (needed == found.z) { break; }
+        if (shift == 0u) {
+            if (among_ties || found.z - needed < weight_of(score_of(cut.rank), top, mass)) { break; }
+            among_ties = true;
+            range = vec2(~(params.vocabulary - 1u), NONE);
+        }
+    }
+    return cut;
+}
+
+var<workgroup> agreed: vec4u;
+
+// Tint cannot tell that a reduction is the same in every thread, and barriers depend on it.
+fn uniformly(value: vec4u, thread: u32) -> vec4u {
+    if (thread == 0u) { agreed = value; }
+    return workgroupUniformLoad(&agreed);
+}
+
+// `top` is the highest rank, and every thread has a token of at least `widespread`.
+fn find_cut(draw: Draw, top: u32, widespread: u32, output: u32, thread: u32) -> Cut {
+    let highest = score_of(top);
+    var cut = Cut(0u, NONE);
+    let has_top_k = draw.top_k != 0u && draw.top_k < params.vocabulary;
+    if (has_top_k) {
+        cut = narrow(raised(cut, select(0u, widespread, draw.top_k <= THREADS)), top, 0.0, draw.top_k, output, thread);
+    }
+    if (draw.top_p < 1.0) {
+        var mass = 0.0;
+        if (has_top_k) {
+#call each_kept("cut")
+                mass += exp(score - highest);
+#endcall
+        } else {
+            for (var hand = thread; hand < params.hands; hand += THREADS) {
+                let summary = summaries[output * params.hands + hand];
+                mass += summary.mass * exp(summary.highest - highest);
+            }
+        }
+        mass = bitcast<f32>(uniformly(vec4(bitcast<u32>(sum_masses(mass, thread))), thread).x);
+        // All the tokens below this together hold less than what top-p drops.
+        let negligible = highest + log((1.0 - draw.top_p) / f32(params.vocabulary)) - 1.0;
+        let goal = max(u32(draw.top_p * WHOLE_MASS), 1u);
+        cut = narrow(raised(cut, rank_of(negligible)), top, mass, goal, output, thread);
+    }
+    return raised(cut, rank_of(highest + draw.log_min_p));
+}
+
+// Candidates are (rank, inverted token), so that the larger wins and a tie goes to the lowest id.
+fn better(a: vec2u, b: vec2u) -> vec2u { return select(a, b, b.x > a.x || (b.x == a.x && b.y > a.y)); }
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let output = id.y;
+    let draw = draw_of(output);
+
+    var best = vec2(0u);
+    var top = 0u;
+    var failed = 0u;
+    for (var hand = thread; hand < params.hands; hand += THREADS) {
+        let summary = summaries[output * params.hands + hand];
+        best = better(best, vec2(rank_of(summary.best), ~summary.winner));
+        top = max(top, rank_of(summary.highest));
+        failed |= u32(summary.winner == NONE);
+    }
+    var overall = uniformly(max_ranks(vec4(best.x, top, ~top, failed), thread), thread);
+
+    if (draw.cuts_off && overall.w == 0u) {
+        let cut = find_cut(draw, overall.y, ~overall.z, output, thread);
+        best = vec2(0u);
+#call each_kept("cut")
+                best = better(best, vec2(rank_of(with_noise(draw, token, score)), ~token));
+#endcall
+        overall.x = max_ranks(vec4(best.x), thread).x;
+    }
+    let winner = ~max_ranks(vec4(select(0u, best.y, best.x == overall.x)), thread).x;
+
+    if (thread == 0u) {
+        let token = select(NONE, winner, overall.w == 0u);
+        tokens[draw.slot] = token;
+        tokens[params.results_at + output] = token;
+        if (draw.uses_records && token != NONE) { records[draw.slot * params.vocabulary + token].y += 2u; }
+    }
+}

@@ -1,0 +1,55 @@
+// Applies penalties and bias, and summarises each hand of the vocabulary. A thread takes one hand.
+#include "lib/sampling.wgsl"
+
+struct Record {
+    bias: f32,
+    history: u32, // twice the times drawn, plus one if in the prompt
+}
+
+@group(0) @binding(2) var<storage, read> logits: array<f32>; // [outputs, vocabulary]
+@group(0) @binding(3) var<storage, read> records: array<Record>; // [slots, vocabulary]
+@group(0) @binding(4) var<storage, read_write> scores: array<f32>; // [outputs, vocabulary]
+@group(0) @binding(5) var<storage, read_write> summaries: array<Summary>; // [outputs, hands]
+
+fn adjusted(logit: f32, token: u32, draw: Draw) -> f32 {
+    if (!draw.uses_records) { return logit; }
+    let record = records[draw.slot * params.vocabulary + token];
+    let drawn = record.history / 2u;
+    var score = logit;
+    if (record.history > 0u) {
+        score = select(score * draw.repetition_penalty, score / draw.repetition_penalty, score > 0.0);
+    }
+    if (drawn > 0u) { score -= draw.presence_penalty + draw.frequency_penalty * f32(drawn); }
+    return max(score + record.bias, LOWEST);
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let hand = group_index(id) * 64u + thread;
+    if (hand >= params.hands) { return; }
+    let draw = draw_of(id.y);
+
+    var summary = Summary();
+    var failed = false;
+    for (var token = hand; token < params.vocabulary; token += params.hands) {
+        let logit = logits[cell(params.logits, id.y, token)];
+        failed = failed || !is_finite(logit);
+        let score = adjusted(logit, token, draw);
+        var noisy = score;
+        if (draw.cuts_off) {
+            scores[id.y * params.vocabulary + token] = score;
+            if (token == hand) { summary.highest = score; }
+            let highest = max(summary.highest, score);
+            summary.mass = summary.mass * exp(summary.highest - highest) + exp(score - highest);
+            summary.highest = highest;
+        } else if (draw.temperature > 0.0) {
+            noisy = with_noise(draw, token, score);
+        }
+        if (token == hand || noisy > summary.best) {
+            summary.best = noisy;
+            summary.winner = token;
+        }
+    }
+    if (failed) { summary.winner = NONE; }
+    summaries[id.y * params.hands + hand] = summary;
+}
