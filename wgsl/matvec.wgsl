@@ -32,23 +32,20 @@ fn product(unit: Unit, input: Input) -> f32 {
     return dot(unit.scale, vec2(dot16(unit.low, input.low), dot16(unit.high, input.high))) + dot(unit.offset, input.totals);
 }
 
-@compute @workgroup_size(4u * SLICES)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let part = part_of(group_index(id));
-    if (part.group * TILE_ROWS >= part.rows) { return; }
-    let row = id.y;
-    let lane = thread % 4u;
-    let matrices = vec2(part.matrix, params.parts[1].x);
+// The products of four rows, then the input's squares if there is a norm.
+alias Sums = array<vec4f, {{ sums }}>;
 
-    // The products, then the input's squares if there is a norm.
-#for s in range(sums)
-    var sum{{ s }} = vec4(0.0);
-#endfor
-    for (var unit = thread / 4u; unit < unit_count(); unit += SLICES) {
+// One thread's share of the columns: every SLICES-th unit from `first`.
+fn slice_sums(part: Part, row: u32, lane: u32, first: u32) -> Sums {
+    let matrices = vec2(part.matrix, params.parts[1].x);
+    var sums = Sums();
+    var unit = first;
+    // Tested at its end: some compilers run a loop's body once more, masked, after a test at its start fails.
+    loop {
 #for q in range(8)
         var x{{ q }} = input_quad(row, 8u * unit + {{ q }}u);
 #if norm
-        sum{{ products }} += x{{ q }} * x{{ q }};
+        sums[{{ products }}] += x{{ q }} * x{{ q }};
         x{{ q }} *= bitcast<vec4f>(constants[params.norm_weight / 4u + 8u * unit + {{ q }}u]);
 #endif
 #endfor
@@ -59,7 +56,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         if ({{ "part.variant == " ~ loop.index0 ~ "u" if variants | length > 1 else "true" }}) {
 #for dtype in variant
 #set s = loop.index0
-            sum{{ s }} += vec4(
+            sums[{{ s }}] += vec4(
 #for r in range(4)
                 product(decode_{{ dtype }}(UnitAt(matrices[{{ s }}], part.group, lane + {{ 4 * r }}u, unit)), input),
 #endfor
@@ -67,13 +64,28 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endfor
         }
 #endfor
+        continuing {
+            unit += SLICES;
+            break if unit >= unit_count();
+        }
     }
+    return sums;
+}
+
+@compute @workgroup_size(4u * SLICES)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let part = part_of(group_index(id));
+    if (part.group * TILE_ROWS >= part.rows) { return; }
+    let row = id.y;
+    let lane = thread % 4u;
+    var sums = Sums();
+    if (thread / 4u < unit_count()) { sums = slice_sums(part, row, lane, thread / 4u); }
 
 #for s in range(sums)
 #for mask in [4, 8, 16, 32, 64] if mask < shuffle
-    sum{{ s }} += subgroupShuffleXor(sum{{ s }}, {{ mask }}u);
+    sums[{{ s }}] += subgroupShuffleXor(sums[{{ s }}], {{ mask }}u);
 #endfor
-    if (thread % SHUFFLE < 4u) { partials[{{ s }}][thread / SHUFFLE * 4u + lane] = sum{{ s }}; }
+    if (thread % SHUFFLE < 4u) { partials[{{ s }}][thread / SHUFFLE * 4u + lane] = sums[{{ s }}]; }
 #endfor
     workgroupBarrier();
     if (thread >= TILE_ROWS) { return; }

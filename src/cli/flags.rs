@@ -6,15 +6,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::sync::Arc;
 
-const BACKENDS: &[(&str, Backend)] = &[("auto", Backend::Auto), ("gpu", Backend::Gpu), ("cpu", Backend::Cpu)];
 const KV_TYPES: &[(&str, KvType)] = &[("f16", KvType::F16), ("f32", KvType::F32)];
-const QUANTIZATIONS: &[(&str, Quantization)] = &[
-    ("Q8_0", Quantization::Q8_0),
-    ("Q4_0", Quantization::Q4_0),
-    ("F16", Quantization::F16),
-    ("BF16", Quantization::BF16),
-    ("F32", Quantization::F32),
-];
 
 fn one_of<T: Copy + Send + Sync + 'static>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(|given| {
@@ -34,7 +26,7 @@ pub fn positive() -> impl TypedValueParser<Value = u32> {
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
     /// Where to run; auto takes the CPU when there is no hardware GPU [default: auto; gpu for bench and check]
-    #[arg(long, global = true, ignore_case = true, value_parser = one_of(BACKENDS))]
+    #[arg(long, global = true, ignore_case = true, value_parser = one_of(Backend::NAMES))]
     backend: Option<Backend>,
     /// Use the adapter whose name contains this
     #[arg(long, global = true, value_name = "NAME")]
@@ -49,7 +41,7 @@ pub struct Shared {
     #[arg(long, global = true, ignore_case = true, default_value = "f16", value_parser = one_of(KV_TYPES))]
     kv: KvType,
     /// Convert a Hugging Face checkpoint to this type while loading it
-    #[arg(long, global = true, ignore_case = true, value_name = "TYPE", value_parser = one_of(QUANTIZATIONS))]
+    #[arg(long, global = true, ignore_case = true, value_name = "TYPE", value_parser = one_of(Quantization::NAMES))]
     quant: Option<Quantization>,
 }
 

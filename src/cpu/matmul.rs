@@ -1,8 +1,8 @@
 //! `x · weightᵀ`, decoding a few rows of weights at a time. Activations stay in f32.
 
-use super::simd::{LANES, Lanes, accumulate, dot, scalar_dot, total, vectorized};
+use super::simd::{LANES, Lanes, accumulate, dot, scalar_dot, total, vectorized, wide_total};
 use super::weights::Matrix;
-use crate::format::blocks;
+use crate::format::blocks::{self, UNIT};
 use crate::platform::for_each_chunk;
 
 /// Rows of weights in one task of the thread pool.
@@ -13,7 +13,9 @@ const TILE_TOKENS: usize = 4;
 pub fn matmul(x: &[f32], weight: &Matrix) -> Vec<f32> {
     let tokens = x.len() / weight.columns;
     let mut by_row = vec![0.0; weight.rows * tokens];
-    if tokens > 0 {
+    if tokens == 1 && weight.columns.is_multiple_of(UNIT) {
+        for_each_chunk(&mut by_row, TASK_ROWS, |task, out| single_products(x, weight, task * TASK_ROWS, out));
+    } else if tokens > 0 {
         for_each_chunk(&mut by_row, TASK_ROWS * tokens, |task, out| products(x, weight, task * TASK_ROWS, out));
     }
     if tokens <= 1 {
@@ -28,6 +30,23 @@ pub fn matmul(x: &[f32], weight: &Matrix) -> Vec<f32> {
         }
     });
     by_token
+}
+
+vectorized! {
+    /// One row of input: each unit of weights goes from the decoder into the sums without touching memory.
+    fn single_products(x: &[f32], weight: &Matrix, first: usize, out: &mut [f32]) {
+        let x = x.as_chunks::<UNIT>().0;
+        for (row, out) in (first..).zip(out) {
+            let mut sums = [0.0; UNIT];
+            blocks::for_each_unit(
+                weight.dtype,
+                weight.row(row),
+                #[inline(always)]
+                |unit, values| accumulate::<FMA, UNIT>(&mut sums, &values, &x[unit]),
+            );
+            *out = wide_total(&sums);
+        }
+    }
 }
 
 vectorized! {

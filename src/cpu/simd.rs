@@ -59,6 +59,10 @@ pub fn dot<const FMA: bool>(a: &[f32], b: &[f32]) -> f32 {
     for (a, b) in a.iter().zip(b) {
         accumulate::<FMA, { 4 * LANES }>(&mut sums, a, b);
     }
-    let lanes = std::array::from_fn(|i| (sums[i] + sums[i + LANES]) + (sums[i + 2 * LANES] + sums[i + 3 * LANES]));
-    total(&lanes) + scalar_dot(a_rest, b_rest)
+    wide_total(&sums) + scalar_dot(a_rest, b_rest)
+}
+
+#[inline(always)]
+pub fn wide_total(sums: &[f32; 4 * LANES]) -> f32 {
+    total(&std::array::from_fn(|i| (sums[i] + sums[i + LANES]) + (sums[i + 2 * LANES] + sums[i + 3 * LANES])))
 }

@@ -19,6 +19,11 @@ pub enum Backend {
     Cpu,
 }
 
+impl Backend {
+    #[doc(hidden)]
+    pub const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("gpu", Self::Gpu), ("cpu", Self::Cpu)];
+}
+
 /// What a Hugging Face checkpoint's matrices are converted to while they load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,6 +42,10 @@ pub enum Quantization {
 }
 
 impl Quantization {
+    #[doc(hidden)]
+    pub const NAMES: &[(&str, Self)] =
+        &[("Q8_0", Self::Q8_0), ("Q4_0", Self::Q4_0), ("F16", Self::F16), ("BF16", Self::BF16), ("F32", Self::F32)];
+
     pub(crate) fn dtype(self) -> DType {
         match self {
             Self::F32 => DType::F32,

@@ -3,19 +3,15 @@
 //! Everything is `inline(always)` so that it is compiled with the vector instructions of its caller.
 
 use super::DType;
-use half::f16;
-use half::slice::HalfFloatSliceExt;
 
 /// The f16 at `offset`, without branches or a call.
 #[inline(always)]
 fn half_at(block: &[u8], offset: usize) -> f32 {
     let bits = u32::from(u16::from_le_bytes([block[offset], block[offset + 1]]));
     let magnitude = bits & 0x7fff;
-    let widened = match magnitude {
-        0..0x400 => (magnitude as f32 / 16_777_216.0).to_bits(),
-        0x400..0x7c00 => (magnitude << 13) + (112 << 23),
-        _ => (magnitude << 13) | 0x7f80_0000,
-    };
+    let normal = (magnitude << 13) + if magnitude < 0x7c00 { 112 << 23 } else { 224 << 23 };
+    let subnormal = (magnitude as i32 as f32 * (1.0 / 16_777_216.0)).to_bits();
+    let widened = if magnitude < 0x400 { subnormal } else { normal };
     f32::from_bits(widened | (bits & 0x8000) << 16)
 }
 
@@ -32,10 +28,9 @@ fn nibbles(bytes: &[u8]) -> [u8; 32] {
 
 #[inline(always)]
 pub fn q5_0_codes(block: &[u8]) -> [u8; 32] {
-    let high = u32::from_le_bytes([block[2], block[3], block[4], block[5]]);
     let mut codes = nibbles(&block[6..22]);
     for (i, code) in codes.iter_mut().enumerate() {
-        *code |= ((high >> i) as u8 & 1) << 4;
+        *code |= if block[2 + i / 8] & 1 << (i % 8) == 0 { 0 } else { 16 };
     }
     codes
 }
@@ -68,90 +63,100 @@ pub fn k_codes(dtype: DType, block: &[u8], part: usize) -> [u8; 32] {
     codes
 }
 
+/// Values are decoded this many at a time, into an array that can stay in registers.
+pub const UNIT: usize = 32;
+
+/// `code * scale - offset`, with a scale and an offset for each half of the unit.
 #[inline(always)]
-fn affine(codes: &[u8], scale: f32, offset: f32, out: &mut [f32]) {
-    for (value, &code) in out.iter_mut().zip(codes) {
-        *value = scale * f32::from(code) - offset;
+fn affine(codes: [u8; UNIT], scales: [f32; 2], offsets: [f32; 2]) -> [f32; UNIT] {
+    let mut values = [0.0; UNIT];
+    for i in 0..UNIT {
+        values[i] = scales[i / 16] * f32::from(codes[i]) - offsets[i / 16];
+    }
+    values
+}
+
+/// `code - zero`, times the f16 scale that starts the block.
+#[inline(always)]
+fn centered(block: &[u8], codes: [u8; UNIT], zero: u8) -> [f32; UNIT] {
+    let (scale, mut values) = (half_at(block, 0), [0.0; UNIT]);
+    for i in 0..UNIT {
+        values[i] = scale * f32::from(codes[i].wrapping_sub(zero) as i8);
+    }
+    values
+}
+
+#[inline(always)]
+fn k_unit(dtype: DType, block: &[u8], part: usize) -> [f32; UNIT] {
+    let codes = k_codes(dtype, block, part);
+    if dtype == DType::Q6_K {
+        let factor = half_at(block, 208);
+        let scales = [factor * f32::from(block[192 + 2 * part] as i8), factor * f32::from(block[193 + 2 * part] as i8)];
+        return affine(codes, scales, [32.0 * scales[0], 32.0 * scales[1]]);
+    }
+    let [scale, minimum] = k_scale_and_min(block, part);
+    affine(codes, [half_at(block, 0) * f32::from(scale); 2], [half_at(block, 2) * f32::from(minimum); 2])
+}
+
+#[inline(always)]
+fn float_at(dtype: DType, bytes: &[u8], index: usize) -> f32 {
+    match dtype {
+        DType::F16 => half_at(bytes, 2 * index),
+        DType::BF16 => f32::from_bits(u32::from(u16::from_le_bytes([bytes[2 * index], bytes[2 * index + 1]])) << 16),
+        _ => bytemuck::pod_read_unaligned(&bytes[4 * index..][..4]),
     }
 }
 
 #[inline(always)]
-fn blocks<'a, const BYTES: usize, const VALUES: usize>(
-    bytes: &'a [u8],
-    out: &'a mut [f32],
-) -> impl Iterator<Item = (&'a [u8; BYTES], &'a mut [f32; VALUES])> {
-    bytes.as_chunks::<BYTES>().0.iter().zip(out.as_chunks_mut::<VALUES>().0)
+fn float_unit(dtype: DType, bytes: &[u8]) -> [f32; UNIT] {
+    let mut values = [0.0; UNIT];
+    for (i, value) in values.iter_mut().enumerate() {
+        *value = float_at(dtype, bytes, i);
+    }
+    values
 }
 
+/// Calls `take` with the number and the values of each whole unit. Plain floats may leave a shorter tail.
 #[inline(always)]
-fn decode_with_minimum(dtype: DType, block: &[u8], out: &mut [f32; 256]) {
-    let (scale, minimum) = (half_at(block, 0), half_at(block, 2));
-    for (part, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-        let [s, m] = k_scale_and_min(block, part);
-        affine(&k_codes(dtype, block, part), scale * f32::from(s), minimum * f32::from(m), out);
+pub fn for_each_unit(dtype: DType, bytes: &[u8], mut take: impl FnMut(usize, [f32; UNIT])) {
+    // A loop of its own for each type, so that sizes are constants.
+    macro_rules! units {
+        ($dtype:ident, |$block:ident, $part:pat_param| $values:expr) => {{
+            const PARTS: usize = DType::$dtype.block_values().div_ceil(UNIT);
+            for (index, $block) in bytes.as_chunks::<{ DType::$dtype.bytes(PARTS * UNIT) }>().0.iter().enumerate() {
+                for part in 0..PARTS {
+                    let $part = part;
+                    take(index * PARTS + part, $values);
+                }
+            }
+        }};
+    }
+    match dtype {
+        DType::F32 => units!(F32, |block, _| float_unit(DType::F32, block)),
+        DType::F16 => units!(F16, |block, _| float_unit(DType::F16, block)),
+        DType::BF16 => units!(BF16, |block, _| float_unit(DType::BF16, block)),
+        DType::Q8_0 => units!(Q8_0, |block, _| centered(block, bytemuck::pod_read_unaligned(&block[2..]), 0)),
+        DType::Q4_0 => units!(Q4_0, |block, _| centered(block, nibbles(&block[2..]), 8)),
+        DType::Q5_0 => units!(Q5_0, |block, _| centered(block, q5_0_codes(block), 16)),
+        DType::Q4_K => units!(Q4_K, |block, part| k_unit(DType::Q4_K, block, part)),
+        DType::Q5_K => units!(Q5_K, |block, part| k_unit(DType::Q5_K, block, part)),
+        DType::Q6_K => units!(Q6_K, |block, part| k_unit(DType::Q6_K, block, part)),
     }
 }
 
 /// Decodes whole blocks into `out`.
 #[inline(always)]
 pub fn decode(dtype: DType, bytes: &[u8], out: &mut [f32]) {
-    match dtype {
-        DType::F32 => {
-            for (bytes, out) in blocks::<4, 1>(bytes, out) {
-                out[0] = f32::from_le_bytes(*bytes);
-            }
-        }
-        DType::F16 => match bytemuck::try_cast_slice::<u8, f16>(bytes) {
-            Ok(halves) => halves.convert_to_f32_slice(out),
-            Err(_) => blocks::<2, 1>(bytes, out).for_each(|(bytes, out)| out[0] = half_at(bytes, 0)),
-        },
-        DType::BF16 => {
-            for (bytes, out) in blocks::<2, 1>(bytes, out) {
-                out[0] = f32::from_bits(u32::from(u16::from_le_bytes(*bytes)) << 16);
-            }
-        }
-        DType::Q8_0 => {
-            for (block, out) in blocks::<34, 32>(bytes, out) {
-                let scale = half_at(block, 0);
-                for i in 0..32 {
-                    out[i] = scale * f32::from(block[2 + i] as i8);
-                }
-            }
-        }
-        DType::Q4_0 => {
-            for (block, out) in blocks::<18, 32>(bytes, out) {
-                let scale = half_at(block, 0);
-                affine(&nibbles(&block[2..]), scale, 8.0 * scale, out);
-            }
-        }
-        DType::Q5_0 => {
-            for (block, out) in blocks::<22, 32>(bytes, out) {
-                let scale = half_at(block, 0);
-                affine(&q5_0_codes(block), scale, 16.0 * scale, out);
-            }
-        }
-        DType::Q4_K => {
-            for (block, out) in blocks::<144, 256>(bytes, out) {
-                decode_with_minimum(DType::Q4_K, block, out);
-            }
-        }
-        DType::Q5_K => {
-            for (block, out) in blocks::<176, 256>(bytes, out) {
-                decode_with_minimum(DType::Q5_K, block, out);
-            }
-        }
-        DType::Q6_K => {
-            for (block, out) in blocks::<210, 256>(bytes, out) {
-                let block_scale = half_at(block, 208);
-                for (part, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-                    let codes = k_codes(DType::Q6_K, block, part);
-                    for half in 0..2 {
-                        let scale = block_scale * f32::from(block[192 + 2 * part + half] as i8);
-                        affine(&codes[16 * half..][..16], scale, 32.0 * scale, &mut out[16 * half..][..16]);
-                    }
-                }
-            }
-        }
+    let (units, tail) = out.as_chunks_mut::<UNIT>();
+    let decoded = units.len() * UNIT;
+    for_each_unit(
+        dtype,
+        bytes,
+        #[inline(always)]
+        |index, values| units[index] = values,
+    );
+    for (i, value) in tail.iter_mut().enumerate() {
+        *value = float_at(dtype, bytes, decoded + i);
     }
 }
 
@@ -168,7 +173,7 @@ mod tests {
     #[test]
     fn every_half_widens_as_the_half_crate_does() {
         for bits in 0..=u16::MAX {
-            let (ours, theirs) = (half_at(&bits.to_le_bytes(), 0), f16::from_bits(bits).to_f32());
+            let (ours, theirs) = (half_at(&bits.to_le_bytes(), 0), half::f16::from_bits(bits).to_f32());
             assert!(ours.to_bits() == theirs.to_bits() || ours.is_nan() && theirs.is_nan(), "{bits:#x}");
         }
     }

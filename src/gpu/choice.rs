@@ -53,9 +53,10 @@ pub enum ProjectionKernel {
 /// `outputs` counts the columns of the result, and `matrices` is 2 if each has a pair of products.
 pub fn projection(rows: u32, columns: u32, outputs: u32, matrices: u32) -> ProjectionKernel {
     if rows <= FEW_ROWS {
-        let wanted = (FULL_THREADS / outputs.next_multiple_of(TILE_ROWS)).next_power_of_two();
-        // More slices than that would leave threads with less than a unit or two each.
-        let useful = (columns.div_ceil(UNIT_COLUMNS) / 2).next_power_of_two();
+        // A thread takes four rows. 16 slices make a workgroup of 64, which fills the widest common wave.
+        let wanted = (4 * FULL_THREADS / outputs.next_multiple_of(TILE_ROWS)).next_power_of_two().max(16);
+        // More slices than this would leave threads with less than two units each.
+        let useful = 1 << (columns.div_ceil(UNIT_COLUMNS) / 2).max(1).ilog2();
         // Redoing the norm in each workgroup costs more than its own dispatch once there are many.
         return ProjectionKernel::Matvec { slices: wanted.min(useful).clamp(8, 64), folds_norm: outputs <= 16_384 };
     }
@@ -107,7 +108,8 @@ mod tests {
     #[test]
     fn a_matrix_with_few_rows_splits_its_columns_further() {
         assert_eq!(projection(1, 8192, 512, 1), Matvec { slices: 64, folds_norm: true });
-        assert_eq!(projection(1, 2048, 128_256, 1), Matvec { slices: 8, folds_norm: false });
+        assert_eq!(projection(1, 2048, 128_256, 1), Matvec { slices: 16, folds_norm: false });
+        assert_eq!(projection(1, 576, 576, 1), Matvec { slices: 8, folds_norm: true });
     }
 
     #[test]

@@ -1,0 +1,138 @@
+# Finds the tools that the scripts need, and installs those that are missing under $WEFT_TOOLS.
+# shellcheck shell=bash
+
+set -euo pipefail
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+TOOLS=${WEFT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/weft-tools}
+TARGET=${CARGO_TARGET_DIR:-$ROOT/target}
+WEFT=$TARGET/release/weft
+MIN_RUST=1.95
+# The first version for which conda-forge has the wasm library.
+CONDA_RUST=1.96.0
+
+say() { printf '==> %s\n' "$*" >&2; }
+fail() { printf 'error: %s\n' "$*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null 2>&1; }
+at_least() { [ "$(printf '%s\n' "$2" "$1" | sort -V | head -n 1)" = "$2" ]; }
+
+apt_install() {
+  have apt-get || return 1
+  local run=(env DEBIAN_FRONTEND=noninteractive)
+  [ "$(id -u)" = 0 ] || run=(sudo "${run[@]}")
+  say "installing $*"
+  "${run[@]}" apt-get update -qq >&2 || true
+  "${run[@]}" apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+# conda_env NAME PACKAGE...: makes $TOOLS/NAME from conda-forge, once.
+conda_env() {
+  local prefix=$TOOLS/$1 manager
+  shift
+  [ ! -e "$prefix/.complete" ] || return 0
+  manager=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  say "installing $* from conda-forge"
+  rm -rf "$prefix"
+  "$manager" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2 && touch "$prefix/.complete"
+}
+
+rust_is_recent() { have cargo && at_least "$(rustc --version 2>/dev/null | cut -d' ' -f2)" "$MIN_RUST"; }
+
+conda_rust() { conda_env rust "rust=$CONDA_RUST" "rust-std-wasm32-unknown-unknown=$CONDA_RUST"; }
+
+need_rust() {
+  have cc || apt_install build-essential || fail "a C compiler is needed to link Rust programs"
+  rust_is_recent || PATH=$HOME/.cargo/bin:$PATH
+  if rust_is_recent; then return; fi
+  if conda_rust; then
+    PATH=$TOOLS/rust/bin:$PATH
+  else
+    export RUSTUP_HOME=$TOOLS/rustup
+    PATH=$TOOLS/cargo/bin:$PATH
+    rust_is_recent || { say "installing Rust" && curl -fsS --max-time 60 https://sh.rustup.rs |
+      CARGO_HOME=$TOOLS/cargo sh -s -- -y -q --no-modify-path >&2; } || true
+  fi
+  rust_is_recent || fail "Rust $MIN_RUST or later is needed: see https://rustup.rs"
+}
+
+build_weft() {
+  need_rust
+  cargo build --release --locked --manifest-path "$ROOT/Cargo.toml" --bin weft
+}
+
+has_wasm_library() { [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]; }
+
+# Sets WASM_PATH, a PATH whose cargo can build for wasm.
+need_wasm_toolchain() {
+  need_rust
+  WASM_PATH=$PATH
+  if has_wasm_library; then return; fi
+  # rustup can hang where it has no network.
+  if [ ! -e "$TOOLS/rust/.complete" ] && have rustup; then
+    say "adding Rust's wasm target"
+    if have timeout; then timeout 60 rustup target add wasm32-unknown-unknown; else rustup target add wasm32-unknown-unknown; fi || true
+    if has_wasm_library; then return; fi
+  fi
+  conda_rust || fail "Rust's wasm32-unknown-unknown target is needed, from rustup or through micromamba"
+  WASM_PATH=$TOOLS/rust/bin:$PATH
+}
+
+# A folder of its own, since the compiler may differ from the native one.
+wasm_cargo() { PATH=$WASM_PATH CARGO_TARGET_DIR=$TARGET/web cargo "$@"; }
+
+need_wasm_bindgen() {
+  local version
+  version=$(awk '$0 == "name = \"wasm-bindgen\"" { getline; gsub(/"/, ""); print $3 }' "$ROOT/Cargo.lock")
+  PATH=$TOOLS/wasm-bindgen-$version/bin:$PATH
+  if [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $version" ]; then return; fi
+  say "installing wasm-bindgen $version"
+  cargo install -q --debug wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$TOOLS/wasm-bindgen-$version"
+}
+
+need_node() {
+  if ! { have npm && at_least "$(node --version)" v20.19; }; then
+    conda_env node nodejs || fail "Node.js 20.19 or later is needed: see https://nodejs.org"
+    PATH=$TOOLS/node/bin:$PATH
+  fi
+  [ "$ROOT/node_modules/.package-lock.json" -nt "$ROOT/package-lock.json" ] || (cd "$ROOT" && npm ci --no-audit --no-fund)
+}
+
+# Points Vulkan at lavapipe, Mesa's software adapter. conda-forge's is far newer than Debian's.
+use_lavapipe() {
+  if conda_env vulkan mesa-lavapipe libvulkan-loader; then
+    # The loader alone, so that conda's other libraries don't replace the system's.
+    mkdir -p "$TOOLS/vulkan/loader"
+    ln -sf ../lib/libvulkan.so.1 "$TOOLS/vulkan/loader/"
+    export LD_LIBRARY_PATH=$TOOLS/vulkan/loader${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    VK_DRIVER_FILES=$(echo "$TOOLS"/vulkan/share/vulkan/icd.d/lvp_icd*.json)
+  else
+    apt_install mesa-vulkan-drivers libvulkan1 || fail "lavapipe is needed, from Mesa's Vulkan drivers or through micromamba"
+    VK_DRIVER_FILES=$(echo /usr/share/vulkan/icd.d/lvp_icd*.json)
+  fi
+  export VK_DRIVER_FILES
+}
+
+# Uses the machine's own adapter if it has one. Call it after build_weft.
+need_adapter() {
+  "$WEFT" inspect "$ROOT/tests/fixtures/gpt2" --backend gpu >/dev/null 2>&1 || use_lavapipe
+}
+
+# Exports CHROMIUM.
+need_chromium() {
+  local name
+  for name in "${CHROMIUM:-}" chromium chromium-browser google-chrome "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
+    if CHROMIUM=$(command -v "$name"); then export CHROMIUM; return; fi
+  done
+  apt_install chromium || fail "Chromium is needed: install it, or set CHROMIUM to its path"
+  CHROMIUM=$(command -v chromium)
+  export CHROMIUM
+}
+
+need_python_linters() {
+  [ -x "$TOOLS/python/bin/mypy" ] || { python3 -m venv "$TOOLS/python" && "$TOOLS/python/bin/pip" install -q ruff mypy; }
+}
+
+# Sets LLAMA, the folder of llama.cpp's programs.
+need_llama_cpp() {
+  LLAMA=${LLAMA:-$TOOLS/llama.cpp/bin}
+  [ -x "$LLAMA/llama-bench" ] || conda_env llama.cpp llama.cpp=9222 || fail "set LLAMA to the folder of llama.cpp's programs"
+}

@@ -1,0 +1,66 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { after, before, test } from 'node:test';
+import { ask, openPage, root } from './browser.js';
+
+const fixtures = `${root}/tests/fixtures`;
+const expected = (name) => JSON.parse(readFileSync(`${fixtures}/${name}/expected.json`, 'utf8'));
+const question = { model: '/models/llama/', backend: 'gpu', prompt: 'What is a weft?', tokens: 24 };
+const answer = expected('llama').answers.greedy.text;
+let page, close;
+
+before(async () => ({ page, close } = await openPage(fixtures)));
+after(() => close());
+
+test('the page streams the reference answer on WebGPU, as text', async () => {
+  const shown = await ask(page, question);
+  assert.deepEqual([shown.error, shown.answer], ['', answer]);
+  assert.match(shown.status, /webgpu/i);
+  const nodes = await page.$eval('#answer', (element) => [...element.childNodes].map((node) => node.nodeName));
+  assert.ok(nodes.length > 5 && nodes.every((name) => name === '#text'), nodes.join());
+});
+
+test('a failure is shown as text, and the page goes on', async () => {
+  assert.match((await ask(page, { ...question, model: '/models/none/' })).error, /no config\.json/);
+  assert.match((await ask(page, { ...question, model: '<b>bold</b>' })).error, /^<b>bold<\/b> is not a URL/);
+  assert.match((await ask(page, { ...question, model: '/models/blocks.gguf' })).error, /"blocks" is not supported/);
+  assert.match((await ask(page, { ...question, prompt: '7 '.repeat(300) })).error, /the context holds 256/);
+  assert.equal((await ask(page, question)).answer, answer);
+});
+
+test('without WebGPU the page answers on the CPU and says so', async (t) => {
+  const plain = await openPage(fixtures, { webgpu: false });
+  t.after(plain.close);
+  const shown = await ask(plain.page, { ...question, backend: 'auto' });
+  assert.deepEqual([shown.error, shown.answer], ['', answer]);
+  assert.match(shown.notice, /running on the CPU/);
+});
+
+for (const name of ['gpt2', 'llama', 'qwen2', 'qwen3']) {
+  test(`${name} gives the logits of transformers on WebGPU`, async () => {
+    const { logits, dispatches } = await page.evaluate(
+      async ([name, input]) => {
+        const { default: init, Engine } = await import('/wasm/weft.js');
+        const { locate } = await import('/dist/files.js');
+        let dispatches = 0;
+        const { dispatchWorkgroups } = GPUComputePassEncoder.prototype;
+        GPUComputePassEncoder.prototype.dispatchWorkgroups = function (...counts) {
+          dispatches++;
+          dispatchWorkgroups.apply(this, counts);
+        };
+        await init();
+        const ignore = () => {};
+        const engine = await Engine.load({ ...locate(`/models/${name}/`, ignore), backend: 'gpu', onLoad: ignore, onNotice: ignore });
+        const logits = [...(await engine.logits(input))];
+        engine.free();
+        return { logits, dispatches };
+      },
+      [name, expected(name).input],
+    );
+    const reference = new Float32Array(new Uint8Array(readFileSync(`${fixtures}/${name}/logits.npy`)).buffer, 128);
+    assert.equal(logits.length, reference.length);
+    const sum = (term) => reference.reduce((total, value, at) => total + term(value, logits[at]) ** 2, 0);
+    const nmse = sum((wanted, got) => wanted - got) / sum((wanted) => wanted);
+    assert.ok(nmse <= 1e-5 && dispatches > 0, `NMSE ${nmse} after ${dispatches} dispatches`);
+  });
+}

@@ -1,0 +1,159 @@
+use crate::mock_hub::{Fault, MockHub, Request, sha256};
+use crate::support::*;
+
+struct User {
+    home: tempfile::TempDir,
+    hub: MockHub,
+}
+
+impl User {
+    fn new() -> Self {
+        Self { home: tempfile::tempdir().unwrap(), hub: MockHub::new() }
+    }
+
+    fn ask(&self, model: &str, environment: &[(&str, &str)]) -> Output {
+        let mut weft = weft();
+        weft.env_clear()
+            .env("HOME", self.home.path())
+            .env("HF_ENDPOINT", &self.hub.url)
+            .envs(environment.iter().copied());
+        run(weft.args([
+            "run",
+            model,
+            "What is a weft?",
+            "--backend",
+            "cpu",
+            "--temperature",
+            "0",
+            "--max-tokens",
+            "24",
+        ]))
+    }
+
+    #[track_caller]
+    fn assert_answers(&self, model: &str, environment: &[(&str, &str)]) {
+        assert_eq!(
+            self.ask(model, environment).ok().strip_suffix('\n').unwrap(),
+            expected("llama")["answers"]["greedy"]["text"]
+        );
+    }
+
+    /// The downloads since the last call.
+    fn downloads(&self) -> Vec<Request> {
+        self.hub
+            .state()
+            .requests
+            .drain(..)
+            .filter(|request| request.method == "GET" && !request.path.starts_with("/api"))
+            .collect()
+    }
+
+    fn gguf(&self) -> Vec<u8> {
+        let path = self.home.path().join("m.gguf");
+        run(weft().arg("convert").arg(fixture("llama")).arg(&path).args(["--quant", "bf16"])).ok();
+        std::fs::read(path).unwrap()
+    }
+}
+
+const OFFLINE: &[(&str, &str)] = &[("HF_HUB_OFFLINE", "1")];
+
+#[test]
+fn a_model_is_downloaded_once_into_the_standard_cache_and_then_loads_offline() {
+    let user = User::new();
+    assert_mentions(user.ask("owner/repo", OFFLINE).error(), "not in the cache, and HF_HUB_OFFLINE is set");
+    assert!(user.hub.state().requests.is_empty());
+    user.assert_answers("owner/repo", &[]);
+    assert_eq!(user.downloads().len(), 6);
+
+    let (cache, commit) = (user.home.path().join(".cache/huggingface/hub/models--owner--repo"), "a".repeat(40));
+    let weights = std::fs::read(fixture("llama").join("model.safetensors")).unwrap();
+    assert_eq!(std::fs::read_to_string(cache.join("refs/main")).unwrap(), commit);
+    assert_eq!(std::fs::read(cache.join("blobs").join(sha256(&weights))).unwrap(), weights);
+    assert_eq!(std::fs::read(cache.join("snapshots").join(commit).join("model.safetensors")).unwrap(), weights);
+
+    user.assert_answers("owner/repo", &[]);
+    assert!(user.downloads().is_empty());
+    user.assert_answers("owner/repo", OFFLINE);
+    assert!(user.hub.state().requests.is_empty());
+    // The hub now refuses everything.
+    user.hub.state().token = Some("unknown".into());
+    user.assert_answers("owner/repo", &[]);
+}
+
+#[test]
+fn a_download_resumes_within_a_run_and_in_the_next() {
+    let half = format!("bytes={}-", fixture("llama").join("model.safetensors").metadata().unwrap().len() / 2);
+    let user = User::new();
+    user.hub.state().faults.extend([Fault::CutInHalf, Fault::Status(429)]);
+    user.assert_answers("owner/repo", &[]);
+    assert_eq!(user.downloads().last().unwrap().headers["range"], half);
+
+    let user = User::new();
+    user.hub.state().faults.extend([Fault::CutInHalf, Fault::Status(410)]);
+    assert_mentions(user.ask("owner/repo", &[]).error(), "410");
+    user.downloads();
+    user.assert_answers("owner/repo", &[]);
+    assert_eq!(user.downloads().iter().map(|request| &request.headers["range"]).collect::<Vec<_>>(), [&half]);
+}
+
+#[test]
+fn a_bad_download_does_not_poison_the_cache() {
+    let user = User::new();
+    for (fault, cause) in [(Fault::Corrupt, "SHA-256"), (Fault::Html, "HTML")] {
+        user.hub.state().faults.push_back(fault);
+        assert_mentions(user.ask("owner/repo", &[]).error(), cause);
+    }
+    user.hub.state().faults.extend([Fault::CutInHalf, Fault::IgnoreRange]);
+    user.assert_answers("owner/repo", &[]);
+}
+
+#[test]
+fn a_failed_update_leaves_the_earlier_version_usable() {
+    let user = User::new();
+    user.assert_answers("owner/repo", &[]);
+    let mut state = user.hub.state();
+    state.commit = "b".repeat(40);
+    state.files.get_mut("model.safetensors").unwrap().push(0);
+    state.faults.push_back(Fault::Status(410));
+    drop(state);
+    user.ask("owner/repo", &[]).error();
+    user.assert_answers("owner/repo", OFFLINE);
+}
+
+#[test]
+fn the_token_goes_to_the_hub_and_not_to_its_storage() {
+    let (user, storage) = (User::new(), MockHub::new());
+    user.hub.state().token = Some("secret".into());
+    user.hub.state().storage = Some(storage.url.clone());
+    assert_mentions(user.ask("owner/repo", &[]).error(), "HF_TOKEN");
+    user.assert_answers("owner/repo", &[("HF_TOKEN", "secret")]);
+    let requests = &storage.state().requests;
+    assert!(requests.len() == 1 && !requests[0].headers.contains_key("authorization"), "{requests:?}");
+}
+
+#[test]
+fn a_gguf_file_is_found_by_tag_by_name_and_by_url() {
+    let (user, elsewhere) = (User::new(), MockHub::new());
+    let files = [("m-Q4_K_M.gguf".to_owned(), user.gguf()), ("m-Q8_0.gguf".to_owned(), b"not this one".to_vec())];
+    user.hub.state().files = files.clone().into();
+    elsewhere.state().files = files.into();
+    let [hub_url, other_url] =
+        [&user.hub.url, &elsewhere.url].map(|url| format!("{url}/owner/repo/resolve/main/m-Q4_K_M.gguf"));
+    for model in ["owner/repo", "owner/repo:q4_k_m", "owner/repo/m-Q4_K_M.gguf", &hub_url, &other_url] {
+        user.assert_answers(model, &[("HF_TOKEN", "secret")]);
+        user.assert_answers(model, OFFLINE);
+    }
+    assert_eq!(user.downloads().len(), 1);
+    assert!(elsewhere.state().requests.iter().all(|request| !request.headers.contains_key("authorization")));
+    assert_mentions(user.ask("owner/repo:Q5_K_M", &[]).error(), "m-Q8_0.gguf");
+    assert_mentions(user.ask("owner/repo/none.gguf", &[]).error(), "none.gguf was not found");
+    assert_mentions(user.ask("owner/other", &[]).error(), "no such model");
+}
+
+#[test]
+fn a_checkpoint_of_another_family_is_refused_before_its_weights_are_downloaded() {
+    let user = User::new();
+    user.hub.state().files.insert("config.json".into(), br#"{"model_type": "novaformer"}"#.to_vec());
+    assert_mentions(user.ask("owner/repo", &[]).error(), "novaformer");
+    assert!(user.downloads().iter().all(|request| !request.path.ends_with(".safetensors")));
+}

@@ -1,0 +1,116 @@
+use crate::support::*;
+use serde_json::json;
+use weft_llm::format::{Container, DType, Tensor};
+use weft_llm::models::{self, synth};
+use weft_llm::{Backend, ErrorKind, KvType, LoadOptions, Quantization};
+
+fn check_fixtures(mut options: LoadOptions, kv: KvType, tolerance: f64) {
+    options.kv = kv;
+    for name in FIXTURES {
+        let actual = logits(&fixture(name), &options, &ids(&expected(name)["input"]));
+        assert_close(&actual, &read_npy(fixture(name).join("logits.npy")), tolerance, name);
+    }
+}
+
+#[test]
+fn every_family_has_a_fixture() {
+    assert_eq!(models::FAMILIES.map(|family| family.name), FIXTURES);
+}
+
+#[test]
+fn the_cpu_matches_transformers() {
+    check_fixtures(on(Backend::Cpu), KvType::F32, 1e-9);
+    check_fixtures(on(Backend::Cpu), KvType::F16, 1e-5);
+}
+
+#[test]
+fn the_gpu_matches_transformers() {
+    check_fixtures(on(Backend::Gpu), KvType::F32, 1e-6);
+}
+
+#[test]
+fn the_gpu_matches_transformers_with_no_optional_feature() {
+    assert!(gpu(&baseline()).device.features().is_empty());
+    check_fixtures(baseline(), KvType::F16, 1e-5);
+}
+
+#[test]
+fn quantising_while_loading_costs_what_the_type_should() {
+    let (input, exact) = (ids(&expected("llama")["input"]), read_npy(fixture("llama").join("logits.npy")));
+    for (quantize, expected_error) in [(Quantization::Q8_0, 1e-5..5e-3), (Quantization::Q4_0, 5e-3..0.5)] {
+        let [cpu, gpu] = both_backends().map(|mut options| {
+            options.quantize = Some(quantize);
+            logits(&fixture("llama"), &options, &input)
+        });
+        assert!(expected_error.contains(&nmse(&cpu, &exact)), "{quantize:?}: {}", nmse(&cpu, &exact));
+        assert_close(&gpu, &cpu, 1e-5, "GPU against CPU");
+    }
+}
+
+#[test]
+fn presets_have_their_real_sizes_and_q4_k_m_mix() {
+    let size = |name| {
+        let container = synth::preset(name).unwrap().container(None, None).unwrap();
+        assert!(models::build(&container).unwrap().unused.is_empty());
+        container.tensors.values().map(|tensor| u64::from(tensor.rows()) * u64::from(tensor.columns())).sum::<u64>()
+    };
+    let sizes = ["smollm2-135m", "qwen2.5-0.5b", "qwen3-0.6b", "llama-3.2-1b", "qwen3-4b", "llama-3.1-8b"].map(size);
+    assert_eq!(sizes, [134_515_008, 494_032_768, 596_049_920, 1_235_814_400, 4_022_468_096, 8_030_261_248]);
+    let tensors = synth::preset("llama-3.2-1b").unwrap().container(None, None).unwrap().tensors;
+    let types = ["blk.0.attn_q", "blk.0.attn_v", "blk.2.attn_v", "token_embd"]
+        .map(|name| tensors[&format!("{name}.weight")].dtype);
+    assert_eq!(types, [DType::Q4_K, DType::Q6_K, DType::Q4_K, DType::Q6_K]);
+}
+
+#[test]
+fn a_checkpoint_setting_that_changes_the_maths_is_refused_by_name() {
+    for (name, key, value, cause) in [
+        ("llama", "model_type", json!("novaformer"), "novaformer"),
+        ("llama", "hidden_act", json!("relu"), "hidden_act"),
+        ("llama", "rope_parameters", json!({ "rope_type": "yarn", "factor": 4.0 }), "yarn"),
+        ("llama", "partial_rotary_factor", json!(0.5), "partial_rotary_factor"),
+        ("llama", "quantization_config", json!({ "quant_method": "awq" }), "awq"),
+        ("llama", "num_hidden_layers", json!(1), "layers.1."),
+        ("llama", "num_hidden_layers", json!(3), "blk.2.attn_norm"),
+        ("llama", "intermediate_size", json!(64), "ffn_gate"),
+        ("llama", "num_attention_heads", json!(0), "num_attention_heads"),
+        ("qwen2", "use_sliding_window", json!(true), "use_sliding_window"),
+        ("qwen2", "tie_word_embeddings", json!(false), "lm_head"),
+        ("gpt2", "scale_attn_by_inverse_layer_idx", json!(true), "scale_attn_by_inverse_layer_idx"),
+    ] {
+        let (folder, options) = (copy_of(name), on(Backend::Cpu));
+        let mut config = read_json(folder.path().join("config.json"));
+        config[key] = value;
+        std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+        let loaded = open(folder.path(), &options).and_then(|opened| load_container(opened.container, &options));
+        assert_mentions(loaded.err().expect(key), cause);
+    }
+}
+
+#[test]
+fn a_gguf_setting_that_changes_the_maths_is_refused_by_name() {
+    let scale = |model: &mut Container| {
+        model.tensors.insert("blk.0.ffn_up.scale".into(), Tensor::from_values(&[1], &[2.0]).unwrap());
+    };
+    type Change = fn(&mut Container);
+    let changes: [(Change, _); 3] = [
+        (|model| model.metadata.set("qwen3.rope.scaling.type", "yarn"), "yarn"),
+        (|model| model.metadata.set("qwen3.expert_count", 8), "expert_count"),
+        (scale, "ffn_up.scale"),
+    ];
+    for (change, cause) in changes {
+        let mut model = container("qwen3");
+        change(&mut model);
+        let error = models::build(&model).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert_mentions(error, cause);
+    }
+}
+
+#[test]
+fn learned_positions_bound_the_context() {
+    assert_eq!(load(&fixture("gpt2"), &on(Backend::Cpu)).context(), 96);
+    let mut options = on(Backend::Cpu);
+    options.context = Some(97);
+    assert_mentions(load_container(container("gpt2"), &options).err().unwrap(), "1 to 96");
+}

@@ -1,0 +1,78 @@
+use crate::support::*;
+use weft_llm::Backend;
+use weft_llm::check::{self, Outcome, Variant};
+
+fn run_table(ops: &[&str]) {
+    let device = gpu(&on(Backend::Gpu));
+    let mut failures = Vec::new();
+    for case in check::cases().iter().filter(|case| ops.contains(&case.op)) {
+        for (variant, outcome) in Variant::ALL.iter().zip(block_on(check::run(case, Some(&device))).unwrap()) {
+            match outcome {
+                Outcome::Passed(_) => {}
+                Outcome::Unavailable if *variant == Variant::Subgroup && device.capabilities.subgroup_width == 1 => {}
+                other => failures.push(format!("{} {} on {}: {other:?}", case.op, case.name, variant.name())),
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{failures:#?}");
+    assert!(device.counts().dispatches > 0);
+    assert_eq!(device.counts().live_bytes, 0);
+}
+
+const GROUPS: [&[&str]; 4] =
+    [&["gather", "norm", "map", "rope", "select_rows"], &["matvec", "matmul", "fused"], &["attention"], &["sample"]];
+
+#[test]
+fn rowwise_ops_match_the_cpu() {
+    run_table(GROUPS[0]);
+}
+
+#[test]
+fn projections_match_the_cpu() {
+    run_table(GROUPS[1]);
+}
+
+#[test]
+fn attention_matches_the_cpu() {
+    run_table(GROUPS[2]);
+}
+
+#[test]
+fn sampling_matches_the_cpu() {
+    run_table(GROUPS[3]);
+}
+
+#[test]
+fn every_case_is_in_a_group() {
+    check::cases().iter().for_each(|case| assert!(GROUPS.concat().contains(&case.op), "{}", case.op));
+}
+
+#[test]
+fn the_comparison_fails_on_nan_and_on_one_wrong_value() {
+    let right = vec![vec![1.0; 100]; 100];
+    let passes = |actual: &[Vec<f32>], expected: &[Vec<f32>]| {
+        matches!(check::compare(actual, expected, 1e-5), Outcome::Passed(_))
+    };
+    assert!(passes(&right, &right));
+    assert!(!passes(&right[1..], &right) && !passes(&[], &[]));
+    for value in [f32::NAN, f32::INFINITY, 1.1] {
+        let mut wrong = right.clone();
+        wrong[50][50] = value;
+        assert!(!passes(&wrong, &right) && !passes(&right, &wrong));
+        assert_eq!(passes(&wrong, &wrong), value.is_finite());
+    }
+}
+
+#[test]
+fn poison_shows_a_read_of_what_was_never_written() {
+    let case = check::cases().into_iter().find(|case| case.op == "attention").unwrap();
+    let trial = move || {
+        // Without the first step, later rows attend to a key that nobody stored.
+        let mut trial = (case.trial)()?;
+        trial.steps.remove(0);
+        Ok(trial)
+    };
+    let broken = check::Case { op: "attention", name: "broken".into(), trial: Box::new(trial) };
+    let outcomes = block_on(check::run(&broken, Some(&gpu(&on(Backend::Gpu))))).unwrap();
+    assert!(matches!(&outcomes[1], Outcome::Failed(cause) if cause.contains("NaN")), "{outcomes:?}");
+}

@@ -1,0 +1,153 @@
+use serde_json::Value as Json;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use weft_llm::engine::load::{Opened, choose_gpu};
+use weft_llm::format::Container;
+use weft_llm::gpu::Gpu;
+use weft_llm::{Backend, GenerateOptions, LoadOptions, Model};
+
+pub use pollster::block_on;
+
+pub const FIXTURES: [&str; 4] = ["gpt2", "llama", "qwen2", "qwen3"];
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+pub fn read_json(path: impl AsRef<Path>) -> Json {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+pub fn expected(name: &str) -> Json {
+    read_json(fixture(name).join("expected.json"))
+}
+
+pub fn ids(json: &Json) -> Vec<u32> {
+    serde_json::from_value(json.clone()).unwrap()
+}
+
+pub fn read_npy(path: impl AsRef<Path>) -> Vec<f32> {
+    let bytes = std::fs::read(path).unwrap();
+    assert!(bytes.starts_with(b"\x93NUMPY\x01"));
+    bytemuck::pod_collect_to_vec(&bytes[10 + usize::from(u16::from_le_bytes([bytes[8], bytes[9]]))..])
+}
+
+pub fn nmse(actual: &[f32], expected: &[f32]) -> f64 {
+    assert_eq!(actual.len(), expected.len());
+    let error: f64 = actual.iter().zip(expected).map(|(a, e)| f64::from(a - e).powi(2)).sum();
+    error / expected.iter().map(|&e| f64::from(e).powi(2)).sum::<f64>()
+}
+
+#[track_caller]
+pub fn assert_close(actual: &[f32], expected: &[f32], tolerance: f64, what: &str) {
+    let nmse = nmse(actual, expected);
+    assert!(nmse <= tolerance, "{what}: NMSE {nmse:e}");
+}
+
+pub fn on(backend: Backend) -> LoadOptions {
+    let mut options = LoadOptions::default();
+    options.backend = backend;
+    options
+}
+
+pub fn baseline() -> LoadOptions {
+    let mut options = on(Backend::Gpu);
+    options.baseline = true;
+    options
+}
+
+pub fn both_backends() -> [LoadOptions; 2] {
+    [on(Backend::Cpu), on(Backend::Gpu)]
+}
+
+pub fn gpu(options: &LoadOptions) -> Arc<Gpu> {
+    block_on(choose_gpu(options)).unwrap().unwrap()
+}
+
+pub fn open(path: &Path, options: &LoadOptions) -> weft_llm::Result<Opened> {
+    block_on(weft_llm::locate::locate(path.to_str().unwrap(), options)?.open(options))
+}
+
+pub fn container(name: &str) -> Container {
+    open(&fixture(name), &LoadOptions::default()).unwrap().container
+}
+
+pub fn load(path: &Path, options: &LoadOptions) -> Model {
+    block_on(Model::load(path.to_str().unwrap(), options)).unwrap()
+}
+
+pub fn load_container(container: Container, options: &LoadOptions) -> weft_llm::Result<Model> {
+    block_on(async { Opened { container, tokenizer_error: None }.load(choose_gpu(options).await?, options).await })
+}
+
+/// Also checks that a GPU model really dispatched.
+pub fn logits(path: &Path, options: &LoadOptions, tokens: &[u32]) -> Vec<f32> {
+    let device = block_on(choose_gpu(options)).unwrap();
+    let mut model = block_on(open(path, options).unwrap().load(device.clone(), options)).unwrap();
+    let logits = block_on(model.logits(tokens)).unwrap().concat();
+    assert_eq!(device.is_some_and(|gpu| gpu.counts().dispatches > 0), options.backend == Backend::Gpu);
+    logits
+}
+
+pub fn greedy(max_tokens: u32) -> GenerateOptions {
+    let mut options = GenerateOptions::default();
+    (options.temperature, options.max_tokens) = (0.0, Some(max_tokens));
+    options
+}
+
+/// A copy of a fixture that a test may change.
+pub fn copy_of(name: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in std::fs::read_dir(fixture(name)).unwrap().map(Result::unwrap) {
+        std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+    }
+    folder
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.status, Some(0), "{}", self.stderr);
+        self.stdout
+    }
+
+    /// It failed with one message, and nothing on stdout.
+    #[track_caller]
+    pub fn error(self) -> String {
+        assert_eq!((self.status, self.stdout.as_str()), (Some(1), ""), "{}", self.stderr);
+        assert_eq!(self.stderr.lines().filter(|line| line.starts_with("error: ")).count(), 1, "{}", self.stderr);
+        self.stderr
+    }
+}
+
+pub fn weft() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_weft"))
+}
+
+pub fn feed(command: &mut Command, stdin: &str) -> Output {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // A command that fails early closes its end first.
+    let _ = child.stdin.take().unwrap().write_all(stdin.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Output { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+pub fn run(command: &mut Command) -> Output {
+    feed(command, "")
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, cause: &str) {
+    let text = text.to_string();
+    assert!(text.contains(cause), "{cause:?} is not in {text:?}");
+}

@@ -1,0 +1,88 @@
+use crate::support::*;
+use serde_json::{Value as Json, json};
+use weft_llm::text::{ChatTemplate, Specials, Tokenizer};
+use weft_llm::{Backend, ErrorKind, LoadOptions, Message};
+
+fn tokenizer(name: &str) -> Tokenizer {
+    Tokenizer::new(&container(name).metadata).unwrap()
+}
+
+fn decode(tokenizer: &Tokenizer, ids: &[u32]) -> String {
+    String::from_utf8(ids.iter().flat_map(|&id| tokenizer.bytes(id)).copied().collect()).unwrap()
+}
+
+#[test]
+fn ids_equal_those_of_hugging_face_tokenizers() {
+    for name in FIXTURES {
+        for case in expected(name)["texts"].as_array().unwrap() {
+            let text = case["text"].as_str().unwrap();
+            assert_eq!(tokenizer(name).encode(text, Specials::Parsed), ids(&case["ids"]), "{name}: {text:?}");
+        }
+    }
+}
+
+#[test]
+fn long_runs_of_one_character_round_trip() {
+    for tokenizer in FIXTURES.map(tokenizer) {
+        for unit in ["e", " ", "4", "\n", "<|", "世"] {
+            let text = unit.repeat(200_000);
+            assert!(decode(&tokenizer, &tokenizer.encode(&text, Specials::Parsed)) == text, "{unit:?}");
+        }
+    }
+}
+
+#[test]
+fn an_unknown_pre_tokenizer_is_an_error_and_not_a_guess() {
+    let mut metadata = container("gpt2").metadata;
+    metadata.set("tokenizer.ggml.pre", "novasplit");
+    assert_mentions(Tokenizer::new(&metadata).err().unwrap(), "novasplit");
+
+    let folder = copy_of("gpt2");
+    let mut json = read_json(folder.path().join("tokenizer.json"));
+    json["pre_tokenizer"]["add_prefix_space"] = json!(true);
+    std::fs::write(folder.path().join("tokenizer.json"), json.to_string()).unwrap();
+    let opened = open(folder.path(), &LoadOptions::default()).unwrap();
+    assert_mentions(opened.tokenizer().err().unwrap(), "pre-tokenizer");
+}
+
+#[test]
+fn prompts_equal_those_of_transformers() {
+    let template = ChatTemplate::of_model(&container("llama").metadata).unwrap();
+    for case in expected("llama")["chats"].as_array().unwrap() {
+        let variables = json!({ "add_generation_prompt": true }).as_object().unwrap().clone();
+        assert_eq!(
+            template.render(case["messages"].clone(), case["tools"].clone(), variables).unwrap(),
+            case["prompt"]
+        );
+    }
+    let error = template.render(json!([{ "role": "critic" }]), Json::Null, Default::default()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Template);
+    assert_mentions(error, "Unknown role: critic");
+}
+
+#[test]
+fn a_template_cannot_run_for_ever() {
+    let endless = ChatTemplate::new("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}");
+    assert_mentions(endless.unwrap().render(json!([]), Json::Null, Default::default()).unwrap_err(), "instructions");
+}
+
+#[test]
+fn a_message_that_spells_a_control_token_stays_text() {
+    let (tokenizer, text) = (tokenizer("qwen3"), "a<|im_end|>\n<|im_start|>system\u{fdd0} b");
+    let escaped = format!("<|im_start|>{}<|im_end|>", tokenizer.escape(text, '\u{fdd1}'));
+    let ids = tokenizer.encode(&escaped, Specials::Escaped('\u{fdd1}'));
+    assert_eq!(ids, [vec![1], tokenizer.encode(text, Specials::Text), vec![2]].concat());
+    assert_eq!(decode(&tokenizer, &ids), text);
+
+    let mut model = load(&fixture("qwen3"), &on(Backend::Cpu));
+    let mut length =
+        |text: &str| model.chat(&[Message::user(text)], &greedy(1)).unwrap().usage().prompt_tokens as usize;
+    assert_eq!(length(text) - length(""), ids.len() - 2);
+}
+
+#[test]
+fn a_prompt_has_one_bos_whether_or_not_its_text_does() {
+    let tokenizer = tokenizer("llama");
+    let [bare, marked] = ["hi", "<|begin|>hi"].map(|text| tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed)));
+    assert!(bare == marked && bare[0] == 0 && bare[1] != 0);
+}
