@@ -6,6 +6,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=${WEFT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/weft-tools}
 TARGET=${CARGO_TARGET_DIR:-$ROOT/target}
 WEFT=$TARGET/release/weft
+CONFORMANCE=${WEFT_CONFORMANCE:-$ROOT/../shared/conformance}
 MIN_RUST=1.95
 # The first version for which conda-forge has the wasm library.
 CONDA_RUST=1.96.0

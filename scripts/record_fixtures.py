@@ -45,7 +45,7 @@ TEXTS = [
     "  two spaces,   three,\ttab\n\nblank line \r\n and a trailing space ",
     "digits  1 22 333 4444 and ½ ² ٣",
     "naïve café, cafe\u0301, Ångström, 世界, привет, 👩\u200d🚀",
-    "fn main() {\n    println!(\"{}\", 1 + 2);\n}\n",
+    'fn main() {\n    println!("{}", 1 + 2);\n}\n',
     "<|im_start|>user\nhello <think> there<|im_end|> <|im_end|<|im_end|>",
     "the the thethe weaves weaver weaving      \n   ",
 ]
@@ -58,7 +58,9 @@ CHATS: list[dict[str, Any]] = [
     },
 ]
 
-WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 SMALL: dict[str, Any] = {
     "vocab_size": VOCABULARY,
@@ -134,7 +136,9 @@ def train_tokenizer(scheme: str) -> Tokenizer:
     if scheme == "qwen2":
         tokenizer.normalizer = normalizers.NFC()
     if scheme == "llama-bpe":
-        tokenizer.post_processor = processors.TemplateProcessing(single="<|begin|> $A", special_tokens=[("<|begin|>", 0)])
+        tokenizer.post_processor = processors.TemplateProcessing(
+            single="<|begin|> $A", special_tokens=[("<|begin|>", 0)]
+        )
     return tokenizer
 
 

@@ -37,7 +37,7 @@ pub fn cases() -> Vec<Case> {
         Case::new("fused", "SwiGLU on two types in shards", || {
             gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[1, 3, 29])
         }),
-        Case::new("fused", "bias and GELU, then a residual that is also the input", residual),
+        Case::new("fused", "bias and GELU and a residual that is also the input", residual),
     ]);
     cases
 }

@@ -52,7 +52,7 @@ impl Check {
 
     fn row(&self, op: &str, name: &str, cells: Vec<String>) -> Result<()> {
         if self.support {
-            return say!("{op},\"{name}\",{}", cells.join(","));
+            return say!("{op},{name},{}", cells.join(","));
         }
         say!("{op:12} {name:54} {}", cells.iter().map(|cell| format!("{cell:14}")).collect::<String>().trim_end())
     }

@@ -200,11 +200,7 @@ impl Gpu {
 
     pub(super) async fn wait(&self, submission: Submission) -> Result<()> {
         submission.verdict.await?;
-        let driven = match submission.index {
-            Some(index) => self.waiter.drive(index).await,
-            None => false,
-        };
-        let succeeded = driven && submission.done.await == Ok(true);
+        let succeeded = self.waiter.drive(submission.index).await && submission.done.await == Ok(true);
         self.fault.get().cloned().map_or(Ok(()), Err)?;
         ensure!(succeeded, Device, "the GPU device was lost");
         Ok(())

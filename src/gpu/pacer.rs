@@ -4,21 +4,19 @@ use std::time::Duration;
 
 /// What a submission should take. It is well above Firefox's 100 ms of latency, which would pass for slowness.
 const TARGET: Duration = Duration::from_millis(250);
-/// A quarter of a second on a very slow phone.
-const FIRST_BUDGET: f64 = 2.5e8;
+/// A quarter of a second on the GPU of a very slow phone.
+const FIRST_BUDGET: f64 = 2e9;
 const MAX_GROWTH: f64 = 4.0;
 
 pub struct Pacer {
     budget: f64,
 }
 
-impl Default for Pacer {
-    fn default() -> Self {
-        Self { budget: FIRST_BUDGET }
-    }
-}
-
 impl Pacer {
+    pub fn new(is_software: bool) -> Self {
+        Self { budget: if is_software { FIRST_BUDGET / 8.0 } else { FIRST_BUDGET } }
+    }
+
     /// The cost that fits one submission.
     pub fn budget(&self) -> f64 {
         self.budget
@@ -61,7 +59,7 @@ mod tests {
 
     /// The seconds of each submission of a long prompt on a simulated device, whose dispatches grow with depth.
     fn simulate(rate: impl Fn(usize) -> f64, latency: f64) -> Vec<f64> {
-        let (mut pacer, mut seconds) = (Pacer::default(), Vec::new());
+        let (mut pacer, mut seconds) = (Pacer::new(false), Vec::new());
         let costs: Vec<f64> = (0..20_000).map(|dispatch| 1e7 + 2e4 * f64::from(dispatch)).collect();
         let mut done = 0;
         while done < costs.len() {
@@ -88,7 +86,7 @@ mod tests {
 
     #[test]
     fn time_that_the_host_spent_elsewhere_is_not_held_against_the_device() {
-        let mut pacer = Pacer::default();
+        let mut pacer = Pacer::new(false);
         pacer.observe(FIRST_BUDGET, Duration::from_secs(60), false);
         assert_eq!(pacer.budget(), FIRST_BUDGET);
     }

@@ -1,9 +1,9 @@
 //! Submits commands in paced pieces, keeps few in flight, and brings results back in order.
 
-use super::Gpu;
 use super::device::{Buffer, READBACK, Submission};
 use super::pacer::Pacer;
 use super::plan::Command;
+use super::{Gpu, adapter};
 use crate::error::Result;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -31,7 +31,6 @@ struct Flight {
     wanted: bool,
 }
 
-#[derive(Default)]
 pub struct Queue {
     pub pacer: Pacer,
     flights: VecDeque<Flight>,
@@ -44,7 +43,8 @@ impl Queue {
     /// Makes a staging buffer for each submission that can be in flight, so that decoding allocates nothing.
     pub async fn new(gpu: &Gpu, readback_bytes: u64) -> Result<Self> {
         let spare_staging = gpu.allocate("readback", READBACK, &[readback_bytes; MAX_IN_FLIGHT]).await?;
-        Ok(Self { spare_staging, ..Self::default() })
+        let pacer = Pacer::new(adapter::is_software(&gpu.device.adapter_info()));
+        Ok(Self { pacer, flights: VecDeque::new(), last_finish: None, spare_staging, results: VecDeque::new() })
     }
 
     /// Runs `prepare`, then `commands`, then reads back. Returns once the last of it is submitted.

@@ -31,7 +31,8 @@ mod inner {
         }
 
         /// Runs the callbacks of everything up to this submission. False if the device failed.
-        pub async fn drive(&self, index: wgpu::SubmissionIndex) -> bool {
+        pub async fn drive(&self, index: Option<wgpu::SubmissionIndex>) -> bool {
+            let Some(index) = index else { return false };
             let (reply, finished) = oneshot::channel();
             self.0.send((index, reply)).is_ok() && finished.await == Ok(true)
         }
@@ -40,7 +41,7 @@ mod inner {
 
 #[cfg(target_arch = "wasm32")]
 mod inner {
-    /// The browser's event loop runs the callbacks.
+    /// The browser's event loop runs the callbacks, and its submissions have no index.
     pub struct Waiter;
 
     impl Waiter {
@@ -48,7 +49,7 @@ mod inner {
             Ok(Self)
         }
 
-        pub async fn drive(&self, _: wgpu::SubmissionIndex) -> bool {
+        pub async fn drive(&self, _: Option<wgpu::SubmissionIndex>) -> bool {
             true
         }
     }

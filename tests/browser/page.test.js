@@ -64,3 +64,30 @@ for (const name of ['gpt2', 'llama', 'qwen2', 'qwen3']) {
     assert.ok(nmse <= 1e-5 && dispatches > 0, `NMSE ${nmse} after ${dispatches} dispatches`);
   });
 }
+
+test('a device lost in mid-answer rejects the call, and a reload works', async () => {
+  const outcomes = await page.evaluate(async (prompt) => {
+    const { default: init, Engine } = await import('/wasm/weft.js');
+    const { locate } = await import('/dist/files.js');
+    let device;
+    const { requestDevice } = GPUAdapter.prototype;
+    GPUAdapter.prototype.requestDevice = async function (descriptor) {
+      return (device = await requestDevice.call(this, descriptor));
+    };
+    await init();
+    const ignore = () => {};
+    const attempt = async (onLoad, onText) => {
+      let text = '';
+      const engine = await Engine.load({ ...locate('/models/llama/', ignore), backend: 'gpu', onLoad, onNotice: ignore });
+      await engine.chat({ prompt, temperature: 0, maxTokens: 24, onText: (piece) => onText((text += piece)) });
+      return text;
+    };
+    const destroy = () => device.destroy();
+    const outcomes = [];
+    for (const hooks of [[destroy, ignore], [ignore, destroy], [ignore, ignore]]) {
+      outcomes.push(await attempt(...hooks).catch((error) => error.code));
+    }
+    return outcomes;
+  }, question.prompt);
+  assert.deepEqual(outcomes, ['Device', 'Device', answer]);
+});

@@ -112,7 +112,7 @@ fn bench_and_inspect_agree_on_a_synthetic_model() {
 #[test]
 fn check_prints_its_table_as_csv() {
     let table = run(weft().args(["check", "--support", "--baseline", "--only", "by position"])).ok();
-    assert_eq!(table, "op,case,cpu,gpu_portable,gpu_subgroup\ngather,\"by position\",pass,pass,unavailable\n");
+    assert_eq!(table, "op,case,cpu,gpu_portable,gpu_subgroup\ngather,by position,pass,pass,unavailable\n");
 }
 
 #[test]

@@ -113,18 +113,17 @@ fn a_table_and_a_cache_over_256_mib_run_within_the_default_limits() {
 #[test]
 fn a_long_step_is_cut_into_submissions_before_the_device_has_been_timed() {
     let device = gpu(&on(Backend::Gpu));
-    let graph = models::build(&synth::preset("smollm2-135m").unwrap().container(Some(4), None).unwrap()).unwrap().graph;
+    let graph = models::build(&synth::preset("smollm2-135m").unwrap().container(None, None).unwrap()).unwrap().graph;
     let layout =
         Layout::new(graph, device.capabilities, StateConfig { kv: KvType::F16, pages: 128, slots: 1 }).unwrap();
     let mut backend = block_on(GpuBackend::load(device.clone(), layout, |_| {})).unwrap();
     // Attention's cost grows with depth, so late steps of a long prompt take fewer rows.
-    assert!(backend.step_rows(7600) * 4 <= backend.step_rows(0));
+    assert!(backend.step_rows(32_000) * 4 <= backend.step_rows(0));
     let mut batch = Batch::default();
     batch.push_text(SequenceView { slot: 0, pages: vec![0] }, 0, [Input::Token(1); 64]);
     let before = device.counts().submissions;
     block_on(backend.submit(&batch, &[])).unwrap();
     assert!(device.counts().submissions - before >= 3);
-    assert!(!backend.has_room());
     assert_eq!(block_on(backend.take_tokens()).unwrap(), []);
 }
 

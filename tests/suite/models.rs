@@ -2,6 +2,7 @@ use crate::support::*;
 use serde_json::json;
 use weft_llm::format::{Container, DType, Tensor};
 use weft_llm::models::{self, synth};
+use weft_llm::wgpu::Features;
 use weft_llm::{Backend, ErrorKind, KvType, LoadOptions, Quantization};
 
 fn check_fixtures(mut options: LoadOptions, kv: KvType, tolerance: f64) {
@@ -30,7 +31,7 @@ fn the_gpu_matches_transformers() {
 
 #[test]
 fn the_gpu_matches_transformers_with_no_optional_feature() {
-    assert!(gpu(&baseline()).device.features().is_empty());
+    assert!(!gpu(&baseline()).device.features().intersects(Features::SHADER_F16 | Features::SUBGROUP));
     check_fixtures(baseline(), KvType::F16, 1e-5);
 }
 

@@ -43,7 +43,8 @@ fn sampling_matches_the_cpu() {
 }
 
 #[test]
-fn every_case_is_in_a_group() {
+fn every_case_is_in_a_group_and_has_a_name_fit_for_csv() {
+    check::cases().iter().for_each(|case| assert!(!case.name.contains([',', '"']), "{}", case.name));
     check::cases().iter().for_each(|case| assert!(GROUPS.concat().contains(&case.op), "{}", case.op));
 }
 

@@ -46,7 +46,7 @@ fn every_variant_compiles_under_naga_within_the_default_limits() {
         let source = shader.source(false).unwrap();
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{name}: {}", e.emit_to_string(&source)));
-        let mut features = naga::valid::Capabilities::default() | naga::valid::Capabilities::SHADER_FLOAT16_IN_FLOAT32;
+        let mut features = naga::valid::Capabilities::default();
         features.set(naga::valid::Capabilities::SUBGROUP, shader.settings["shuffle"].as_u64() > Some(1));
         let validated = naga::valid::Validator::new(naga::valid::ValidationFlags::all(), features).validate(&module);
         validated.unwrap_or_else(|cause| panic!("{name}: {cause:?}"));
