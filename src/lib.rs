@@ -15,51 +15,47 @@
 //! The futures work on any executor. To share a GPU device with the rest of a program, set
 //! [`LoadOptions::device`].
 
-#![warn(missing_docs)]
+#![cfg_attr(not(feature = "internals"), warn(missing_docs))]
+// Conversion, benchmarks and checks have no caller without the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 // Nothing crosses a thread on wasm, where wgpu's types are not `Send`.
 #![cfg_attr(target_arch = "wasm32", allow(clippy::arc_with_non_send_sync))]
 
-mod error;
-mod platform;
-
-#[cfg(all(feature = "hub", not(target_arch = "wasm32")))]
-mod hub;
-#[cfg(target_arch = "wasm32")]
-mod web;
-
-// These are public only for the project's own command and tests. Any release may change them.
-#[cfg(not(target_arch = "wasm32"))]
-#[doc(hidden)]
-pub mod check;
+mod check;
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
 #[doc(hidden)]
 pub mod cli;
-#[doc(hidden)]
-pub mod cpu;
-#[doc(hidden)]
-pub mod engine;
-#[doc(hidden)]
-pub mod format;
-#[doc(hidden)]
-pub mod gpu;
-#[doc(hidden)]
-pub mod graph;
+mod cpu;
+mod engine;
+mod error;
+mod format;
+mod gpu;
+mod graph;
+#[cfg(all(feature = "hub", not(target_arch = "wasm32")))]
+mod hub;
 #[cfg(not(target_arch = "wasm32"))]
-#[doc(hidden)]
-pub mod locate;
-#[doc(hidden)]
-pub mod models;
-#[doc(hidden)]
-pub mod random;
-#[doc(hidden)]
-pub mod text;
+mod locate;
+mod models;
+mod platform;
+mod random;
+mod text;
+#[cfg(target_arch = "wasm32")]
+mod web;
 
-#[doc(inline)]
 pub use engine::{
     Backend, Event, FinishReason, GenerateOptions, Generation, LoadOptions, Message, Model, Quantization, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
-#[doc(inline)]
 pub use graph::KvType;
 /// The version of wgpu that [`LoadOptions::device`] takes.
 pub use wgpu;
+
+/// For this project's own tests. It is no part of the API.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    macro_rules! expose {
+        ($($name:ident)*) => { $(pub mod $name { pub use crate::$name::*; })* };
+    }
+    expose!(check cpu engine format gpu graph locate models random text);
+}

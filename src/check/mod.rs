@@ -122,11 +122,11 @@ impl Trial {
         for (slot, records) in (0..).zip(&self.records) {
             backend.set_records(slot, records).await?;
         }
-        let (mut rows, width) = (Vec::new(), self.graph.output_width() as usize);
+        let mut rows = Vec::new();
         for (batch, draws) in steps {
             if draws.is_empty() {
                 let keep = |values: &[f32]| {
-                    rows.extend(values.chunks_exact(width).map(<[f32]>::to_vec));
+                    rows.push(values.to_vec());
                     Ok(())
                 };
                 backend.logits(batch, keep).await?;

@@ -35,7 +35,7 @@ pub fn cases() -> Vec<Case> {
     cases.push(Case::new("map", "more than 65535 workgroups", wide));
     cases.push(Case::new("rope", "adjacent pairs", || rope(Pairing::Adjacent, 64)));
     cases.push(Case::new("rope", "split halves of part of a head", || rope(Pairing::Halves, 22)));
-    cases.push(Case::new("select_rows", "some rows of a slice", selection));
+    cases.push(Case::new("select_rows", "some rows of a slice and then a slice of those", selection));
     cases
 }
 
@@ -110,7 +110,9 @@ fn selection() -> Result<Trial> {
     let mut sketch = Sketch::new();
     let x = sketch.input(100, 0.0, 1.0)?;
     let part = sketch.graph.slice(x, 13, 71)?;
-    let mut trial = sketch.run(part, &[40, 3]);
+    let selected = sketch.graph.select_rows(part);
+    let output = sketch.graph.slice(selected, 5, 50)?;
+    let mut trial = sketch.run(output, &[40, 3]);
     trial.steps[0].0.outputs = vec![0, 17, 39];
     trial.steps[1].0.outputs.clear();
     Ok(trial)

@@ -72,7 +72,7 @@ fn feedback(rule: SamplingRule) -> Result<Trial> {
     let mut sketch = Sketch::new();
     let x = sketch.input(VOCABULARY, -1.0, 1.0)?;
     let mut record = |token: u32| TokenRecord {
-        bias: if token % 5 == 0 { BANNED } else { 0.5 * sketch.random.normal() },
+        bias: if token.is_multiple_of(5) { BANNED } else { 0.5 * sketch.random.normal() },
         history: sketch.random.below(2),
     };
     let records = (0..2).map(|_| (0..VOCABULARY).map(&mut record).collect()).collect();

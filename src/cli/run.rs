@@ -1,7 +1,7 @@
 //! `weft run`.
 
 use super::io::{note, print, say};
-use crate::error::{ErrorKind, Result, error};
+use crate::error::{ErrorKind, Result, ensure, error};
 use crate::{FinishReason, GenerateOptions, LoadOptions, Message, Model};
 use clap::Args;
 use std::io::{IsTerminal, Write, stderr, stdin};
@@ -85,19 +85,22 @@ impl Run {
         if interactive {
             note(format_args!("Running on {}. /clear starts a new chat, and /exit leaves.", model.device_name()));
         }
+        let mut refused = 0;
         while let Some(line) = read_line(interactive)? {
             match line.trim() {
                 "" => {}
                 "/exit" => break,
                 "/clear" => messages = opening.clone(),
                 _ => match self.turn(&mut model, &mut messages, &line, &generate).await {
-                    Err(cause) if interactive && cause.kind() == ErrorKind::ContextFull => {
-                        note(format_args!("error: {cause}; /clear starts a new chat"));
+                    Err(cause) if cause.kind() == ErrorKind::ContextFull => {
+                        note(format_args!("not answered: {cause}; /clear starts a new chat"));
+                        refused += 1;
                     }
                     result => result?,
                 },
             }
         }
+        ensure!(interactive || refused == 0, ContextFull, "{refused} turn(s) did not fit the context (see --ctx)");
         Ok(())
     }
 

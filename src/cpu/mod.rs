@@ -47,6 +47,10 @@ impl CpuBackend {
         })
     }
 
+    pub fn output_width(&self) -> usize {
+        self.graph.output_width() as usize
+    }
+
     /// The logits of the batch's output rows.
     pub fn logits(&mut self, batch: &Batch) -> Result<Vec<f32>> {
         self.caches.iter_mut().try_for_each(|cache| cache.reserve(batch))?;
@@ -90,7 +94,7 @@ impl CpuBackend {
     /// Runs the batch and draws a token for each output row.
     pub fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
         let logits = self.logits(batch)?;
-        let rows = logits.chunks_exact(self.graph.output_width() as usize);
+        let rows = logits.chunks_exact(self.output_width());
         let tokens = rows.zip(draws).map(|(logits, draw)| {
             let slot = &mut self.slots[draw.slot as usize];
             let token = sample::sample(logits, draw, &mut slot.records);

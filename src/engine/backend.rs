@@ -37,10 +37,10 @@ impl AnyBackend {
         }
     }
 
-    /// Passes the logits of the batch's output rows to `take`, some whole rows at a time.
-    pub async fn logits(&mut self, batch: &Batch, mut take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
+    /// Passes the logits of the batch's output rows to `take`, a row at a time.
+    pub async fn logits(&mut self, batch: &Batch, take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         match self {
-            Self::Cpu(cpu) => take(&cpu.logits(batch)?),
+            Self::Cpu(cpu) => cpu.logits(batch)?.chunks_exact(cpu.output_width()).try_for_each(take),
             Self::Gpu(gpu) => gpu.logits(batch, take).await,
         }
     }

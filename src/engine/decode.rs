@@ -14,8 +14,8 @@ pub struct Decoder {
     limit: usize,
     rule: SamplingRule,
     bias: Vec<(u32, f32)>,
-    /// Draws submitted and not yet taken. `None` before the first call, and after one that failed or was dropped:
-    /// then whatever is in flight is abandoned, and the loop starts again from `tokens`.
+    /// Draws submitted and not yet taken. `None` until the prompt is submitted, and after a failure: then whatever
+    /// is in flight is abandoned, and the loop starts again from `tokens`.
     in_flight: Option<usize>,
 }
 
@@ -38,33 +38,39 @@ impl Decoder {
         &self.tokens[self.prompt_tokens..]
     }
 
-    /// `None` at the limit.
+    /// `None` at the limit. If the future is dropped, at most a step that was half submitted is done again.
     pub async fn next(&mut self, runner: &mut Runner) -> Result<Option<u32>> {
-        let length = self.tokens.len();
-        if length >= self.limit {
+        if self.tokens.len() >= self.limit {
             return Ok(None);
         }
-        let in_flight = match self.in_flight.take() {
-            // The first token is not kept waiting while the plan for decoding compiles.
-            None => self.submit_prompt(runner).await.map(|()| 1)?,
-            Some(mut count) => {
-                while count == 0 || (length + count < self.limit && runner.backend.has_room()) {
-                    let index = length + count - 1;
-                    let batch = runner.step(index, [Input::Sampled].into_iter(), index)?;
-                    runner.backend.submit(&batch, &[self.draw(runner, index)]).await?;
-                    count += 1;
-                }
-                count
+        let token = self.next_token(runner).await;
+        self.in_flight = self.in_flight.filter(|_| token.is_ok());
+        token.map(Some)
+    }
+
+    async fn next_token(&mut self, runner: &mut Runner) -> Result<u32> {
+        let length = self.tokens.len();
+        if let Some(mut count) = self.in_flight {
+            while count == 0 || (length + count < self.limit && runner.backend.has_room()) {
+                let index = length + count - 1;
+                let batch = runner.step(index, [Input::Sampled].into_iter(), index)?;
+                runner.backend.submit(&batch, &[self.draw(runner, index)]).await?;
+                count += 1;
+                self.in_flight = Some(count);
             }
-        };
+        } else {
+            // No further step yet, so that the first token does not wait for the decoding plan to compile.
+            self.submit_prompt(runner).await?;
+            self.in_flight = Some(1);
+        }
         let drawn = runner.backend.take_tokens().await?;
         let token = drawn.first().ok_or_else(|| error!(Device, "a step gave no token"))?;
         let token = token.ok_or_else(|| non_finite(length - 1))?;
         let known = &mut runner.sequence.tokens;
         known.extend_from_slice(&self.tokens[known.len()..]);
         self.tokens.push(token);
-        self.in_flight = Some(in_flight - 1);
-        Ok(Some(token))
+        self.in_flight = self.in_flight.map(|count| count - 1);
+        Ok(token)
     }
 
     /// The draw from the row at `index`.
@@ -83,6 +89,7 @@ impl Decoder {
             let batch = runner.next_step(&self.tokens, start, None, last)?;
             let draws = vec![self.draw(runner, last); batch.outputs.len()];
             runner.backend.submit(&batch, &draws).await?;
+            runner.sequence.tokens.extend_from_slice(&self.tokens[start..][..batch.rows.len()]);
             start += batch.rows.len();
         }
         Ok(())

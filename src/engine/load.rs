@@ -33,6 +33,11 @@ pub struct Opened {
 
 impl Location {
     pub async fn open(&self, options: &LoadOptions) -> Result<Opened> {
+        let opened = self.read_headers(options).await?;
+        self.folder.adopt().map(|()| opened)
+    }
+
+    async fn read_headers(&self, options: &LoadOptions) -> Result<Opened> {
         let folder = self.folder.as_ref();
         if let Some(name) = &self.gguf {
             ensure!(

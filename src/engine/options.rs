@@ -20,8 +20,7 @@ pub enum Backend {
 }
 
 impl Backend {
-    #[doc(hidden)]
-    pub const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("gpu", Self::Gpu), ("cpu", Self::Cpu)];
+    pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("gpu", Self::Gpu), ("cpu", Self::Cpu)];
 }
 
 /// What a Hugging Face checkpoint's matrices are converted to while they load.
@@ -42,8 +41,7 @@ pub enum Quantization {
 }
 
 impl Quantization {
-    #[doc(hidden)]
-    pub const NAMES: &[(&str, Self)] =
+    pub(crate) const NAMES: &[(&str, Self)] =
         &[("Q8_0", Self::Q8_0), ("Q4_0", Self::Q4_0), ("F16", Self::F16), ("BF16", Self::BF16), ("F32", Self::F32)];
 
     pub(crate) fn dtype(self) -> DType {

@@ -85,20 +85,17 @@ impl Runner {
     ) -> Result<()> {
         self.admit(tokens, 0)?;
         self.rewind(0);
-        let (vocabulary, mut start, mut position) = (self.vocabulary as usize, 0, first_output);
-        let mut take_rows = |rows: &[f32]| {
-            rows.chunks_exact(vocabulary).try_for_each(|logits| {
-                position += 1;
-                if logits.iter().all(|logit| logit.is_finite()) {
-                    take(position - 1, logits)
-                } else {
-                    Err(non_finite(position - 1))
-                }
-            })
+        let (mut start, mut position) = (0, first_output);
+        let mut take_row = |logits: &[f32]| {
+            if !logits.iter().all(|logit| logit.is_finite()) {
+                return Err(non_finite(position));
+            }
+            position += 1;
+            take(position - 1, logits)
         };
         while start < tokens.len() {
             let batch = self.next_step(tokens, start, step_rows, first_output)?;
-            self.backend.logits(&batch, &mut take_rows).await?;
+            self.backend.logits(&batch, &mut take_row).await?;
             start += batch.rows.len();
         }
         self.sequence.tokens = tokens.to_vec();

@@ -13,7 +13,7 @@ impl PagePool {
 }
 
 pub struct Sequence {
-    /// The tokens whose state is known to be in place. Steps in flight may have written past them.
+    /// The tokens whose steps have been submitted. Steps on tokens that the host has not seen may follow them.
     pub tokens: Vec<u32>,
     pub view: SequenceView,
 }

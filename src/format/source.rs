@@ -20,6 +20,11 @@ pub type Source = Arc<dyn ByteSource>;
 pub trait Folder: Shareable {
     /// `None` when there is no such file.
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>>;
+
+    /// Says that the files opened so far make a whole model.
+    fn adopt(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl ByteSource for Vec<u8> {

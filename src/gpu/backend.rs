@@ -50,7 +50,7 @@ impl GpuBackend {
         limit.min(1 << timely.max(MIN_PROMPT_ROWS).ilog2())
     }
 
-    /// Passes the logits of the batch's output rows to `take`, some whole rows at a time.
+    /// Passes the logits of the batch's output rows to `take`, a row at a time.
     pub async fn logits(&mut self, batch: &Batch, mut take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         let slice_rows = self.layout.slice_rows() as usize;
         let key = PlanKey::new(batch.rows.len(), batch.outputs.len().min(slice_rows), false);
@@ -60,7 +60,10 @@ impl GpuBackend {
         }
         for (index, outputs) in batch.outputs.chunks(slice_rows).enumerate() {
             self.run(key, batch, outputs, &[], index == 0).await?;
-            take(bytemuck::cast_slice(&self.queue.take_result(&self.gpu).await?))?;
+            let (words, view) = (self.queue.take_result(&self.gpu).await?, self.plans[&key].recipe.logits);
+            for row in bytemuck::cast_slice::<_, f32>(&words).chunks_exact(view.stride as usize) {
+                take(&row[view.offset as usize..][..self.layout.graph.output_width() as usize])?;
+            }
         }
         Ok(())
     }
@@ -134,7 +137,7 @@ impl GpuBackend {
         if let Some(profile) = &mut self.profile {
             queue.drain(gpu).await?;
             gpu.checked(write_batch).await?;
-            profile.run(gpu, &std::mem::take(&mut commands)).await?;
+            profile.run(gpu, &queue.pacer, &std::mem::take(&mut commands)).await?;
         }
         let StepSize { outputs, .. } = size;
         let readback = if key.samples {

@@ -31,7 +31,7 @@ pub async fn measure(gpu: &Gpu) -> Result<f64> {
             }
         };
         let start = Instant::now();
-        gpu.wait(gpu.submit(record, None)).await?;
+        gpu.submit(record, None).await?;
         best = best.max((2 * bytes * copies as u64) as f64 / start.elapsed().as_secs_f64());
         // About a tenth of a second each, so that the round trip does not count.
         copies = ((0.05 * best / bytes as f64) as usize).clamp(1, 1000);

@@ -73,12 +73,8 @@ impl Drop for Buffer {
 /// The first error that some calls caused, once the device has looked at them.
 pub type Verdict = BoxFuture<'static, Result<()>>;
 
-/// Work in the queue.
-pub struct Submission {
-    index: Option<wgpu::SubmissionIndex>,
-    done: oneshot::Receiver<bool>,
-    verdict: Verdict,
-}
+/// Work in the queue, as a future that its owner polls. It survives a caller that gives up waiting.
+pub type Submission = BoxFuture<'static, Result<()>>;
 
 impl Gpu {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
@@ -195,20 +191,19 @@ impl Gpu {
             }
             index
         });
-        Submission { index, done, verdict }
-    }
-
-    pub(super) async fn wait(&self, submission: Submission) -> Result<()> {
-        submission.verdict.await?;
-        let succeeded = self.waiter.drive(submission.index).await && submission.done.await == Ok(true);
-        self.fault.get().cloned().map_or(Ok(()), Err)?;
-        ensure!(succeeded, Device, "the GPU device was lost");
-        Ok(())
+        let (driven, fault) = (self.waiter.drive(index), self.fault.clone());
+        Box::pin(async move {
+            verdict.await?;
+            let succeeded = driven.await && done.await == Ok(true);
+            fault.get().cloned().map_or(Ok(()), Err)?;
+            ensure!(succeeded, Device, "the GPU device was lost");
+            Ok(())
+        })
     }
 
     /// Waits until everything written and submitted so far is done.
     pub(super) async fn flush(&self) -> Result<()> {
-        self.wait(self.submit(|_| {}, None)).await
+        self.submit(|_| {}, None).await
     }
 
     /// Copies out what a finished submission mapped, and unmaps it.

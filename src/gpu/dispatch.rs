@@ -126,8 +126,8 @@ impl Dispatch {
         }
     }
 
-    /// A measure of running time, in multiply-adds. Few rows cost as much as 8, since memory bounds them.
+    /// A measure of running time, in multiply-adds. Few rows cost as much as 4, since memory bounds them.
     pub fn cost(&self, step: &StepSize) -> f64 {
-        f64::from(step.rows_of(self.space).max(8)) * (self.work[0] + self.work[1] * f64::from(step.depth))
+        f64::from(step.rows_of(self.space).max(4)) * (self.work[0] + self.work[1] * f64::from(step.depth))
     }
 }

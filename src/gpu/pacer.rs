@@ -1,20 +1,30 @@
 //! Sizes submissions by measured time, so that none trips a driver's watchdog (2 s on Windows) or freezes a page.
 
 use std::time::Duration;
+use web_time::Instant;
 
 /// What a submission should take. It is well above Firefox's 100 ms of latency, which would pass for slowness.
 const TARGET: Duration = Duration::from_millis(250);
 /// A quarter of a second on the GPU of a very slow phone.
 const FIRST_BUDGET: f64 = 2e9;
 const MAX_GROWTH: f64 = 4.0;
+/// A wait shorter than this may have found its work already done.
+const REAL_WAIT: Duration = Duration::from_millis(5);
 
 pub struct Pacer {
     budget: f64,
+    /// When the host last saw work finish, and when it last did so while waiting for it.
+    last_seen: Option<Instant>,
+    last_awaited: Option<Instant>,
 }
 
 impl Pacer {
     pub fn new(is_software: bool) -> Self {
-        Self { budget: if is_software { FIRST_BUDGET / 8.0 } else { FIRST_BUDGET } }
+        Self {
+            budget: if is_software { FIRST_BUDGET / 8.0 } else { FIRST_BUDGET },
+            last_seen: None,
+            last_awaited: None,
+        }
     }
 
     /// The cost that fits one submission.
@@ -27,17 +37,22 @@ impl Pacer {
         4.0 * self.budget
     }
 
-    /// `elapsed` is an upper bound. It is tight only if the host was still `waiting` when the work finished.
-    pub fn observe(&mut self, cost: f64, elapsed: Duration, waiting: bool) {
-        let fitting = cost * TARGET.as_secs_f64() / elapsed.as_secs_f64().max(1e-6);
-        self.budget = if elapsed <= TARGET {
-            fitting.clamp(self.budget, self.budget * MAX_GROWTH)
-        } else if waiting {
+    /// The host knows only when it submitted the work, asked for it and saw it done. So the budget grows on the
+    /// longest time that the work can have taken, and shrinks on the shortest.
+    pub fn observe(&mut self, cost: f64, [submitted, asked, seen]: [Instant; 3]) {
+        let since = |previous: Option<Instant>| seen - previous.map_or(submitted, |previous| previous.max(submitted));
+        let waited = seen - asked >= REAL_WAIT;
+        let (longest, shortest) =
+            (since(self.last_awaited), if waited { since(self.last_seen) } else { Duration::ZERO });
+        let fitting = |time: Duration| cost * TARGET.as_secs_f64() / time.as_secs_f64().max(1e-6);
+        self.budget = if shortest > TARGET {
             // One outlier, such as a driver compiling a shader on first use, must not shred the submissions.
-            fitting.clamp(self.budget / MAX_GROWTH, self.budget)
+            fitting(shortest).clamp(self.budget / MAX_GROWTH, self.budget)
         } else {
-            self.budget
+            fitting(longest).clamp(self.budget, self.budget * MAX_GROWTH)
         };
+        self.last_seen = Some(seen);
+        self.last_awaited = if waited { Some(seen) } else { self.last_awaited };
     }
 
     /// How many of the leading `costs` go into the next submission: at least one.
@@ -61,12 +76,14 @@ mod tests {
     fn simulate(rate: impl Fn(usize) -> f64, latency: f64) -> Vec<f64> {
         let (mut pacer, mut seconds) = (Pacer::new(false), Vec::new());
         let costs: Vec<f64> = (0..20_000).map(|dispatch| 1e7 + 2e4 * f64::from(dispatch)).collect();
-        let mut done = 0;
+        let (mut done, mut now) = (0, Instant::now());
         while done < costs.len() {
             let count = pacer.fitting(costs[done..].iter().copied());
             let cost: f64 = costs[done..done + count].iter().sum();
             seconds.push(cost / rate(done));
-            pacer.observe(cost, Duration::from_secs_f64(cost / rate(done) + latency), true);
+            let seen = now + Duration::from_secs_f64(cost / rate(done) + latency);
+            pacer.observe(cost, [now, now, seen]);
+            now = seen;
             done += count;
         }
         seconds
@@ -85,9 +102,12 @@ mod tests {
     }
 
     #[test]
-    fn time_that_the_host_spent_elsewhere_is_not_held_against_the_device() {
-        let mut pacer = Pacer::new(false);
-        pacer.observe(FIRST_BUDGET, Duration::from_secs(60), false);
-        assert_eq!(pacer.budget(), FIRST_BUDGET);
+    fn work_that_finished_while_the_host_was_away_says_nothing_about_speed() {
+        let (mut pacer, submitted) = (Pacer::new(false), Instant::now());
+        for flight in 0..8 {
+            let seen = submitted + Duration::from_secs(60) + Duration::from_micros(flight);
+            pacer.observe(FIRST_BUDGET / 8.0, [submitted, seen, seen]);
+            assert_eq!(pacer.budget(), FIRST_BUDGET);
+        }
     }
 }

@@ -2,13 +2,14 @@
 
 use super::Gpu;
 use super::device::READBACK;
+use super::pacer::Pacer;
 use super::plan::Command;
 use crate::error::Result;
 use std::collections::BTreeMap;
 use web_time::Instant;
 use wgpu::BufferUsages;
 
-/// Dispatches timed in one submission.
+/// The most dispatches timed in one submission.
 const PIECE: usize = 64;
 
 /// Dispatches and seconds, by label.
@@ -17,9 +18,12 @@ pub struct Profile(pub BTreeMap<String, (u64, f64)>);
 
 impl Profile {
     /// Runs the commands one pass each, under the GPU's own clock where it has one.
-    pub(super) async fn run(&mut self, gpu: &Gpu, commands: &[Command<'_>]) -> Result<()> {
+    pub(super) async fn run(&mut self, gpu: &Gpu, pacer: &Pacer, mut commands: &[Command<'_>]) -> Result<()> {
         let has_clock = gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        for piece in commands.chunks(if has_clock { PIECE } else { 1 }) {
+        while !commands.is_empty() {
+            let costs = commands.iter().take(if has_clock { PIECE } else { 1 }).map(|command| command.cost);
+            let piece;
+            (piece, commands) = commands.split_at(pacer.fitting(costs));
             let seconds =
                 if has_clock { on_gpu_clock(gpu, piece).await? } else { on_host_clock(gpu, &piece[0]).await? };
             for (command, seconds) in piece.iter().zip(seconds) {
@@ -33,9 +37,7 @@ impl Profile {
 
 async fn on_host_clock(gpu: &Gpu, command: &Command<'_>) -> Result<Vec<f64>> {
     let start = Instant::now();
-    let submission =
-        gpu.submit(|encoder| command.encode(gpu, &mut encoder.begin_compute_pass(&Default::default())), None);
-    gpu.wait(submission).await?;
+    gpu.submit(|encoder| command.encode(gpu, &mut encoder.begin_compute_pass(&Default::default())), None).await?;
     Ok(vec![start.elapsed().as_secs_f64()])
 }
 
@@ -59,7 +61,7 @@ async fn on_gpu_clock(gpu: &Gpu, commands: &[Command<'_>]) -> Result<Vec<f64>> {
         encoder.resolve_query_set(query_set, 0..count, &resolved, 0);
         encoder.copy_buffer_to_buffer(&resolved, 0, &staging, 0, bytes);
     };
-    gpu.wait(gpu.submit(record, Some((&staging, bytes)))).await?;
+    gpu.submit(record, Some((&staging, bytes))).await?;
     let tick = f64::from(gpu.queue.get_timestamp_period()) * 1e-9;
     let stamps: Vec<[u64; 2]> = gpu.take_mapped(&staging, bytes)?;
     Ok(stamps.into_iter().map(|[start, end]| end.saturating_sub(start) as f64 * tick).collect())

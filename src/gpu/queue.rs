@@ -6,13 +6,10 @@ use super::plan::Command;
 use super::{Gpu, adapter};
 use crate::error::Result;
 use std::collections::VecDeque;
-use std::time::Duration;
 use web_time::Instant;
 
 /// iOS kills a page that queues many command buffers.
 pub const MAX_IN_FLIGHT: usize = 8;
-/// A wait shorter than this found its work already done.
-const REAL_WAIT: Duration = Duration::from_millis(5);
 
 /// Bytes to read back after some commands.
 #[derive(Clone, Copy)]
@@ -34,7 +31,6 @@ struct Flight {
 pub struct Queue {
     pub pacer: Pacer,
     flights: VecDeque<Flight>,
-    last_finish: Option<Instant>,
     spare_staging: Vec<Buffer>,
     results: VecDeque<Vec<u32>>,
 }
@@ -44,7 +40,7 @@ impl Queue {
     pub async fn new(gpu: &Gpu, readback_bytes: u64) -> Result<Self> {
         let spare_staging = gpu.allocate("readback", READBACK, &[readback_bytes; MAX_IN_FLIGHT]).await?;
         let pacer = Pacer::new(adapter::is_software(&gpu.device.adapter_info()));
-        Ok(Self { pacer, flights: VecDeque::new(), last_finish: None, spare_staging, results: VecDeque::new() })
+        Ok(Self { pacer, flights: VecDeque::new(), spare_staging, results: VecDeque::new() })
     }
 
     /// Runs `prepare`, then `commands`, then reads back. Returns once the last of it is submitted.
@@ -123,15 +119,14 @@ impl Queue {
         }
     }
 
+    /// The flight stays in the queue until it has landed, so a caller that gives up waiting loses nothing.
     async fn retire(&mut self, gpu: &Gpu) -> Result<()> {
-        let Some(Flight { submission, cost, submitted, staging, wanted }) = self.flights.pop_front() else {
-            return Ok(());
-        };
+        let Some(flight) = self.flights.front_mut() else { return Ok(()) };
         let asked = Instant::now();
-        gpu.wait(submission).await?;
-        let finished = Instant::now();
-        let started = self.last_finish.replace(finished).map_or(submitted, |last| last.max(submitted));
-        self.pacer.observe(cost, finished - started, finished - asked >= REAL_WAIT);
+        let landed = (&mut flight.submission).await;
+        let Some(Flight { cost, submitted, staging, wanted, .. }) = self.flights.pop_front() else { return landed };
+        landed?;
+        self.pacer.observe(cost, [submitted, asked, Instant::now()]);
         if let Some((buffer, bytes)) = staging {
             let words = gpu.take_mapped(&buffer, bytes)?;
             self.results.extend(wanted.then_some(words));

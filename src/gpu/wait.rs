@@ -30,11 +30,13 @@ mod inner {
             thread.map(|_| Self(sender)).map_err(|cause| error!(Io, "cannot start a thread: {cause}"))
         }
 
-        /// Runs the callbacks of everything up to this submission. False if the device failed.
-        pub async fn drive(&self, index: Option<wgpu::SubmissionIndex>) -> bool {
-            let Some(index) = index else { return false };
-            let (reply, finished) = oneshot::channel();
-            self.0.send((index, reply)).is_ok() && finished.await == Ok(true)
+        /// Once polled, runs the callbacks of everything up to this submission. False if the device failed.
+        pub fn drive(&self, index: Option<wgpu::SubmissionIndex>) -> impl Future<Output = bool> + use<> {
+            let requests = self.0.clone();
+            async move {
+                let (reply, finished) = oneshot::channel();
+                index.is_some_and(|index| requests.send((index, reply)).is_ok()) && finished.await == Ok(true)
+            }
         }
     }
 }
@@ -49,8 +51,8 @@ mod inner {
             Ok(Self)
         }
 
-        pub async fn drive(&self, _: Option<wgpu::SubmissionIndex>) -> bool {
-            true
+        pub fn drive(&self, _: Option<wgpu::SubmissionIndex>) -> impl Future<Output = bool> + use<> {
+            std::future::ready(true)
         }
     }
 }

@@ -1,6 +1,6 @@
 //! One file, resumed where it was left and checked before it counts as complete.
 
-use super::http::{Client, Response, header, refusal};
+use super::http::{Client, Response, chunks, header, refusal};
 use crate::engine::{Event, LoadOptions};
 use crate::error::{Error, Result, ensure, error};
 use aws_lc_rs::digest;
@@ -86,20 +86,18 @@ impl Download<'_> {
         let response = self.client.get(self.url, held).map_err(Failure::Passing)?;
         let mut done = self.first_byte(&response, held)?;
         file.set_len(done).and_then(|()| file.seek(std::io::SeekFrom::End(0))).map_err(disk)?;
-        let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 18]);
-        let broken = |why: String| Failure::Passing(error!(Io, "the download of {} broke off: {why}", self.name));
-        while self.size.is_none_or(|size| done <= size) {
-            self.options.report(Event::Download { file: self.name, done, total: self.size });
-            match body.read(&mut buffer).map_err(|cause| broken(cause.to_string()))? {
-                0 if self.size.is_some_and(|size| done < size) => {
-                    return Err(broken(format!("it ended at byte {done}")));
-                }
-                0 => break,
-                count => {
-                    file.write_all(&buffer[..count]).map_err(disk)?;
-                    done += count as u64;
-                }
+        let broken = |cause| Failure::Passing(error!(Io, "the download of {} broke off: {cause}", self.name));
+        for chunk in chunks(response).map_err(broken)? {
+            let chunk = chunk.map_err(broken)?;
+            if chunk.is_empty() || self.size.is_some_and(|size| done > size) {
+                break;
             }
+            file.write_all(&chunk).map_err(disk)?;
+            done += chunk.len() as u64;
+            self.options.report(Event::Download { file: self.name, done, total: self.size });
+        }
+        if self.size.is_some_and(|size| done < size) {
+            return Err(broken(std::io::ErrorKind::UnexpectedEof.into()));
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! Requests, with the system's certificates and with the token kept to its own host.
 
 use crate::error::{Error, Result, error};
+use std::io::{self, Read};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
@@ -8,8 +10,8 @@ use ureq::{Agent, Body};
 pub type Response = ureq::http::Response<Body>;
 
 const MAX_REDIRECTS: usize = 10;
-/// A body that is still arriving after this is asked for again from where it got to, which ends any stall.
-const BODY_TIME: Duration = Duration::from_secs(120);
+/// How long a server may stay silent.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Client {
     agent: Agent,
@@ -26,15 +28,15 @@ impl Client {
             .max_redirects(0)
             .user_agent(concat!("weft/", env!("CARGO_PKG_VERSION")))
             .timeout_connect(Some(Duration::from_secs(15)))
-            .timeout_recv_response(Some(Duration::from_secs(120)))
-            .timeout_recv_body(Some(BODY_TIME));
+            .timeout_recv_response(Some(PATIENCE));
         let credentials = credentials.map(|(url, token)| (origin(url).to_owned(), token.to_owned()));
         Self { agent: config.build().into(), credentials }
     }
 
     /// Stops at a redirect to storage, because that is the answer that describes the file.
     pub fn head(&self, url: &str) -> Result<Response> {
-        self.follow(url, |url| self.agent.head(url), |response| header(response, "x-linked-etag").is_some())
+        let is_final = |response: &Response| header(response, "x-linked-size").is_some();
+        self.follow(url, |url| self.agent.head(url), is_final)
     }
 
     pub fn get(&self, url: &str, from_byte: u64) -> Result<Response> {
@@ -69,6 +71,26 @@ impl Client {
         }
         Err(error!(Io, "{} redirects too many times", origin(&url)))
     }
+}
+
+/// The body as it arrives. A thread reads it, because ureq can limit only the whole time and not a silence.
+pub fn chunks(response: Response) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+    let (sender, receiver) = mpsc::sync_channel(4);
+    let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 18]);
+    std::thread::Builder::new().spawn(move || {
+        loop {
+            let chunk = body.read(&mut buffer).map(|count| buffer[..count].to_vec());
+            let is_last = !chunk.as_ref().is_ok_and(|chunk| !chunk.is_empty());
+            if sender.send(chunk).is_err() || is_last {
+                return;
+            }
+        }
+    })?;
+    Ok(std::iter::from_fn(move || match receiver.recv_timeout(PATIENCE) {
+        Ok(chunk) => Some(chunk),
+        Err(RecvTimeoutError::Timeout) => Some(Err(io::ErrorKind::TimedOut.into())),
+        Err(RecvTimeoutError::Disconnected) => None,
+    }))
 }
 
 fn origin(url: &str) -> &str {

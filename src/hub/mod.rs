@@ -41,8 +41,8 @@ impl Settings {
                 .into(),
             token: variable("HF_TOKEN")
                 .or_else(saved_token)
-                .map(|token| token.trim().into())
-                .filter(|token| token != ""),
+                .map(|token| token.trim().to_owned())
+                .filter(|token| !token.is_empty()),
             offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
             hub_cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))

@@ -52,11 +52,12 @@ impl Repository {
             return Ok(self.cache.list(&pin.commit));
         }
         let url = format!("{}/api/models/{}/revision/{}", self.settings.endpoint, self.id, self.revision);
-        let mut response = self.client.get(&url, 0)?;
+        let response = self.client.get(&url, 0)?;
         if !response.status().is_success() {
             return Err(refusal(&self.id, &response));
         }
-        let body = response.body_mut().read_to_vec().map_err(|cause| error!(Io, "cannot list {}: {cause}", self.id))?;
+        let body = http::chunks(response).and_then(|chunks| chunks.collect::<std::io::Result<Vec<_>>>());
+        let body = body.map_err(|cause| error!(Io, "cannot list {}: {cause}", self.id))?.concat();
         let listing = parse_json(&body, "the hub's list of files")?;
         let files = listing["siblings"].as_array().into_iter().flatten();
         Ok(files.filter_map(|file| file["rfilename"].as_str()).map(String::from).collect())
@@ -122,16 +123,18 @@ impl Repository {
         let pin = self.pin(file)?;
         let path = self.cache.snapshot(&pin.commit).join(file);
         if !path.exists() {
-            let is_weights = file.ends_with(".safetensors") && file != "model.safetensors" || super::is_gguf(file);
+            // The index is asked for only when the single file is not there.
+            let is_weights = file.contains(".safetensors") && file != "model.safetensors" || super::is_gguf(file);
             match (self.ask(pin, file)?, &pin.offline) {
                 (Some(response), _) => self.download(&pin.commit, file, &response)?,
-                (None, Some(cause)) if is_weights => bail!(Io, "{}/{file} is not in the cache, and {cause}", self.id),
+                (None, Some(cause)) if is_weights => {
+                    bail!(Io, "the weights of {} are not in the cache, and {cause}", self.id)
+                }
                 (None, _) => return Ok(None),
             }
         }
-        // Only weights move the revision, so that a failed update leaves the last whole snapshot in use offline.
-        if file.ends_with(".safetensors") || super::is_gguf(file) || self.cache.commit_of(&self.revision).is_none() {
-            self.cache.set_commit(&self.revision, &pin.commit)?;
+        if self.cache.commit_of(&self.revision).is_none() {
+            self.adopt()?;
         }
         open_file(&path)
     }
@@ -147,7 +150,8 @@ impl Repository {
             url: &self.url(commit, file),
             name: file,
             size: size.and_then(|size| size.parse().ok()),
-            sha256: (etag.len() == 64).then_some(etag),
+            // Only the hub's own header is sure to be one: a storage server's ETag may be another hash.
+            sha256: (etag.len() == 64 && linked("etag").is_some()).then_some(etag),
             resumable: true,
             options: &self.options,
         };
@@ -160,5 +164,10 @@ impl Repository {
 impl Folder for Repository {
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
         Box::pin(async move { self.fetch(name) })
+    }
+
+    /// The revision moves only now, so that a failed update leaves the last whole snapshot in use offline.
+    fn adopt(&self) -> Result<()> {
+        self.pin.get().map_or(Ok(()), |pin| self.cache.set_commit(&self.revision, &pin.commit))
     }
 }

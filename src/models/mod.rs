@@ -35,7 +35,6 @@ fn family(name: &str) -> Result<&'static Family> {
 }
 
 pub struct Architecture {
-    pub family: &'static str,
     pub graph: Graph,
     pub trained_context: u32,
     /// Models with learned positions cannot go past them.
@@ -67,5 +66,5 @@ pub fn build(container: &Container) -> Result<Architecture> {
         Op::Gather { table, index: GatherIndex::Position } => Some(graph[table].rows()),
         _ => None,
     });
-    Ok(Architecture { family: family.name, graph, trained_context, context_limit, unused })
+    Ok(Architecture { graph, trained_context, context_limit, unused })
 }

@@ -25,6 +25,15 @@ fn run_prints_the_answer_and_falls_back_to_the_cpu_with_a_notice() {
 }
 
 #[test]
+fn a_turn_that_does_not_fit_is_reported_and_the_chat_goes_on() {
+    let turns = format!("{}\nWhat is a weft?\n", "7 ".repeat(300));
+    let output = feed(llama("run").args(["--temperature", "0", "--max-tokens", "24", "--backend", "cpu"]), &turns);
+    assert_mentions(&output.stderr, "the context holds 256");
+    assert_eq!(output.stdout.strip_suffix('\n').unwrap(), expected("llama")["answers"]["greedy"]["text"]);
+    assert_eq!(output.status, Some(1));
+}
+
+#[test]
 fn converted_files_evaluate_like_their_checkpoints_at_any_batch_size() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);

@@ -4,7 +4,7 @@
 use crate::support::*;
 use serde_json::Value as Json;
 use std::path::{Path, PathBuf};
-use weft_llm::text::{ChatTemplate, Specials};
+use weft_llm::internals::text::{ChatTemplate, Specials};
 use weft_llm::{Backend, LoadOptions};
 
 fn cases(part: &str) -> PathBuf {

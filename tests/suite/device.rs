@@ -4,13 +4,13 @@ use crate::generation::question;
 use crate::support::*;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use weft_llm::cpu::CpuBackend;
-use weft_llm::engine::bench::{self, Workload};
-use weft_llm::format::DType;
-use weft_llm::gpu::layout::Layout;
-use weft_llm::gpu::{GpuBackend, adapter};
-use weft_llm::graph::{Batch, Input, SequenceView, StateConfig};
-use weft_llm::models::{self, synth};
+use weft_llm::internals::cpu::CpuBackend;
+use weft_llm::internals::engine::bench::{self, Workload};
+use weft_llm::internals::format::DType;
+use weft_llm::internals::gpu::layout::Layout;
+use weft_llm::internals::gpu::{GpuBackend, adapter};
+use weft_llm::internals::graph::{Batch, Input, SequenceView, StateConfig};
+use weft_llm::internals::models::{self, synth};
 use weft_llm::{Backend, ErrorKind, Event, KvType, LoadOptions, wgpu};
 
 fn reference() -> serde_json::Value {

@@ -1,8 +1,8 @@
 use crate::support::*;
 use serde_json::json;
 use std::sync::Arc;
-use weft_llm::format::{Container, DType, PIECE_BYTES, Rearrange, Tensor, gguf, gguf_write, quantize};
-use weft_llm::random::Random;
+use weft_llm::internals::format::{Container, DType, PIECE_BYTES, Rearrange, Tensor, gguf, gguf_write, quantize};
+use weft_llm::internals::random::Random;
 use weft_llm::{Backend, LoadOptions};
 
 fn bytes_of(container: &Container) -> Vec<u8> {

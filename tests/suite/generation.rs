@@ -1,6 +1,6 @@
 use crate::support::*;
 use std::task::{Context, Poll, Waker};
-use weft_llm::format::Tensor;
+use weft_llm::internals::format::Tensor;
 use weft_llm::{Backend, ErrorKind, FinishReason, GenerateOptions, KvType, Message, Model};
 
 pub fn question() -> [Message; 1] {
@@ -121,12 +121,14 @@ fn dropping_an_answer_or_a_pending_call_harms_nothing() {
     let mut options = greedy(24);
     options.repetition_penalty = 1.8;
     let (mut generation, mut text, mut dropped) = (model.chat(&question(), &options).unwrap(), String::new(), 0);
+    // Every future is polled once and dropped, as under a very short timeout.
     while generation.finish_reason().is_none() {
         match std::pin::pin!(generation.next()).poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(piece) => text.extend(piece.unwrap()),
             Poll::Pending => dropped += 1,
         }
-        text.extend(block_on(generation.next()).unwrap());
+        std::thread::sleep(std::time::Duration::from_millis(2));
+        assert!(dropped < 100_000, "no progress");
     }
     assert!(dropped > 0);
     assert_eq!(text, expected("llama")["answers"]["penalized"]["text"]);
@@ -136,7 +138,7 @@ fn dropping_an_answer_or_a_pending_call_harms_nothing() {
 fn a_nan_in_any_weight_is_an_error_and_never_a_token() {
     let clean = container("qwen3");
     for options in both_backends() {
-        let device = block_on(weft_llm::engine::load::choose_gpu(&options)).unwrap();
+        let device = block_on(weft_llm::internals::engine::load::choose_gpu(&options)).unwrap();
         for (name, tensor) in clean.tensors.iter().filter(|(name, _)| !name.starts_with("blk.1")) {
             let mut values = block_on(tensor.read_values()).unwrap();
             values[3] = f32::NAN;
@@ -149,7 +151,7 @@ fn a_nan_in_any_weight_is_an_error_and_never_a_token() {
                 damaged = Tensor::new(tensor.dtype, &shape, std::sync::Arc::new(halves), 0).unwrap();
             }
             container.tensors.insert(name.clone(), damaged);
-            let opened = weft_llm::engine::load::Opened { container, tokenizer_error: None };
+            let opened = weft_llm::internals::engine::load::Opened { container, tokenizer_error: None };
             let mut model = block_on(opened.load(device.clone(), &options)).unwrap();
             assert_eq!(block_on(model.logits(&[5, 6, 7])).expect_err(name).kind(), ErrorKind::NonFinite);
             let drawn = block_on(model.chat(&question(), &GenerateOptions::default()).unwrap().next());

@@ -44,7 +44,9 @@ impl User {
             .state()
             .requests
             .drain(..)
-            .filter(|request| request.method == "GET" && !request.path.starts_with("/api"))
+            .filter(|request| {
+                request.method == "GET" && !request.path.starts_with("/api") && !request.path.contains("/cache/")
+            })
             .collect()
     }
 
@@ -113,10 +115,13 @@ fn a_failed_update_leaves_the_earlier_version_usable() {
     user.assert_answers("owner/repo", &[]);
     let mut state = user.hub.state();
     state.commit = "b".repeat(40);
-    state.files.get_mut("model.safetensors").unwrap().push(0);
-    state.faults.push_back(Fault::Status(410));
+    // The new version's first shard arrives, and its second does not.
+    let weights = state.files.remove("model.safetensors").unwrap();
+    state.files.insert("1.safetensors".into(), weights);
+    let index = br#"{"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}"#;
+    state.files.insert("model.safetensors.index.json".into(), index.to_vec());
     drop(state);
-    user.ask("owner/repo", &[]).error();
+    assert_mentions(user.ask("owner/repo", &[]).error(), "2.safetensors");
     user.assert_answers("owner/repo", OFFLINE);
 }
 

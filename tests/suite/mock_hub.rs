@@ -104,7 +104,15 @@ fn answer(request: &Request, state: &mut State) -> (u16, String, Vec<u8>, usize)
         let linked = format!("x-linked-etag: \"{etag}\"\r\nx-linked-size: {}\r\n", body.len());
         return whole(302, &format!("{commit}{linked}location: {storage}{}\r\n", request.path), b"");
     }
-    let (headers, size) = (format!("{commit}etag: \"{etag}\"\r\n"), body.len());
+    // As the hub does, it sends small files on to another path of its own.
+    if !is_weights && !request.path.contains("/resolve/cache/") {
+        return whole(
+            307,
+            &format!("{commit}x-linked-etag: \"{etag}\"\r\nlocation: /owner/repo/resolve/cache/{name}\r\n"),
+            b"",
+        );
+    }
+    let (headers, size) = (format!("{commit}etag: \"{etag}\"\r\nx-linked-etag: \"{etag}\"\r\n"), body.len());
     let fault = if is_weights && request.method == "GET" { state.faults.pop_front() } else { None };
     match (fault, request.headers.get("range").map(|range| range[6..range.len() - 1].parse::<usize>().unwrap())) {
         (Some(Fault::Status(status)), _) => whole(status, "", b""),

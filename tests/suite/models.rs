@@ -1,7 +1,7 @@
 use crate::support::*;
 use serde_json::json;
-use weft_llm::format::{Container, DType, Tensor};
-use weft_llm::models::{self, synth};
+use weft_llm::internals::format::{Container, DType, Tensor};
+use weft_llm::internals::models::{self, synth};
 use weft_llm::wgpu::Features;
 use weft_llm::{Backend, ErrorKind, KvType, LoadOptions, Quantization};
 

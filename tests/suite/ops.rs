@@ -1,6 +1,6 @@
 use crate::support::*;
 use weft_llm::Backend;
-use weft_llm::check::{self, Outcome, Variant};
+use weft_llm::internals::check::{self, Outcome, Variant};
 
 fn run_table(ops: &[&str]) {
     let device = gpu(&on(Backend::Gpu));

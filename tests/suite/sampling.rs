@@ -1,7 +1,7 @@
 //! The CPU sampler against probabilities worked out here. The op table holds the GPU to the CPU.
 
-use weft_llm::cpu::sample::sample;
-use weft_llm::graph::{BANNED, Draw, SamplingRule, TokenRecord};
+use weft_llm::internals::cpu::sample::sample;
+use weft_llm::internals::graph::{BANNED, Draw, SamplingRule, TokenRecord};
 
 const PLAIN: SamplingRule = SamplingRule { temperature: 1.0, seed: 3, ..SamplingRule::GREEDY };
 const PROBABILITIES: [f32; 5] = [0.1, 0.4, 0.05, 0.25, 0.2];

@@ -1,12 +1,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use weft_llm::KvType;
-use weft_llm::gpu::Capabilities;
-use weft_llm::gpu::layout::Layout;
-use weft_llm::gpu::recipe::{PlanKey, Recipe};
-use weft_llm::gpu::shader::{FILES, Shader};
-use weft_llm::graph::StateConfig;
-use weft_llm::models::{self, synth};
+use weft_llm::internals::gpu::Capabilities;
+use weft_llm::internals::gpu::layout::Layout;
+use weft_llm::internals::gpu::recipe::{PlanKey, Recipe};
+use weft_llm::internals::gpu::shader::{FILES, Shader};
+use weft_llm::internals::graph::StateConfig;
+use weft_llm::internals::models::{self, synth};
 
 /// Every variant that the op table or a preset uses, at every row bucket and subgroup width.
 fn variants() -> BTreeMap<String, Shader> {
@@ -16,7 +16,7 @@ fn variants() -> BTreeMap<String, Shader> {
     };
     let devices =
         [1, 4, 8, 16, 32, 64, 128].map(|subgroup_width| Capabilities { subgroup_width, ..Capabilities::BASELINE });
-    for trial in weft_llm::check::cases().iter().map(|case| (case.trial)().unwrap()) {
+    for trial in weft_llm::internals::check::cases().iter().map(|case| (case.trial)().unwrap()) {
         for layout in devices.map(|device| trial.layout(device).unwrap()) {
             for (batch, draws) in &trial.steps {
                 collect(&layout, PlanKey::new(batch.rows.len(), batch.outputs.len(), !draws.is_empty()));

@@ -3,9 +3,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use weft_llm::engine::load::{Opened, choose_gpu};
-use weft_llm::format::Container;
-use weft_llm::gpu::Gpu;
+use weft_llm::internals::engine::load::{Opened, choose_gpu};
+use weft_llm::internals::format::Container;
+use weft_llm::internals::gpu::Gpu;
 use weft_llm::{Backend, GenerateOptions, LoadOptions, Model};
 
 pub use pollster::block_on;
@@ -67,7 +67,7 @@ pub fn gpu(options: &LoadOptions) -> Arc<Gpu> {
 }
 
 pub fn open(path: &Path, options: &LoadOptions) -> weft_llm::Result<Opened> {
-    block_on(weft_llm::locate::locate(path.to_str().unwrap(), options)?.open(options))
+    block_on(weft_llm::internals::locate::locate(path.to_str().unwrap(), options)?.open(options))
 }
 
 pub fn container(name: &str) -> Container {

@@ -1,6 +1,6 @@
 use crate::support::*;
 use serde_json::{Value as Json, json};
-use weft_llm::text::{ChatTemplate, Specials, Tokenizer};
+use weft_llm::internals::text::{ChatTemplate, Specials, Tokenizer};
 use weft_llm::{Backend, ErrorKind, LoadOptions, Message};
 
 fn tokenizer(name: &str) -> Tokenizer {
