@@ -10,6 +10,7 @@ CONFORMANCE=${WEFT_CONFORMANCE:-$ROOT/../shared/conformance}
 MIN_RUST=1.95
 # The first version for which conda-forge has the wasm library.
 CONDA_RUST=1.96.0
+NODE=v22.14.0
 
 say() { printf '==> %s\n' "$*" >&2; }
 fail() { printf 'error: %s\n' "$*" >&2; exit 1; }
@@ -40,6 +41,11 @@ rust_is_recent() { have cargo && at_least "$(rustc --version 2>/dev/null | cut -
 
 conda_rust() { conda_env rust "rust=$CONDA_RUST" "rust-std-wasm32-unknown-unknown=$CONDA_RUST"; }
 
+download() {
+  have curl || apt_install curl ca-certificates || fail "curl is needed"
+  curl -fsSL --connect-timeout 20 "$1"
+}
+
 need_rust() {
   have cc || apt_install build-essential || fail "a C compiler is needed to link Rust programs"
   rust_is_recent || PATH=$HOME/.cargo/bin:$PATH
@@ -49,8 +55,10 @@ need_rust() {
   else
     export RUSTUP_HOME=$TOOLS/rustup
     PATH=$TOOLS/cargo/bin:$PATH
-    rust_is_recent || { say "installing Rust" && curl -fsS --max-time 60 https://sh.rustup.rs |
-      CARGO_HOME=$TOOLS/cargo sh -s -- -y -q --no-modify-path >&2; } || true
+    if ! rust_is_recent; then
+      say "installing Rust with rustup"
+      download https://sh.rustup.rs | CARGO_HOME=$TOOLS/cargo sh -s -- -y -q --no-modify-path >&2 || true
+    fi
   fi
   rust_is_recent || fail "Rust $MIN_RUST or later is needed: see https://rustup.rs"
 }
@@ -89,10 +97,15 @@ need_wasm_bindgen() {
   cargo install -q --debug wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$TOOLS/wasm-bindgen-$version"
 }
 
+node_is_recent() { have npm && at_least "$(node --version)" v20.19; }
+
 need_node() {
-  if ! { have npm && at_least "$(node --version)" v20.19; }; then
-    conda_env node nodejs || fail "Node.js 20.19 or later is needed: see https://nodejs.org"
-    PATH=$TOOLS/node/bin:$PATH
+  node_is_recent || PATH=$TOOLS/node/bin:$PATH
+  if ! node_is_recent && ! conda_env node nodejs; then
+    say "installing Node.js $NODE"
+    mkdir -p "$TOOLS/node"
+    download "https://nodejs.org/dist/$NODE/node-$NODE-$(uname -s | tr LD ld)-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/').tar.gz" |
+      tar -xz -C "$TOOLS/node" --strip-components 1 || fail "Node.js 20.19 or later is needed: see https://nodejs.org"
   fi
   [ "$ROOT/node_modules/.package-lock.json" -nt "$ROOT/package-lock.json" ] || (cd "$ROOT" && npm ci --no-audit --no-fund)
 }
@@ -112,7 +125,7 @@ use_lavapipe() {
   export VK_DRIVER_FILES
 }
 
-# Uses the machine's own adapter if it has one. Call it after build_weft.
+# Uses the machine's own adapter if it has one. It needs a built weft.
 need_adapter() {
   "$WEFT" inspect "$ROOT/tests/fixtures/gpt2" --backend gpu >/dev/null 2>&1 || use_lavapipe
 }
@@ -129,7 +142,10 @@ need_chromium() {
 }
 
 need_python_linters() {
-  [ -x "$TOOLS/python/bin/mypy" ] || { python3 -m venv "$TOOLS/python" && "$TOOLS/python/bin/pip" install -q ruff mypy; }
+  if [ -x "$TOOLS/python/bin/mypy" ]; then return; fi
+  python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv || fail "Python 3 with venv is needed"
+  python3 -m venv "$TOOLS/python"
+  "$TOOLS/python/bin/pip" install -q ruff mypy
 }
 
 # Sets LLAMA, the folder of llama.cpp's programs.
