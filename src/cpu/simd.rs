@@ -10,12 +10,12 @@ macro_rules! vectorized {
             fn body<const FMA: bool>($($argument: $type),*) $body
 
             #[cfg(target_arch = "x86_64")]
-            if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-                #[target_feature(enable = "avx2,fma")]
+            if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c") {
+                #[target_feature(enable = "avx2,fma,f16c")]
                 fn wide($($argument: $type),*) {
                     body::<true>($($argument),*)
                 }
-                // SAFETY: both features were detected just above.
+                // SAFETY: the features were detected just above.
                 return unsafe { wide($($argument),*) };
             }
             body::<{ cfg!(target_arch = "aarch64") }>($($argument),*)

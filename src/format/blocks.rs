@@ -109,6 +109,17 @@ fn float_at(dtype: DType, bytes: &[u8], index: usize) -> f32 {
 
 #[inline(always)]
 fn float_unit(dtype: DType, bytes: &[u8]) -> [f32; UNIT] {
+    #[cfg(target_arch = "x86_64")]
+    if dtype == DType::F16 && is_x86_feature_detected!("f16c") {
+        #[inline]
+        #[target_feature(enable = "f16c")]
+        fn widen(halves: [std::arch::x86_64::__m128i; UNIT / 8]) -> [f32; UNIT] {
+            use std::arch::x86_64::_mm256_cvtph_ps as convert;
+            bytemuck::cast([convert(halves[0]), convert(halves[1]), convert(halves[2]), convert(halves[3])])
+        }
+        // SAFETY: the feature was detected just above.
+        return unsafe { widen(bytemuck::pod_read_unaligned(bytes)) };
+    }
     let mut values = [0.0; UNIT];
     for (i, value) in values.iter_mut().enumerate() {
         *value = float_at(dtype, bytes, i);

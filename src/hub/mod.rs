@@ -105,8 +105,9 @@ fn choose_gguf(files: &[String], tag: Option<&str>) -> Result<Option<String>> {
         models.iter().filter(has_tag).min_by_key(|name| name.len())
     };
     let chosen = match (tag, &models[..]) {
-        (Some(tag), _) => tagged(tag),
         (None, []) => return Ok(None),
+        (Some(_), []) => bail!(InvalidInput, "there is no GGUF file to pick from; --quant quantises a checkpoint"),
+        (Some(tag), _) => tagged(tag),
         (None, [only]) => Some(only),
         (None, _) => ["Q4_K_M", "Q8_0", "Q4_0", "F16"].into_iter().find_map(tagged),
     };
