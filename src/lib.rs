@@ -17,7 +17,7 @@
 
 #![cfg_attr(not(feature = "internals"), warn(missing_docs))]
 // Conversion, benchmarks and checks have no caller without the command.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![cfg_attr(any(not(feature = "cli"), target_arch = "wasm32"), allow(dead_code, unused_imports))]
 // Nothing crosses a thread on wasm, where wgpu's types are not `Send`.
 #![cfg_attr(target_arch = "wasm32", allow(clippy::arc_with_non_send_sync))]
 

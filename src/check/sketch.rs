@@ -2,14 +2,13 @@
 
 use super::Trial;
 use crate::error::Result;
-use crate::format::{Container, DType, Tensor};
+use crate::format::{DType, Tensor};
 use crate::graph::*;
 use crate::models::synth::random_matrix;
 use crate::random::Random;
 
 /// Rows of the table that inputs are gathered from. It is prime, so rows of a tile differ.
 const INPUT_ROWS: u32 = 67;
-static NO_FILE: std::sync::LazyLock<Container> = std::sync::LazyLock::new(Container::default);
 
 pub struct Sketch {
     pub graph: Builder<'static>,
@@ -20,7 +19,7 @@ pub struct Sketch {
 
 impl Sketch {
     pub fn new() -> Self {
-        Self { graph: Builder::new(&NO_FILE), random: Random::new(7), table_rows: INPUT_ROWS }
+        Self { graph: Builder::default(), random: Random::new(7), table_rows: INPUT_ROWS }
     }
 
     pub fn matrix(&mut self, dtype: DType, columns: u32, rows: u32) -> Result<WeightId> {

@@ -9,8 +9,10 @@ const MAX_HEAD_SIZE: u32 = 512;
 /// The most values that one element-wise expression reads, which keeps a kernel within 8 storage buffers.
 pub(super) const MAX_OPERANDS: usize = 3;
 
+#[derive(Default)]
 pub struct Builder<'a> {
-    container: &'a Container,
+    /// Without one, weights can only be added by hand.
+    container: Option<&'a Container>,
     nodes: Vec<Node>,
     weights: Vec<Weight>,
     states: Vec<State>,
@@ -18,16 +20,20 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(container: &'a Container) -> Self {
-        Self { container, nodes: Vec::new(), weights: Vec::new(), states: Vec::new() }
+        Self { container: Some(container), ..Self::default() }
+    }
+
+    fn tensor(&self, name: &str) -> Option<&'a Tensor> {
+        self.container?.tensors.get(name)
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.container.tensors.contains_key(name)
+        self.tensor(name).is_some()
     }
 
     /// The tensor `name`, which must have these columns, and these rows if they are given.
     pub fn weight(&mut self, name: &str, columns: u32, rows: Option<u32>) -> Result<WeightId> {
-        let Some(tensor) = self.container.tensors.get(name) else { bail!(InvalidModel, "tensor {name} is missing") };
+        let Some(tensor) = self.tensor(name) else { bail!(InvalidModel, "tensor {name} is missing") };
         let rows = rows.unwrap_or(tensor.rows());
         ensure!(
             (tensor.columns(), tensor.rows()) == (columns, rows),
