@@ -1,9 +1,6 @@
-// Serves the page on this machine: node scripts/serve.js [PORT]
+// Serves the page on this machine: [PORT=8080] node scripts/serve.js [FOLDER-OF-MODELS]
 
-import { createServer } from 'node:http';
-import { fileURLToPath } from 'node:url';
-import sirv from 'sirv';
+import { serveSite } from './site.js';
 
-const port = Number(process.argv[2] ?? 8080);
-const files = sirv(fileURLToPath(new URL('../www', import.meta.url)), { dev: true });
-createServer(files).listen(port, '127.0.0.1', () => console.log(`Open http://127.0.0.1:${port}/`));
+const { url } = await serveSite(Number(process.env.PORT ?? 8080), process.argv[2]);
+console.log(`Open ${url}`);

@@ -1,11 +1,9 @@
 // Headless Chromium with WebGPU, and a loopback server for the page and for models.
 
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { fileURLToPath } from 'node:url';
 import { chromium } from 'playwright-core';
-import sirv from 'sirv';
+import { serveSite } from '../../scripts/site.js';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -17,16 +15,9 @@ export async function openPage(models, { webgpu = true } = {}) {
   else args.push('--disable-gpu');
   const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
 
-  const [site, files] = [`${root}/www`, models].map((folder) => sirv(folder, { dev: true }));
-  const server = createServer((request, response) => {
-    const isModel = request.url.startsWith('/models/');
-    if (isModel) request.url = request.url.slice('/models'.length);
-    (isModel ? files : site)(request, response);
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-
+  const { server, url } = await serveSite(0, models);
   const page = await browser.newPage({ viewport: { width: 820, height: 640 } });
-  await page.goto(`http://127.0.0.1:${server.address().port}/`);
+  await page.goto(url);
   const close = async () => {
     await browser.close();
     server.close();

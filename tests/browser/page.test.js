@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { after, before, test } from 'node:test';
 import { ask, openPage, root } from './browser.js';
 
@@ -34,6 +34,16 @@ test('without WebGPU the page answers on the CPU and says so', async (t) => {
   const shown = await ask(plain.page, { ...question, backend: 'auto' });
   assert.deepEqual([shown.error, shown.answer], ['', answer]);
   assert.match(shown.notice, /running on the CPU/);
+});
+
+test('a hub id is fetched from the hub', async () => {
+  await page.context().route('https://huggingface.co/**', (route) => {
+    const path = route.request().url().replace('https://huggingface.co/owner/repo/resolve/main', `${fixtures}/llama`);
+    const headers = { 'access-control-allow-origin': '*' };
+    return route.fulfill(existsSync(path) ? { path, headers } : { status: 404, headers });
+  });
+  const shown = await ask(page, { ...question, model: 'owner/repo', backend: 'cpu' });
+  assert.deepEqual([shown.error, shown.answer], ['', answer]);
 });
 
 for (const name of ['gpt2', 'llama', 'qwen2', 'qwen3']) {
