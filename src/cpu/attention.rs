@@ -3,7 +3,7 @@
 use super::simd::{dot, mul_add, vectorized};
 use crate::error::{Result, error};
 use crate::format::{DType, blocks, quantize};
-use crate::graph::{Attention, Batch, KvType, PAGE_ROWS, Row, SequenceView, StateConfig};
+use crate::graph::{Attention, Batch, PAGE_ROWS, Row, SequenceView, StateConfig};
 use crate::platform::for_each_chunk;
 use crate::random::Random;
 use half::f16;
@@ -17,11 +17,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(width: u32, config: StateConfig) -> Self {
-        let dtype = match config.kv {
-            KvType::F16 => DType::F16,
-            KvType::F32 => DType::F32,
-        };
-        Self { dtype, width: width as usize, bytes: Vec::new() }
+        Self { dtype: config.kv.dtype(), width: width as usize, bytes: Vec::new() }
     }
 
     fn page_values(&self) -> usize {

@@ -9,8 +9,8 @@ use super::resident::{Resident, Uploader};
 use super::step::{self, NONE, StepSize};
 use super::{Gpu, Profile};
 use crate::error::{Result, ensure};
-use crate::format::{DType, quantize};
-use crate::graph::{Batch, Draw, KvType, TokenRecord};
+use crate::format::quantize;
+use crate::graph::{Batch, Draw, TokenRecord};
 use crate::random::Random;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -96,7 +96,7 @@ impl GpuBackend {
 
     /// Fills the first `pages` pages of every cache with seeded values.
     pub async fn fill_caches(&mut self, pages: u32) -> Result<()> {
-        let dtype = if self.layout.config.kv == KvType::F16 { DType::F16 } else { DType::F32 };
+        let dtype = self.layout.config.kv.dtype();
         let mut uploader = Uploader::new(&self.gpu);
         for (shard, buffer) in self.layout.caches.iter().zip(&self.resident.caches) {
             let values = shard.page_bytes as usize / dtype.block_bytes();

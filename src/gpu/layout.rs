@@ -4,7 +4,7 @@ use super::Capabilities;
 use super::repack::{TILE_ROWS, UNIT_COLUMNS, tile_bytes};
 use crate::error::{Result, ensure};
 use crate::graph::fuse::{self, HeadInput, Program, Stage};
-use crate::graph::{Expr, Graph, KvType, Norm, PAGE_ROWS, Rope, State, StateConfig, TokenRecord, WeightId};
+use crate::graph::{Expr, Graph, Norm, PAGE_ROWS, Rope, State, StateConfig, TokenRecord, WeightId};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -212,10 +212,7 @@ impl Layout {
     }
 
     fn add_pool(&mut self, State::KeyValue { heads, head_size }: State) -> Result<()> {
-        let value_bytes = match self.config.kv {
-            KvType::F16 => 2,
-            KvType::F32 => 4,
-        };
+        let value_bytes = self.config.kv.dtype().block_bytes() as u32;
         let page_bytes = u64::from(2 * PAGE_ROWS * value_bytes) * u64::from(heads * head_size.next_multiple_of(4));
         let shard_pages = (self.capabilities.binding_bytes / page_bytes) as u32;
         ensure!(shard_pages > 0, Unsupported, "a page of the attention cache is too large for this GPU's bindings");

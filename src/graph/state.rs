@@ -1,5 +1,7 @@
 //! What a sequence keeps from step to step.
 
+use crate::format::DType;
+
 /// Rows in a page of a cache.
 pub const PAGE_ROWS: u32 = 64;
 
@@ -19,6 +21,15 @@ pub enum KvType {
     F16,
     /// Full precision, in twice the memory.
     F32,
+}
+
+impl KvType {
+    pub(crate) fn dtype(self) -> DType {
+        match self {
+            Self::F16 => DType::F16,
+            Self::F32 => DType::F32,
+        }
+    }
 }
 
 /// How much state a backend holds.
