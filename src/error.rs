@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Device,
     /// The model produced a NaN or infinite logit.
     NonFinite,
+    /// Saved state is truncated, damaged, or from another model.
+    InvalidState,
 }
 
 /// A failure, with a message that names its cause.

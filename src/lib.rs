@@ -38,12 +38,15 @@ mod locate;
 mod models;
 mod platform;
 mod random;
+#[cfg(not(target_arch = "wasm32"))]
+mod state_file;
 mod text;
 #[cfg(target_arch = "wasm32")]
 mod web;
 
 pub use engine::{
-    Backend, Event, FinishReason, GenerateOptions, Generation, LoadOptions, Message, Model, Quantization, Usage,
+    Backend, Event, FinishReason, GenerateOptions, Generation, LoadOptions, Message, Model, Quantization, Sequence,
+    Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use graph::KvType;

@@ -1,20 +1,28 @@
-//! One table of op cases, run on every backend and kernel variant against the CPU reference.
+//! One table of op cases, run on every backend and kernel variant against the CPU reference, or an f64 one.
 //!
 //! A case is a small graph, so it passes through the same fusion, layout and plans as a model.
 
 mod attention;
+mod exact;
 mod projection;
+pub mod recurrence;
 mod rowwise;
 mod sampling;
 mod sketch;
+pub mod timing;
 
 use crate::cpu::CpuBackend;
 use crate::engine::backend::AnyBackend;
 use crate::error::Result;
 use crate::gpu::layout::Layout;
 use crate::gpu::{Capabilities, Gpu, GpuBackend};
-use crate::graph::{Batch, Draw, Graph, StateConfig, TokenRecord};
+use crate::graph::{Batch, Draw, Graph, StateConfig, StateSize, TokenRecord};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+/// Added to the square of each expected value, which makes the test an absolute one for rows that should be zero.
+pub const FLOOR: f64 = 1e-3;
+const EXACT_FLOOR: f64 = 1e-20;
 
 pub struct Case {
     pub op: &'static str,
@@ -38,12 +46,19 @@ pub struct Trial {
     pub records: Vec<Vec<TokenRecord>>,
     /// A smaller limit than the device's, to force shards.
     pub binding_bytes: u64,
+    /// Plans of this many rows take the chunked form of a recurrence.
+    pub chunked_from: u32,
+    /// Results worked out in f64. Without them, the CPU's are the reference.
+    pub exact: Option<Vec<Vec<f32>>>,
     /// The largest NMSE of any row.
     pub tolerance: f64,
 }
 
 pub fn cases() -> Vec<Case> {
-    [rowwise::cases(), projection::cases(), attention::cases(), sampling::cases()].into_iter().flatten().collect()
+    [rowwise::cases(), projection::cases(), attention::cases(), recurrence::cases(), sampling::cases()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,7 +93,10 @@ pub enum Outcome {
 /// The outcome of each of [`Variant::ALL`].
 pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
     let trial = (case.trial)()?;
-    let expected = trial.results(&mut trial.cpu().await?, &trial.steps).await?;
+    let (expected, floor) = match &trial.exact {
+        Some(exact) => (exact.clone(), EXACT_FLOOR),
+        None => (trial.results(&mut trial.cpu().await?, &trial.steps).await?, FLOOR),
+    };
     let mut outcomes = Vec::new();
     for variant in Variant::ALL {
         let actual = match (variant, gpu) {
@@ -93,7 +111,7 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
             }
         };
         outcomes.push(match actual {
-            Ok(actual) => compare(&actual, &expected, trial.tolerance),
+            Ok(actual) => compare(&actual, &expected, trial.tolerance, floor),
             Err(cause) => Outcome::Failed(cause.to_string()),
         });
     }
@@ -103,7 +121,9 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
 impl Trial {
     pub fn layout(&self, device: Capabilities) -> Result<Layout> {
         let capabilities = Capabilities { binding_bytes: device.binding_bytes.min(self.binding_bytes), ..device };
-        Layout::new(self.graph.clone(), capabilities, self.config)
+        let mut layout = Layout::new(self.graph.clone(), capabilities, self.config)?;
+        layout.chunked_from = self.chunked_from;
+        Ok(layout)
     }
 
     async fn cpu(&self) -> Result<AnyBackend> {
@@ -117,7 +137,8 @@ impl Trial {
         self.results(&mut AnyBackend::Gpu(Box::new(backend)), &self.steps).await
     }
 
-    /// A row for each output. A token is a row of one value, and -1 if its draw failed.
+    /// A row for each output, then one for each sequence's last state slot. A token is a row of one value, and -1 if
+    /// its draw failed.
     async fn results(&self, backend: &mut AnyBackend, steps: &[(Batch, Vec<Draw>)]) -> Result<Vec<Vec<f32>>> {
         for (slot, records) in (0..).zip(&self.records) {
             backend.set_records(slot, records).await?;
@@ -136,6 +157,11 @@ impl Trial {
                 rows.extend(tokens.into_iter().map(|token| vec![token.map_or(-1.0, |token| token as f32)]));
             }
         }
+        let spans = steps.iter().flat_map(|(batch, _)| batch.rows.iter().map(|row| batch.sequence_of(row)));
+        let last_slots: BTreeMap<_, _> = spans.map(|sequence| (sequence.slot, sequence.carry.to)).collect();
+        for slot in last_slots.into_values().filter(|_| StateSize::of(&self.graph.states).slot > 0) {
+            rows.push(backend.read_slot(slot).await?);
+        }
         Ok(rows)
     }
 }
@@ -143,10 +169,14 @@ impl Trial {
 fn stepwise(steps: &[(Batch, Vec<Draw>)]) -> Vec<(Batch, Vec<Draw>)> {
     let mut single = Vec::new();
     for (batch, draws) in steps {
+        let mut sequences = batch.sequences.clone();
         for (index, row) in (0..).zip(&batch.rows) {
             let output = batch.outputs.iter().position(|&output| output == index);
             let outputs = output.iter().map(|_| 0).collect();
-            let batch = Batch { rows: vec![*row], sequences: batch.sequences.clone(), outputs };
+            let batch = Batch { rows: vec![*row], sequences: sequences.clone(), outputs };
+            // The CPU can go on in place.
+            let carry = &mut sequences[row.sequence].carry;
+            carry.from = Some(carry.to);
             single.push((batch, output.and_then(|output| draws.get(output)).copied().into_iter().collect()));
         }
     }
@@ -154,15 +184,14 @@ fn stepwise(steps: &[(Batch, Vec<Draw>)]) -> Vec<(Batch, Vec<Draw>)> {
 }
 
 /// Row by row, so that a few wrong values cannot hide among many right ones. A NaN never passes.
-pub fn compare(actual: &[Vec<f32>], expected: &[Vec<f32>], tolerance: f64) -> Outcome {
+pub fn compare(actual: &[Vec<f32>], expected: &[Vec<f32>], tolerance: f64, floor: f64) -> Outcome {
     if expected.is_empty() || !actual.iter().map(Vec::len).eq(expected.iter().map(Vec::len)) {
         return Outcome::Failed(format!("{} rows of results, against {} expected", actual.len(), expected.len()));
     }
     let mut worst = 0.0f64;
     for (row, (actual, expected)) in actual.iter().zip(expected).enumerate() {
         let errors = || actual.iter().zip(expected).map(|(&a, &e)| (f64::from(a) - f64::from(e)).powi(2));
-        // The floor makes the test an absolute one for rows that should be zero.
-        let nmse = errors().sum::<f64>() / expected.iter().map(|&e| f64::from(e).powi(2) + 1e-3).sum::<f64>();
+        let nmse = errors().sum::<f64>() / expected.iter().map(|&e| f64::from(e).powi(2) + floor).sum::<f64>();
         if nmse.is_nan() || nmse > tolerance {
             let column = errors().enumerate().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs())).map_or(0, |worst| worst.0);
             let (got, wanted) = (actual[column], expected[column]);

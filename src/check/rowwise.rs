@@ -28,7 +28,9 @@ pub fn cases() -> Vec<Case> {
     }
     cases.push(Case::new("norm", "activations of 70000", || norm(NormKind::Layer, 96, 96, 70_000.0)));
     cases.push(Case::new("norm", "rows of zeros", || norm(NormKind::Rms, 60, 20, 0.0)));
-    for function in [Unary::Silu, Unary::Gelu, Unary::Sigmoid, Unary::Tanh] {
+    for function in
+        [Unary::Silu, Unary::Gelu, Unary::Sigmoid, Unary::Tanh, Unary::Exp, Unary::Softplus, Unary::SquaredRelu]
+    {
         cases.push(Case::new("map", format!("{function:?} at extremes"), move || extremes(function)));
     }
     cases.push(Case::new("map", "a chain that reads one buffer twice", chain));
@@ -63,7 +65,8 @@ fn norm(kind: NormKind, width: u32, size: u32, scale: f32) -> Result<Trial> {
 
 /// One value a row, so that each is judged alone.
 fn extremes(function: Unary) -> Result<Trial> {
-    let sizes = [0.0, 0.5, 1.0, 3.0, 9.0, 14.0, 44.0, 89.0, 100.0, 70_000.0, 1e30];
+    let huge = if function == Unary::SquaredRelu { 1e18 } else { 1e30 };
+    let sizes = [0.0, 0.5, 1.0, 3.0, 9.0, 14.0, 44.0, 89.0, 100.0, 70_000.0, huge];
     let values: Vec<f32> = sizes.into_iter().flat_map(|size| [size, -size]).collect();
     let mut sketch = Sketch::new();
     let table = sketch.values(1, &values)?;

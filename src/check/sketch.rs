@@ -3,6 +3,7 @@
 use super::Trial;
 use crate::error::Result;
 use crate::format::{DType, Tensor};
+use crate::gpu::choice::CHUNKED_FROM;
 use crate::graph::*;
 use crate::models::synth::random_matrix;
 use crate::random::Random;
@@ -75,14 +76,23 @@ impl Sketch {
         let slots = steps[0].len();
         let longest = (0..slots).map(|slot| steps.iter().map(|step| step[slot]).sum::<u32>()).max().unwrap_or(0);
         let (slots, pages) = (slots as u32, longest.div_ceil(PAGE_ROWS));
-        let mut lengths = vec![0; slots as usize];
+        // Each sequence takes turns between two state slots.
+        let fresh = |slot| (0, Carry { from: None, to: 2 * slot });
+        let mut progress: Vec<_> = (0..slots).map(fresh).collect();
         let batch = |step: &&[u32]| {
             let mut batch = Batch::default();
-            for ((slot, &rows), length) in (0..).zip(*step).zip(&mut lengths) {
-                let view = SequenceView { slot, pages: (0..pages).rev().map(|page| page * slots + slot).collect() };
+            for ((slot, &rows), (length, carry)) in (0..).zip(*step).zip(&mut progress) {
+                let view = SequenceView {
+                    slot,
+                    pages: (0..pages).rev().map(|page| page * slots + slot).collect(),
+                    carry: *carry,
+                };
                 let tokens = (*length..*length + rows).map(|index| Input::Token((index + 29 * slot) % self.table_rows));
                 batch.push_text(view, *length, tokens);
                 *length += rows;
+                if rows > 0 {
+                    *carry = Carry { from: Some(carry.to), to: carry.to ^ 1 };
+                }
             }
             batch.outputs = (0..batch.rows.len() as u32).collect();
             (batch, Vec::new())
@@ -90,9 +100,11 @@ impl Sketch {
         Trial {
             steps: steps.iter().map(batch).collect(),
             graph: self.graph.finish(output),
-            config: StateConfig { kv: KvType::F32, pages: pages * slots, slots },
+            config: StateConfig { kv: KvType::F32, pages: pages * slots, slots, state_slots: 2 * slots },
             records: Vec::new(),
             binding_bytes: u64::MAX,
+            chunked_from: CHUNKED_FROM,
+            exact: None,
             tolerance: 1e-9,
         }
     }

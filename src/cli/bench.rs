@@ -13,7 +13,11 @@ use serde_json::{Value as Json, json};
 
 #[derive(Args)]
 pub struct Bench {
-    model: String,
+    #[arg(required_unless_present = "recurrence")]
+    model: Option<String>,
+    /// Instead of a model, time the chunked and sequential kernels of the recurrences
+    #[arg(long, conflicts_with_all = ["model", "p", "n", "d", "profile", "bandwidth"])]
+    recurrence: bool,
     /// Prompt rows; 0 skips the prompt
     #[arg(short, value_name = "N", default_value_t = 512)]
     p: u32,
@@ -39,18 +43,19 @@ pub struct Bench {
 
 impl Bench {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
-        let report = self.measure(options).await?;
+        let Some(model) = &self.model else { return super::bench_recurrence::run(&options, self.r, self.json).await };
+        let report = self.measure(model, options).await?;
         if self.json { say!("{report}") } else { print_report(&report) }
     }
 
-    async fn measure(&self, mut options: LoadOptions) -> Result<Json> {
+    async fn measure(&self, name: &str, mut options: LoadOptions) -> Result<Json> {
         let gpu = choose_gpu(&options).await?;
         ensure!(
             gpu.is_some() || !(self.profile || self.bandwidth),
             InvalidInput,
             "--profile and --bandwidth need the GPU"
         );
-        let opened = locate(&self.model, &options)?.open(&options).await?;
+        let opened = locate(name, &options)?.open(&options).await?;
         let workloads = [("prefill", Workload::prefill(self.p, self.d)), ("decode", Workload::decode(self.n, self.d))];
         let needed = workloads[0].1.context().max(workloads[1].1.context());
         let context = *options.context.get_or_insert(default_context(&models::build(&opened.container)?).max(needed));
@@ -63,7 +68,7 @@ impl Bench {
 
         let mut report = json!({
             "adapter": model.device_name(),
-            "model": self.model,
+            "model": name,
             "prompt_tokens": self.p,
             "new_tokens": self.n,
             "depth": self.d,
@@ -81,6 +86,11 @@ impl Bench {
             }
         }
         report["gpu_bytes"] = json!(gpu.map_or(0, |gpu| gpu.counts().live_bytes));
+        if let Some(layout) = model.runner.backend.gpu().map(|gpu| &gpu.layout) {
+            report["weight_bytes"] = json!(layout.graph.weight_bytes());
+            report["cache_bytes"] = json!(layout.cache_bytes());
+            report["state_slot_bytes"] = json!(layout.slot_bytes());
+        }
         report["bandwidth_bytes_s"] = json!(copy_rate);
         // A few tokens are enough to rank the kernels.
         let profiled =

@@ -1,8 +1,9 @@
 //! `weft eval`.
 
 use super::flags::positive;
-use super::io::{OutputFile, parse_json, read_file};
+use super::io::{parse_json, read_file};
 use crate::error::{Result, error};
+use crate::format::file::OutputFile;
 use crate::{LoadOptions, Model};
 use clap::Args;
 use std::path::PathBuf;
@@ -19,15 +20,23 @@ pub struct Eval {
     /// Rows a step [default: as many as suit the device]
     #[arg(long, value_name = "N", value_parser = positive())]
     batch: Option<u32>,
+    /// Go on from this saved state, which is only read
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
 }
 
 impl Eval {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
         let tokens = self.tokens()?;
         let mut out = OutputFile::create(&self.out)?;
-        let mut runner = Model::load(&self.model, &options).await?.runner;
-        out.write(&npy_header(tokens.len(), runner.vocabulary))?;
-        runner.evaluate(&tokens, 0, self.batch, |_, logits| out.write(bytemuck::cast_slice(logits))).await?;
+        let mut model = Model::load(&self.model, &options).await?;
+        if let Some(path) = &self.state {
+            model.load_state_from(path).await?;
+        }
+        model.runner.admit(&tokens, 0)?;
+        out.write(&npy_header(tokens.len(), model.runner.vocabulary))?;
+        let (first, all) = (model.tokens().len(), [model.tokens(), &tokens].concat());
+        model.runner.evaluate(&all, first, self.batch, |_, logits| out.write(bytemuck::cast_slice(logits))).await?;
         out.commit()
     }
 

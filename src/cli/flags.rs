@@ -40,6 +40,9 @@ pub struct Shared {
     /// Type of the attention cache
     #[arg(long, global = true, ignore_case = true, default_value = "f16", value_parser = one_of(KV_TYPES))]
     kv: KvType,
+    /// Memory for checkpoints of a recurrent model's state [default: 192]
+    #[arg(long, global = true, value_name = "MIB")]
+    state_memory: Option<u32>,
     /// Convert a Hugging Face checkpoint to this type while loading it
     #[arg(long, global = true, ignore_case = true, value_name = "TYPE", value_parser = one_of(Quantization::NAMES))]
     quant: Option<Quantization>,
@@ -55,6 +58,7 @@ impl Shared {
             device: None,
             context: self.ctx,
             kv: self.kv,
+            state_memory: self.state_memory.map(|mebibytes| u64::from(mebibytes) << 20),
             quantize: self.quant,
             on_event: Some(Arc::new(move |event| progress.show(event))),
         }

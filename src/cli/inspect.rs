@@ -31,17 +31,22 @@ impl Inspect {
         let architecture = models::build(&opened.container).map_err(|cause| cause.about("it does not run here"))?;
         let context = load::context(&architecture, &options)?;
         let capabilities = gpu.as_ref().map_or(Capabilities::BASELINE, |gpu| gpu.capabilities);
-        let layout = Layout::new(architecture.graph, capabilities, load::state_config(context, &options))?;
+        let config = load::state_config(&architecture.graph, context, &options);
+        let layout = Layout::new(architecture.graph, capabilities, config)?;
         let recipe = |rows: u32| Recipe::new(&layout, PlanKey::new(rows as usize, 1, true), true);
         let prompt_rows = layout.step_rows().min(context);
         let activations = recipe(prompt_rows).scratch.iter().sum::<u64>() + layout.record_bytes();
         say!("\nMemory for a context of {context} tokens")?;
-        let parts = [
+        let slots = format!("{} state slots", config.state_slots);
+        let mut parts = vec![
             ("weights", layout.weight_bytes()),
             ("attention cache", layout.cache_bytes()),
+            (&slots, layout.slot_bytes()),
             ("activations", activations),
         ];
-        for (name, bytes) in parts.into_iter().chain([("total", parts.iter().map(|part| part.1).sum())]) {
+        parts.retain(|part| part.1 > 0);
+        parts.push(("total", parts.iter().map(|part| part.1).sum()));
+        for (name, bytes) in parts {
             say!("  {name:16} {:>12}", mebibytes(bytes))?;
         }
         say!("\nRuns here: yes, on {}, if that much memory is free", gpu.map_or("the CPU".into(), |gpu| gpu.name()))?;

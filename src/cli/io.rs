@@ -2,9 +2,9 @@
 
 use crate::error::{Error, Result, error};
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::Path;
 
 /// A reader that has gone away, as `head` does, ends the program quietly.
 pub fn print(text: impl Display) -> Result<()> {
@@ -44,39 +44,4 @@ pub fn read_file(path: &Path) -> Result<String> {
 pub fn parse_json(text: &str, name: impl Display) -> Result<serde_json::Value> {
     serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|cause| error!(InvalidInput, "{name} is not valid JSON: {cause}"))
-}
-
-/// A file that takes its name only once it is whole, so that a failure never damages an earlier one.
-pub struct OutputFile {
-    pub writer: BufWriter<File>,
-    path: PathBuf,
-    /// Absent for a device or a pipe, which is written in place.
-    partial: Option<PathBuf>,
-}
-
-impl OutputFile {
-    pub fn create(path: &Path) -> Result<Self> {
-        let in_place = path.metadata().is_ok_and(|existing| !existing.is_file());
-        let partial = (!in_place).then(|| path.with_added_extension(format!("{}.partial", std::process::id())));
-        let file = File::create(partial.as_deref().unwrap_or(path)).map_err(|cause| Error::io("write", path, cause))?;
-        Ok(Self { writer: BufWriter::new(file), path: path.into(), partial })
-    }
-
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.writer.write_all(bytes).map_err(|cause| Error::io("write", &self.path, cause))
-    }
-
-    pub fn commit(mut self) -> Result<()> {
-        let flushed = self.writer.flush();
-        let renamed = |()| self.partial.as_ref().map_or(Ok(()), |partial| fs::rename(partial, &self.path));
-        flushed.and_then(renamed).map_err(|cause| Error::io("write", &self.path, cause))
-    }
-}
-
-impl Drop for OutputFile {
-    fn drop(&mut self) {
-        if let Some(partial) = &self.partial {
-            let _ = fs::remove_file(partial);
-        }
-    }
 }

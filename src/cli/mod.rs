@@ -1,6 +1,7 @@
 //! The `weft` command: results go to stdout, progress and notices to stderr.
 
 mod bench;
+mod bench_recurrence;
 mod check;
 mod eval;
 mod flags;

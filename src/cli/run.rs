@@ -2,9 +2,11 @@
 
 use super::io::{note, print, say};
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::{FinishReason, GenerateOptions, LoadOptions, Message, Model};
+use crate::format::file::OutputFile;
+use crate::{FinishReason, GenerateOptions, LoadOptions, Message, Model, state_file};
 use clap::Args;
 use std::io::{IsTerminal, Write, stderr, stdin};
+use std::path::PathBuf;
 use std::time::Instant;
 
 #[derive(Args)]
@@ -19,6 +21,9 @@ pub struct Run {
     /// A system message
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
+    /// Go on from the chat in this file, if there is one, and save it there after each answer
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
     /// Stop after this many tokens
     #[arg(long, value_name = "N")]
     max_tokens: Option<u32>,
@@ -75,9 +80,10 @@ impl Run {
             seed: self.seed,
         };
         generate.rule()?;
+        // A file that cannot be written should not cost an answer first.
+        self.state.as_deref().map(OutputFile::create).transpose()?;
         let mut model = Model::load(&self.model, &options).await?;
-        let opening: Vec<_> = self.system.iter().map(Message::system).collect();
-        let mut messages = opening.clone();
+        let mut messages = self.resume(&mut model).await?;
         if let Some(prompt) = &self.prompt {
             return self.turn(&mut model, &mut messages, prompt, &generate).await;
         }
@@ -90,7 +96,7 @@ impl Run {
             match line.trim() {
                 "" => {}
                 "/exit" => break,
-                "/clear" => messages = opening.clone(),
+                "/clear" => messages.retain(Message::is_system),
                 _ => match self.turn(&mut model, &mut messages, &line, &generate).await {
                     Err(cause) if cause.kind() == ErrorKind::ContextFull => {
                         note(format_args!("not answered: {cause}; /clear starts a new chat"));
@@ -102,6 +108,30 @@ impl Run {
         }
         ensure!(interactive || refused == 0, ContextFull, "{refused} turn(s) did not fit the context (see --ctx)");
         Ok(())
+    }
+
+    /// The chat so far. `--system` replaces a saved system message.
+    async fn resume(&self, model: &mut Model) -> Result<Vec<Message>> {
+        let mut messages = Vec::new();
+        if let Some(path) = self.state.as_deref().filter(|path| path.exists()) {
+            let note = state_file::load(model, path).await?;
+            if !note.is_empty() {
+                let chat: serde_json::Value = serde_json::from_slice(&note).unwrap_or_default();
+                let saved = chat["messages"].as_array().and_then(|list| list.iter().map(Message::from_json).collect());
+                messages = saved.ok_or_else(|| error!(InvalidState, "{}: its chat cannot be read", path.display()))?;
+            }
+            ensure!(
+                !self.raw || messages.is_empty(),
+                InvalidInput,
+                "{} holds a chat, which --raw would overwrite",
+                path.display()
+            );
+        }
+        if let Some(system) = &self.system {
+            messages.retain(|message| !message.is_system());
+            messages.insert(0, Message::system(system));
+        }
+        Ok(messages)
     }
 
     /// `messages` grows only if the turn succeeds.
@@ -136,9 +166,12 @@ impl Run {
             let speed = f64::from(usage.completion_tokens - before) / start.elapsed().as_secs_f64();
             note(format_args!("({} tokens, {speed:.1} a second)", usage.completion_tokens));
         }
-        *messages = asked;
-        messages.push(Message::assistant(answer));
-        Ok(())
+        if !self.raw {
+            *messages = [asked, vec![Message::assistant(answer)]].concat();
+        }
+        let Some(path) = &self.state else { return Ok(()) };
+        let chat = serde_json::json!({ "messages": Vec::from_iter(messages.iter().map(Message::to_json)) });
+        state_file::save(model, path, chat.to_string().as_bytes()).await
     }
 }
 

@@ -1,9 +1,10 @@
 //! `weft convert` and `weft synth`.
 
 use super::flags::positive;
-use super::io::{OutputFile, mebibytes, note};
+use super::io::{mebibytes, note};
 use super::progress::byte_bar;
 use crate::error::{Result, ensure};
+use crate::format::file::OutputFile;
 use crate::format::{Container, Tensor, gguf_write};
 use crate::locate::locate;
 use crate::models::{self, synth};

@@ -1,7 +1,7 @@
 //! Element-wise expressions.
 
 use super::weights::Weights;
-use crate::graph::{Binary, Expr, Unary};
+use crate::graph::{Binary, Expr, MAX_EXPONENT, Unary};
 use crate::platform::for_each_chunk;
 
 /// `values` holds the results of earlier nodes.
@@ -28,6 +28,7 @@ fn evaluate(expr: &Expr, length: usize, values: &[Vec<f32>], weights: &Weights) 
             for (left, right) in out.iter_mut().zip(inner(right)) {
                 match op {
                     Binary::Add => *left += right,
+                    Binary::Sub => *left -= right,
                     Binary::Mul => *left *= right,
                 }
             }
@@ -42,5 +43,8 @@ fn apply(function: Unary, x: f32) -> f32 {
         Unary::Gelu => 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044715 * x * x * x)).tanh()),
         Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Unary::Tanh => x.tanh(),
+        Unary::Exp => x.clamp(f32::MIN, MAX_EXPONENT).exp(),
+        Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+        Unary::SquaredRelu => x.clamp(0.0, f32::INFINITY).powi(2),
     }
 }

@@ -1,19 +1,23 @@
 //! Runs the unfused graph in f32. It is the specification of every op, and the fallback without a GPU.
 
 mod attention;
+mod cache;
+mod convolve;
 mod gather;
 mod map;
 mod matmul;
 mod norm;
+mod recurrence;
 mod rope;
 pub mod sample;
 mod simd;
+mod state;
 mod weights;
 
 use crate::error::Result;
-use crate::graph::{Batch, Draw, Graph, Input, Node, Op, State, StateConfig, TokenRecord, ValueId, lifetimes};
+use crate::graph::{Batch, Draw, Graph, Input, Node, Op, StateConfig, TokenRecord, ValueId, lifetimes};
 use crate::platform::with_threads;
-use attention::Cache;
+use state::States;
 use std::collections::VecDeque;
 use weights::Weights;
 
@@ -21,7 +25,7 @@ pub struct CpuBackend {
     graph: Graph,
     endings: Vec<Vec<ValueId>>,
     weights: Weights,
-    caches: Vec<Cache>,
+    pub states: States,
     slots: Vec<Slot>,
     drawn: VecDeque<Vec<Option<u32>>>,
 }
@@ -36,9 +40,8 @@ impl CpuBackend {
     /// `loaded` is told the bytes of each piece of weights read.
     pub async fn load(graph: Graph, config: StateConfig, loaded: impl FnMut(u64)) -> Result<Self> {
         let weights = Weights::load(&graph, loaded).await?;
-        let cache = |&State::KeyValue { heads, head_size }| Cache::new(heads * head_size, config);
         Ok(Self {
-            caches: graph.states.iter().map(cache).collect(),
+            states: States::new(&graph.states, config),
             endings: lifetimes::of_graph(&graph),
             slots: vec![Slot::default(); config.slots as usize],
             drawn: VecDeque::new(),
@@ -53,14 +56,14 @@ impl CpuBackend {
 
     /// The logits of the batch's output rows.
     pub fn logits(&mut self, batch: &Batch) -> Result<Vec<f32>> {
-        self.caches.iter_mut().try_for_each(|cache| cache.reserve(batch))?;
+        self.states.reserve(batch)?;
         let tokens: Vec<u32> = (batch.rows.iter())
             .map(|row| match row.input {
                 Input::Token(token) => token,
                 Input::Sampled => self.slots[batch.sequence_of(row).slot as usize].last_token,
             })
             .collect();
-        let Self { graph, endings, weights, caches, .. } = self;
+        let (Self { graph, endings, weights, states, .. }, spans) = (self, batch.spans());
         Ok(with_threads(|| {
             let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
             for (Node { op, shape }, ended) in graph.nodes.iter().zip(endings.iter()) {
@@ -76,9 +79,17 @@ impl CpuBackend {
                     }
                     Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, weights),
                     Op::Attention { q, k, v, attention } => {
-                        let cache = &mut caches[attention.cache.0];
+                        let cache = states.cache(attention.cache);
                         cache.store(&values[k.0], &values[v.0], batch);
                         attention::attend(&values[q.0], attention, cache, batch)
+                    }
+                    Op::Convolve { x, convolution } => {
+                        let (taps, history) = (weights.vector(convolution.weight), states.piece(convolution.history));
+                        convolve::convolve(&values[x.0], convolution, taps, &spans, history)
+                    }
+                    Op::Recurrence { streams, recurrence, state } => {
+                        let streams = streams.map(|x| (&values[x.0][..], graph[x].shape.width as usize));
+                        recurrence::recur(&streams, recurrence, weights, &spans, states.piece(*state))
                     }
                     Op::SelectRows { x } => {
                         let row = |&row: &u32| &values[x.0][row as usize * width..][..width];
@@ -118,10 +129,5 @@ impl CpuBackend {
 
     pub fn set_records(&mut self, slot: u32, records: &[TokenRecord]) {
         self.slots[slot as usize].records = records.to_vec();
-    }
-
-    /// Fills the first `pages` pages of every cache with seeded values.
-    pub fn fill_caches(&mut self, pages: u32) -> Result<()> {
-        self.caches.iter_mut().try_for_each(|cache| cache.fill(pages))
     }
 }

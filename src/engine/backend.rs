@@ -84,8 +84,46 @@ impl AnyBackend {
 
     pub async fn fill_caches(&mut self, pages: u32) -> Result<()> {
         match self {
-            Self::Cpu(cpu) => cpu.fill_caches(pages),
+            Self::Cpu(cpu) => cpu.states.fill_caches(pages),
             Self::Gpu(gpu) => gpu.fill_caches(pages).await,
+        }
+    }
+
+    /// The values of each state that cannot rewind, in the graph's order.
+    pub async fn read_slot(&mut self, slot: u32) -> Result<Vec<f32>> {
+        match self {
+            Self::Cpu(cpu) => cpu.states.read_slot(slot),
+            Self::Gpu(gpu) => gpu.transfer().read_slot(slot).await,
+        }
+    }
+
+    pub async fn write_slot(&mut self, slot: u32, values: &[f32]) -> Result<()> {
+        match self {
+            Self::Cpu(cpu) => cpu.states.write_slot(slot, values),
+            Self::Gpu(gpu) => gpu.transfer().write_slot(slot, values).await,
+        }
+    }
+
+    /// Appends the first `rows` rows of these pages: for each cache in turn, each row's keys and then its values.
+    pub async fn read_rows(&mut self, pages: &[u32], rows: usize, out: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Self::Cpu(cpu) => cpu.states.read_rows(pages, rows, out),
+            Self::Gpu(gpu) => gpu.transfer().read_rows(pages, rows, out).await?,
+        }
+        Ok(())
+    }
+
+    pub async fn write_rows(&mut self, pages: &[u32], rows: usize, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::Cpu(cpu) => cpu.states.write_rows(pages, rows, bytes),
+            Self::Gpu(gpu) => gpu.transfer().write_rows(pages, rows, bytes).await,
+        }
+    }
+
+    pub async fn copy_page(&mut self, from: u32, to: u32) -> Result<()> {
+        match self {
+            Self::Cpu(cpu) => cpu.states.copy_page(from, to),
+            Self::Gpu(gpu) => gpu.transfer().copy_page(from, to).await,
         }
     }
 }

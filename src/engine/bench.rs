@@ -1,7 +1,7 @@
 //! Times prompts and greedy decoding, through the same loop that generation uses.
 
 use super::Model;
-use super::decode::Decoder;
+use super::decode::{Decoder, Prompt};
 use super::runner::Runner;
 use crate::error::Result;
 use crate::gpu::{Counts, Profile};
@@ -79,17 +79,21 @@ pub async fn profile(model: &mut Model, workload: Workload) -> Result<Option<Pro
 }
 
 async fn seed_cache(runner: &mut Runner, depth: u32) -> Result<()> {
-    runner.rewind(0);
-    runner.reserve(depth as usize)?;
-    runner.sequence.tokens = vec![0; depth as usize];
-    runner.backend.fill_caches(depth.div_ceil(PAGE_ROWS)).await
+    runner.adopt(&vec![0; depth as usize], 0, &[]);
+    if depth == 0 {
+        return Ok(());
+    }
+    runner.store.reserve(depth as usize)?;
+    runner.backend.fill_caches(depth.div_ceil(PAGE_ROWS)).await?;
+    runner.restore_checkpoint(depth as usize, true, &Random::new(0).normals(runner.size.slot as usize, 0.0, 0.1)).await
 }
 
 async fn run(runner: &mut Runner, workload: Workload) -> Result<Run> {
-    runner.rewind(workload.depth as usize);
-    let (mut tokens, mut random) = (runner.sequence.tokens.clone(), Random::new(0));
+    runner.store.live.rewind(workload.depth as usize);
+    let (mut tokens, mut random) = (runner.store.live.tokens.clone(), Random::new(0));
     tokens.extend((0..workload.prompt).map(|_| random.below(runner.vocabulary)));
-    let mut decoder = Decoder::new(runner, tokens, Some(workload.drawn), SamplingRule::GREEDY, &[])?;
+    let mut decoder =
+        Decoder::new(runner, Prompt { tokens, marks: Vec::new() }, Some(workload.drawn), SamplingRule::GREEDY, &[])?;
     let counts = |runner: &mut Runner| runner.backend.gpu().map(|gpu| *gpu.gpu.counts()).unwrap_or_default();
     let (before, start) = (counts(runner), Instant::now());
     while decoder.next(runner).await?.is_some() {}

@@ -1,5 +1,7 @@
 //! Messages, and the prompt that they make.
 
+use super::runner::WORTH_A_CHECKPOINT;
+use super::track::common_prefix;
 use crate::error::{Result, ensure, error};
 use crate::text::{ChatTemplate, Specials, Tokenizer};
 use serde_json::{Map, Value as Json, json};
@@ -26,6 +28,19 @@ impl Message {
     pub fn assistant(content: impl Into<String>) -> Self {
         Self { role: "assistant", content: content.into() }
     }
+
+    pub(crate) fn is_system(&self) -> bool {
+        self.role == "system"
+    }
+
+    pub(crate) fn to_json(&self) -> Json {
+        json!({ "role": self.role, "content": self.content })
+    }
+
+    pub(crate) fn from_json(json: &Json) -> Option<Self> {
+        let role = ["system", "user", "assistant"].into_iter().find(|role| json["role"] == *role)?;
+        Some(Self { role, content: json["content"].as_str()?.into() })
+    }
 }
 
 /// Only the template can make control tokens: a message that spells one stays text.
@@ -40,4 +55,25 @@ pub fn prompt(messages: &[Message], template: &ChatTemplate, tokenizer: &Tokeniz
     let variables = Map::from_iter([("add_generation_prompt".to_owned(), true.into())]);
     let text = template.render(messages.iter().map(escaped).collect(), Json::Null, variables)?;
     Ok(tokenizer.with_bos(tokenizer.encode(&text, Specials::Escaped(mark))))
+}
+
+/// The lengths at which later prompts will part ways with the chat's `tokens`, of which `cached` need not run.
+///
+/// Templates may rewrite an answer once another turn follows it, so this renders such prompts and compares them.
+pub fn marks(
+    messages: &[Message],
+    tokens: &[u32],
+    cached: usize,
+    template: &ChatTemplate,
+    tokenizer: &Tokenizer,
+) -> Vec<usize> {
+    let shared = |before: &[Message], after: &[Message]| {
+        prompt(&[before, after].concat(), template, tokenizer).map(|other| common_prefix(tokens, &other)).ok()
+    };
+    // White space at the start of an answer can merge with the token before it.
+    let answered = ["x", "\n 0"].map(|answer| shared(messages, &[Message::assistant(answer), Message::user("x")]));
+    let next_turn = answered.into_iter().flatten().min().unwrap_or(tokens.len());
+    let may_save = |rows: &usize| *rows >= cached + WORTH_A_CHECKPOINT;
+    let edited = || shared(&messages[..messages.len() - 1], &[Message::user("\u{fffc}")]);
+    [Some(next_turn), may_save(&tokens.len()).then(edited).flatten().filter(may_save)].into_iter().flatten().collect()
 }

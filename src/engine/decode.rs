@@ -1,12 +1,19 @@
 //! The token loop: a prompt, then one draw after another, with several steps in flight.
 
-use super::runner::{Runner, non_finite};
+use super::runner::{Runner, SAMPLER_SLOT, non_finite};
 use crate::error::{Result, error};
 use crate::graph::{BANNED, Draw, Input, SamplingRule, TokenRecord};
+
+pub struct Prompt {
+    pub tokens: Vec<u32>,
+    /// Lengths at which a later prompt is expected to part ways with it.
+    pub marks: Vec<usize>,
+}
 
 pub struct Decoder {
     /// The prompt, then the tokens drawn.
     tokens: Vec<u32>,
+    marks: Vec<usize>,
     pub prompt_tokens: usize,
     /// Prompt tokens whose state was already in place.
     pub cached_tokens: usize,
@@ -22,7 +29,7 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(
         runner: &Runner,
-        prompt: Vec<u32>,
+        Prompt { tokens: prompt, mut marks }: Prompt,
         most: Option<u32>,
         rule: SamplingRule,
         bias: &[(u32, f32)],
@@ -30,8 +37,19 @@ impl Decoder {
         runner.admit(&prompt, 1)?;
         bias.iter().try_for_each(|(token, _)| runner.admit_token(*token).map_err(|cause| cause.about("logit bias")))?;
         let limit = prompt.len().saturating_add(most.unwrap_or(u32::MAX) as usize).min(runner.context as usize);
-        let (prompt_tokens, cached_tokens) = (prompt.len(), reusable(runner, &prompt));
-        Ok(Self { tokens: prompt, prompt_tokens, cached_tokens, limit, rule, bias: bias.to_vec(), in_flight: None })
+        // The last token always runs, for its logits.
+        let (prompt_tokens, cached_tokens) = (prompt.len(), runner.reusable(&prompt, prompt.len() - 1));
+        marks.iter_mut().for_each(|mark| *mark = (*mark).min(prompt.len() - 1));
+        Ok(Self {
+            tokens: prompt,
+            marks,
+            prompt_tokens,
+            cached_tokens,
+            limit,
+            rule,
+            bias: bias.to_vec(),
+            in_flight: None,
+        })
     }
 
     pub fn drawn(&self) -> &[u32] {
@@ -51,10 +69,12 @@ impl Decoder {
     async fn next_token(&mut self, runner: &mut Runner) -> Result<u32> {
         let length = self.tokens.len();
         if let Some(mut count) = self.in_flight {
-            while count == 0 || (length + count < self.limit && runner.backend.has_room()) {
+            let most = runner.most_in_flight.min(self.limit - length);
+            while count == 0 || (count < most && runner.backend.has_room()) {
                 let index = length + count - 1;
-                let batch = runner.step(index, [Input::Sampled].into_iter(), index)?;
-                runner.backend.submit(&batch, &[self.draw(runner, index)]).await?;
+                let batch = runner.step(vec![Input::Sampled], index).await?;
+                runner.backend.submit(&batch, &[self.draw(index)]).await?;
+                runner.commit(&batch);
                 count += 1;
                 self.in_flight = Some(count);
             }
@@ -66,31 +86,27 @@ impl Decoder {
         let drawn = runner.backend.take_tokens().await?;
         let token = drawn.first().ok_or_else(|| error!(Device, "a step gave no token"))?;
         let token = token.ok_or_else(|| non_finite(length - 1))?;
-        let known = &mut runner.sequence.tokens;
-        known.extend_from_slice(&self.tokens[known.len()..]);
+        runner.store.live.tokens.push(token);
         self.tokens.push(token);
         self.in_flight = self.in_flight.map(|count| count - 1);
         Ok(token)
     }
 
     /// The draw from the row at `index`.
-    fn draw(&self, runner: &Runner, index: usize) -> Draw {
-        Draw { slot: runner.sequence.view.slot, position: index as u32 + 1, rule: self.rule }
+    fn draw(&self, index: usize) -> Draw {
+        Draw { slot: SAMPLER_SLOT, position: index as u32 + 1, rule: self.rule }
     }
 
     async fn submit_prompt(&self, runner: &mut Runner) -> Result<()> {
         runner.backend.discard_tokens();
-        let (mut start, last) = (reusable(runner, &self.tokens), self.tokens.len() - 1);
-        runner.rewind(start);
+        let last = self.tokens.len() - 1;
+        runner.adopt(&self.tokens, last, &self.marks);
         if self.rule.uses_records {
-            runner.backend.set_records(runner.sequence.view.slot, &self.records(runner.vocabulary)).await?;
+            runner.backend.set_records(SAMPLER_SLOT, &self.records(runner.vocabulary)).await?;
         }
-        while start <= last {
-            let batch = runner.next_step(&self.tokens, start, None, last)?;
-            let draws = vec![self.draw(runner, last); batch.outputs.len()];
-            runner.backend.submit(&batch, &draws).await?;
-            runner.sequence.tokens.extend_from_slice(&self.tokens[start..][..batch.rows.len()]);
-            start += batch.rows.len();
+        while let Some(batch) = runner.next_step(None, last).await? {
+            runner.backend.submit(&batch, &vec![self.draw(last); batch.outputs.len()]).await?;
+            runner.commit(&batch);
         }
         Ok(())
     }
@@ -105,9 +121,4 @@ impl Decoder {
         self.drawn().iter().for_each(|&token| records[token as usize].history += 2);
         records
     }
-}
-
-/// How many leading tokens need not run again. The last always runs, for its logits.
-fn reusable(runner: &Runner, tokens: &[u32]) -> usize {
-    runner.sequence.tokens.iter().zip(&tokens[..tokens.len() - 1]).take_while(|(known, new)| known == new).count()
 }

@@ -1,7 +1,7 @@
 //! An answer, as it is being written.
 
 use super::GenerateOptions;
-use super::decode::Decoder;
+use super::decode::{Decoder, Prompt};
 use super::runner::Runner;
 use crate::error::Result;
 use crate::text::{TextStream, Tokenizer};
@@ -32,6 +32,7 @@ pub struct Usage {
 pub struct Generation<'a> {
     runner: &'a mut Runner,
     tokenizer: &'a Tokenizer,
+    is_end: fn(&Tokenizer, u32) -> bool,
     decoder: Decoder,
     stream: TextStream,
     finish: Option<FinishReason>,
@@ -41,11 +42,12 @@ impl<'a> Generation<'a> {
     pub(super) fn new(
         runner: &'a mut Runner,
         tokenizer: &'a Tokenizer,
-        prompt: Vec<u32>,
+        is_end: fn(&Tokenizer, u32) -> bool,
+        prompt: Prompt,
         options: &GenerateOptions,
     ) -> Result<Self> {
         let decoder = Decoder::new(runner, prompt, options.max_tokens, options.rule()?, &options.logit_bias)?;
-        Ok(Self { runner, tokenizer, decoder, stream: TextStream::new(&options.stop), finish: None })
+        Ok(Self { runner, tokenizer, is_end, decoder, stream: TextStream::new(&options.stop), finish: None })
     }
 
     /// The next piece of text, which is whole characters, or `None` at the end.
@@ -55,7 +57,7 @@ impl<'a> Generation<'a> {
         while self.finish.is_none() {
             let (text, finish) = match self.decoder.next(self.runner).await? {
                 None => (self.stream.finish(), Some(FinishReason::Length)),
-                Some(token) if self.tokenizer.ends_turn(token) => (self.stream.finish(), Some(FinishReason::Stop)),
+                Some(token) if (self.is_end)(self.tokenizer, token) => (self.stream.finish(), Some(FinishReason::Stop)),
                 Some(token) => (self.stream.push(self.tokenizer.bytes(token)), None),
             };
             self.finish = if self.stream.stopped() { Some(FinishReason::Stop) } else { finish };

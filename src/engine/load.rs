@@ -5,10 +5,10 @@ use super::runner::Runner;
 use super::{Backend, Event, LoadOptions, Model};
 use crate::cpu::CpuBackend;
 use crate::error::{Error, Result, bail, ensure};
-use crate::format::{Container, Folder, Metadata, gguf, read_json};
+use crate::format::{Container, Fingerprint, Folder, Metadata, gguf, read_json};
 use crate::gpu::layout::Layout;
-use crate::gpu::{Gpu, GpuBackend, adapter};
-use crate::graph::{PAGE_ROWS, StateConfig};
+use crate::gpu::{Capabilities, Gpu, GpuBackend, adapter};
+use crate::graph::{Graph, PAGE_ROWS, StateConfig, StateSize};
 use crate::models::{self, Architecture, checkpoint};
 use crate::text::import::TextFiles;
 use crate::text::{ChatTemplate, Tokenizer};
@@ -16,6 +16,10 @@ use std::sync::Arc;
 
 const DEFAULT_CONTEXT: u32 = 4096;
 const MAX_CONTEXT: u32 = 1 << 20;
+const DEFAULT_STATE_MEMORY: u64 = 192 << 20;
+/// Two steps in flight, the state before them, and a checkpoint for the next turn of a chat.
+const MIN_STATE_SLOTS: u64 = 4;
+const MAX_STATE_SLOTS: u64 = 32;
 
 /// Where a model's files are.
 pub struct Location {
@@ -47,7 +51,7 @@ impl Location {
             );
             return Ok(Opened { container: gguf::open(folder, name).await?, tokenizer_error: None });
         }
-        let Some(config) = read_json(folder, "config.json").await? else {
+        let Some(config) = read_json(folder, "config.json").await?.map(checkpoint::language_config) else {
             bail!(InvalidModel, "there is no config.json, so this is not a Hugging Face checkpoint");
         };
         let text = TextFiles::read(folder).await?;
@@ -62,7 +66,7 @@ impl Location {
             return self.open(&LoadOptions::default()).await;
         }
         let (folder, mut metadata) = (self.folder.as_ref(), Metadata::default());
-        let config = read_json(folder, "config.json").await?.unwrap_or_default();
+        let config = checkpoint::language_config(read_json(folder, "config.json").await?.unwrap_or_default());
         let tokenizer_error = TextFiles::read(folder).await?.describe(&config, &mut metadata).err();
         Ok(Opened { container: Container { metadata, ..Container::default() }, tokenizer_error })
     }
@@ -83,7 +87,8 @@ impl Opened {
             )));
         }
         let context = context(&architecture, options)?;
-        let (graph, config) = (architecture.graph, state_config(context, options));
+        let (config, graph) = (state_config(&architecture.graph, context, options), architecture.graph);
+        let size = StateSize::of(&graph.states);
         let (vocabulary, total, mut done) = (graph.output_width(), graph.weight_bytes(), 0);
         let loaded = |bytes| {
             done += bytes;
@@ -98,7 +103,8 @@ impl Opened {
         };
         options.report(Event::Load { done: total, total });
         let (tokenizer, template) = (self.tokenizer(), ChatTemplate::of_model(&self.container.metadata));
-        Ok(Model { runner: Runner::new(backend, context, vocabulary), tokenizer, template })
+        let runner = Runner::new(backend, config, size, context, vocabulary);
+        Ok(Model { runner, fingerprint: Fingerprint::of(&self.container)?, tokenizer, template })
     }
 }
 
@@ -118,8 +124,14 @@ pub fn context(architecture: &Architecture, options: &LoadOptions) -> Result<u32
     Ok(context)
 }
 
-pub fn state_config(context: u32, options: &LoadOptions) -> StateConfig {
-    StateConfig { kv: options.kv, pages: context.div_ceil(PAGE_ROWS), slots: 1 }
+pub fn state_config(graph: &Graph, context: u32, options: &LoadOptions) -> StateConfig {
+    let affordable =
+        options.state_memory.unwrap_or(DEFAULT_STATE_MEMORY).checked_div(4 * StateSize::of(&graph.states).slot);
+    // A layer's matrices and histories, in all slots, share one binding.
+    let largest = graph.states.iter().map(|state| 4 * state.slot_values() as u64).fold(1, u64::max);
+    let bindable = Capabilities::BASELINE.binding_bytes / (2 * largest);
+    let state_slots = affordable.map_or(0, |slots| slots.min(bindable).clamp(MIN_STATE_SLOTS, MAX_STATE_SLOTS) as u32);
+    StateConfig { kv: options.kv, pages: context.div_ceil(PAGE_ROWS), slots: 1, state_slots }
 }
 
 /// The device that the options ask for, or `None` for the CPU. Call it before any download.

@@ -10,9 +10,13 @@ mod model;
 mod options;
 pub mod perplexity;
 mod runner;
-mod sequence;
+pub mod saved;
+mod sequences;
+mod store;
+mod track;
 
 pub use chat::Message;
 pub use generation::{FinishReason, Generation, Usage};
 pub use model::Model;
 pub use options::{Backend, Event, GenerateOptions, LoadOptions, Quantization};
+pub use store::Sequence;

@@ -1,15 +1,19 @@
 //! A loaded model.
 
+use super::decode::Prompt;
 use super::runner::Runner;
 use super::{GenerateOptions, Generation, Message, chat};
 use crate::error::Result;
+use crate::format::Fingerprint;
 use crate::text::{ChatTemplate, Specials, Tokenizer};
 
 /// A language model in GPU or host memory. Dropping it frees that memory.
 ///
-/// It remembers the last tokens that it ran, so a chat that grows by a turn computes only what is new.
+/// Its calls work on one selected [`Sequence`](super::Sequence), which remembers the last tokens that it ran. So a
+/// chat that grows by a turn computes only what is new.
 pub struct Model {
     pub(crate) runner: Runner,
+    pub(crate) fingerprint: Fingerprint,
     /// A model without these can still give logits, so their errors wait until text is asked for.
     pub(crate) tokenizer: Result<Tokenizer>,
     pub(crate) template: Result<ChatTemplate>,
@@ -19,15 +23,23 @@ impl Model {
     /// Starts the assistant's answer to `messages`, through the model's own chat template.
     pub fn chat(&mut self, messages: &[Message], options: &GenerateOptions) -> Result<Generation<'_>> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        let prompt = chat::prompt(messages, self.template.as_ref().map_err(Clone::clone)?, tokenizer)?;
-        Generation::new(&mut self.runner, tokenizer, prompt, options)
+        let template = self.template.as_ref().map_err(Clone::clone)?;
+        let tokens = chat::prompt(messages, template, tokenizer)?;
+        self.runner.admit(&tokens, 1)?;
+        let marks = match self.runner.store.live.is_recurrent {
+            true => chat::marks(messages, &tokens, self.runner.reusable(&tokens, tokens.len()), template, tokenizer),
+            false => Vec::new(),
+        };
+        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_turn, Prompt { tokens, marks }, options)
     }
 
     /// Starts a continuation of `text`, with no template. Control tokens that it spells count as such.
     pub fn complete(&mut self, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        let prompt = tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed));
-        Generation::new(&mut self.runner, tokenizer, prompt, options)
+        let tokens = tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed));
+        // The same text may be continued again.
+        let marks = vec![tokens.len()];
+        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_text, Prompt { tokens, marks }, options)
     }
 
     /// The token ids of `text`, with control tokens parsed and no BOS added.
@@ -35,7 +47,7 @@ impl Model {
         Ok(self.tokenizer.as_ref().map_err(Clone::clone)?.encode(text, Specials::Parsed))
     }
 
-    /// The logits after each of `tokens`, run from position 0. All are finite.
+    /// The logits after each of `tokens`, which replace the selected sequence. All are finite.
     pub async fn logits(&mut self, tokens: &[u32]) -> Result<Vec<Vec<f32>>> {
         let mut rows = Vec::new();
         let keep = |_, logits: &[f32]| {

@@ -97,6 +97,9 @@ pub struct LoadOptions {
     pub context: Option<u32>,
     /// How the attention cache stores its numbers.
     pub kv: KvType,
+    /// Bytes for copies of a recurrent model's state: for steps in flight, and for checkpoints to rewind to.
+    /// The default is 192 MiB. Whatever it is, there are 4 to 32 copies.
+    pub state_memory: Option<u64>,
     /// Convert a Hugging Face checkpoint while loading it.
     pub quantize: Option<Quantization>,
     /// Called with progress and notices.

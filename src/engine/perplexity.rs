@@ -52,6 +52,7 @@ pub async fn measure(
             result.scored_tokens += 1;
             Ok(())
         };
+        model.runner.store.live.rewind(0);
         model.runner.evaluate(&input, context / 2, None, score).await?;
         result.chunks += 1;
         progress(&result);

@@ -1,16 +1,29 @@
-//! Runs token ids through a backend, a step at a time.
+//! Runs the live sequence through a backend, a step at a time.
 
 use super::backend::AnyBackend;
-use super::sequence::{PagePool, Sequence};
+use super::store::Store;
+use super::track::Checkpoint;
 use crate::error::{Error, Result, ensure, error};
-use crate::graph::{Batch, Input, PAGE_ROWS};
+use crate::graph::{Batch, Carry, Input, KvType, SequenceView, StateConfig, StateSize};
+
+/// The sampler's slot. One sequence runs at a time.
+pub const SAMPLER_SLOT: u32 = 0;
+/// A checkpoint ends a step early, which costs a pass over the weights. One that only may be used must save more.
+pub const WORTH_A_CHECKPOINT: usize = 64;
+/// State slots that steps in flight leave to checkpoints, where there are enough.
+const CHECKPOINT_SLOTS: u32 = 4;
 
 pub struct Runner {
     pub backend: AnyBackend,
-    pub sequence: Sequence,
+    pub store: Store,
     pub context: u32,
     pub vocabulary: u32,
-    pages: PagePool,
+    pub size: StateSize,
+    pub kv: KvType,
+    /// The most draws in flight. With recurrent state, each holds a slot.
+    pub most_in_flight: usize,
+    /// Where steps through the live tokens end, and leave a marked checkpoint.
+    marks: Vec<usize>,
 }
 
 pub fn non_finite(position: usize) -> Error {
@@ -18,14 +31,13 @@ pub fn non_finite(position: usize) -> Error {
 }
 
 impl Runner {
-    pub fn new(backend: AnyBackend, context: u32, vocabulary: u32) -> Self {
-        Self {
-            backend,
-            sequence: Sequence::new(0),
-            context,
-            vocabulary,
-            pages: PagePool::new(context.div_ceil(PAGE_ROWS)),
-        }
+    pub fn new(backend: AnyBackend, config: StateConfig, size: StateSize, context: u32, vocabulary: u32) -> Self {
+        let most_in_flight = match config.state_slots {
+            0 => usize::MAX,
+            slots => slots.saturating_sub(CHECKPOINT_SLOTS).max(2) as usize,
+        };
+        let store = Store::new(if size.row == 0 { 0 } else { config.pages }, config.state_slots);
+        Self { backend, store, context, vocabulary, size, kv: config.kv, most_in_flight, marks: Vec::new() }
     }
 
     /// Refuses tokens that the model does not have, or that leave less than `room` of the context.
@@ -51,31 +63,70 @@ impl Runner {
         Ok(())
     }
 
-    pub fn rewind(&mut self, rows: usize) {
-        self.sequence.rewind(rows, &mut self.pages);
+    /// How many leading rows of `tokens`, at most `limit`, need not run again.
+    pub fn reusable(&self, tokens: &[u32], limit: usize) -> usize {
+        self.store.live.resumable(self.store.live.shared_with(tokens).min(limit))
     }
 
-    pub fn reserve(&mut self, rows: usize) -> Result<()> {
-        self.sequence.reserve(rows as u32, &mut self.pages)
+    /// Makes `tokens` the live sequence, keeping what is reusable. `marks` are lengths at which a later prompt is
+    /// expected to part ways with it.
+    pub fn adopt(&mut self, tokens: &[u32], limit: usize, marks: &[usize]) {
+        let live = &mut self.store.live;
+        let shared = live.shared_with(tokens).min(limit);
+        live.rewind(shared);
+        live.tokens.extend_from_slice(&tokens[shared..]);
+        self.marks.clear();
+        if live.is_recurrent {
+            self.marks.extend(marks);
+            // Where one prompt parted ways, as after a system message, another is likely to.
+            self.marks.extend((shared - live.rows >= WORTH_A_CHECKPOINT).then_some(shared));
+            live.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.marked |= marks.contains(&checkpoint.rows));
+        }
     }
 
-    /// A step that continues the sequence from place `start`, with the logits wanted from `first_output` on.
-    pub fn step(&mut self, start: usize, inputs: impl Iterator<Item = Input>, first_output: usize) -> Result<Batch> {
-        let inputs: Vec<_> = inputs.collect();
-        self.reserve(start + inputs.len())?;
+    /// A step that continues the live sequence, with the logits wanted from place `first_output` on. It counts only
+    /// after [`Self::commit`], so it is safe to abandon.
+    pub async fn step(&mut self, inputs: Vec<Input>, first_output: usize) -> Result<Batch> {
+        if let Some((at, page)) = self.store.page_to_copy()? {
+            self.backend.copy_page(self.store.live.pages[at], page).await?;
+            self.store.live.pages[at] = page;
+        }
+        let start = self.store.live.rows;
+        self.store.reserve(start + inputs.len())?;
+        let mut carry = Carry::default();
+        if self.store.live.is_recurrent {
+            carry =
+                Carry { to: self.store.free_slot()?, from: self.store.live.checkpoints.last().map(|last| last.slot) };
+        }
         let mut batch = Batch::default();
-        batch.outputs.extend(first_output.saturating_sub(start) as u32..inputs.len() as u32);
-        batch.push_text(self.sequence.view.clone(), start as u32, inputs);
+        batch.outputs.extend(first_output.saturating_sub(start).min(inputs.len()) as u32..inputs.len() as u32);
+        let view = SequenceView { slot: SAMPLER_SLOT, pages: self.store.live.pages.clone(), carry };
+        batch.push_text(view, start as u32, inputs);
         Ok(batch)
     }
 
-    /// The next step through `tokens` from place `start`, of `rows` rows or as many as the backend likes.
-    pub fn next_step(&mut self, tokens: &[u32], start: usize, rows: Option<u32>, first_output: usize) -> Result<Batch> {
-        let rows = self.backend.step_rows(start as u32, rows) as usize;
-        self.step(start, tokens[start..].iter().take(rows).map(|&token| Input::Token(token)), first_output)
+    /// The next step through the live tokens, of `rows` rows or as many as the backend likes. `None` at their end.
+    pub async fn next_step(&mut self, rows: Option<u32>, first_output: usize) -> Result<Option<Batch>> {
+        let (start, tokens) = (self.store.live.rows, &self.store.live.tokens);
+        let end = tokens.len().min(start + self.backend.step_rows(start as u32, rows) as usize);
+        let end = self.marks.iter().copied().filter(|&mark| mark > start).fold(end, usize::min);
+        if start >= end {
+            return Ok(None);
+        }
+        self.step(tokens[start..end].iter().map(|&token| Input::Token(token)).collect(), first_output).await.map(Some)
     }
 
-    /// Runs `tokens` from position 0, and passes the logits of each row from `first_output` on to `take`.
+    /// Records that a step has been submitted whole.
+    pub fn commit(&mut self, batch: &Batch) {
+        let live = &mut self.store.live;
+        live.rows += batch.rows.len();
+        if live.is_recurrent {
+            let (rows, slot) = (live.rows, batch.sequences[0].carry.to);
+            live.checkpoints.push(Checkpoint { rows, slot, marked: self.marks.contains(&rows) });
+        }
+    }
+
+    /// Makes `tokens` the live sequence, and passes the logits of each row from `first_output` on to `take`.
     pub async fn evaluate(
         &mut self,
         tokens: &[u32],
@@ -84,8 +135,8 @@ impl Runner {
         mut take: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
         self.admit(tokens, 0)?;
-        self.rewind(0);
-        let (mut start, mut position) = (0, first_output);
+        self.adopt(tokens, first_output, &[]);
+        let mut position = first_output;
         let mut take_row = |logits: &[f32]| {
             if !logits.iter().all(|logit| logit.is_finite()) {
                 return Err(non_finite(position));
@@ -93,12 +144,28 @@ impl Runner {
             position += 1;
             take(position - 1, logits)
         };
-        while start < tokens.len() {
-            let batch = self.next_step(tokens, start, step_rows, first_output)?;
+        while let Some(batch) = self.next_step(step_rows, first_output).await? {
             self.backend.logits(&batch, &mut take_row).await?;
-            start += batch.rows.len();
+            self.commit(&batch);
         }
-        self.sequence.tokens = tokens.to_vec();
+        Ok(())
+    }
+
+    /// Computes whatever state the live tokens lack.
+    pub async fn catch_up(&mut self) -> Result<()> {
+        let tokens = self.store.live.tokens.clone();
+        self.store.live.settle();
+        if tokens.is_empty() { Ok(()) } else { self.evaluate(&tokens, tokens.len(), None, |_, _| Ok(())).await }
+    }
+
+    /// Gives the live track a checkpoint with these values after `rows` rows, which its pages must already hold.
+    pub async fn restore_checkpoint(&mut self, rows: usize, marked: bool, values: &[f32]) -> Result<()> {
+        if self.store.live.is_recurrent {
+            let slot = self.store.free_slot()?;
+            self.backend.write_slot(slot, values).await?;
+            self.store.live.checkpoints.push(Checkpoint { rows, slot, marked });
+        }
+        self.store.live.rows = rows;
         Ok(())
     }
 }

@@ -98,6 +98,16 @@ impl Metadata {
         })
     }
 
+    /// A flag that is either shared by all layers or given for each.
+    pub fn layer_flag(&self, key: &str, layer: u32) -> Result<Option<bool>> {
+        self.typed(key, "a boolean, or one for each layer", |value| match value {
+            Value::Bool(flag) => Some(*flag),
+            Value::Array(Array::Bools(flags)) => flags.get(layer as usize).copied(),
+            Value::Array(Array::Ints(ints)) => ints.get(layer as usize).map(|&int| int != 0),
+            _ => None,
+        })
+    }
+
     pub fn text(&self, key: &str) -> Result<Option<&str>> {
         self.typed(key, "a string", |value| match value {
             Value::Text(text) => Some(text.as_str()),

@@ -2,9 +2,11 @@
 
 pub mod blocks;
 mod container;
+mod derived;
 mod dtype;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod file;
+mod fingerprint;
 pub mod gguf;
 pub mod gguf_write;
 mod metadata;
@@ -14,5 +16,6 @@ mod source;
 
 pub use container::{Container, Rearrange, Tensor};
 pub use dtype::DType;
+pub use fingerprint::Fingerprint;
 pub use metadata::{Array, Metadata, Value};
 pub use source::{ByteSource, Folder, PIECE_BYTES, Source, parse_json, read_json, read_text};

@@ -7,6 +7,7 @@ use super::queue::{Queue, Readback};
 use super::recipe::{PlanKey, Recipe};
 use super::resident::{Resident, Uploader};
 use super::step::{self, NONE, StepSize};
+use super::transfer::Transfer;
 use super::{Gpu, Profile};
 use crate::error::{Result, ensure};
 use crate::format::quantize;
@@ -94,6 +95,11 @@ impl GpuBackend {
         self.gpu.checked(|| self.gpu.write(&self.resident.records, offset, bytes)).await
     }
 
+    /// Its calls take effect after every step submitted so far.
+    pub fn transfer(&self) -> Transfer<'_> {
+        Transfer { gpu: &self.gpu, layout: &self.layout, resident: &self.resident }
+    }
+
     /// Fills the first `pages` pages of every cache with seeded values.
     pub async fn fill_caches(&mut self, pages: u32) -> Result<()> {
         let dtype = self.layout.config.kv.dtype();
@@ -108,11 +114,12 @@ impl GpuBackend {
         uploader.flush().await
     }
 
-    /// For checks. Fills the caches with NaN, and from now on does so before each step to the activations, which
+    /// For checks. Fills all state with NaN, and from now on does so before each step to the activations, which
     /// share no buffer. A value that a kernel reads or leaves without writing it then shows in the result.
     pub async fn poison(&mut self) -> Result<()> {
         self.poisoned = true;
         self.plans.clear();
+        fill_with_nan(&self.gpu, &self.resident.slots).await?;
         fill_with_nan(&self.gpu, &self.resident.caches).await
     }
 

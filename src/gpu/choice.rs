@@ -3,10 +3,14 @@
 //! The rules are written for hardware GPUs. None of them knows whether the adapter is a software one.
 
 use super::repack::{TILE_ROWS, UNIT_COLUMNS};
-use crate::graph::{Attention, PAGE_ROWS};
+use crate::graph::{Attention, PAGE_ROWS, Recurrence, Rule};
 
 /// Rows of one sequence that prompt attention takes together.
 pub const RUN_ROWS: u32 = 16;
+/// Rows of one sequence that a chunked recurrence takes together. The work within a chunk grows with its length.
+pub const CHUNK_ROWS: u32 = 32;
+/// Plans for this many rows or more take the chunked form of a recurrence.
+pub const CHUNKED_FROM: u32 = 64;
 /// Up to this many rows, each gets workgroups of its own.
 const FEW_ROWS: u32 = 4;
 /// Workgroups that keep a large chip busy.
@@ -90,6 +94,21 @@ pub fn attention(rows: u32, attention: &Attention, pages: u32) -> AttentionTile 
     AttentionTile { rows: tile_rows, heads, head_groups, max_splits }
 }
 
+/// The delta rule with a decay for each channel, and RWKV-7, have only the sequential form.
+pub fn is_chunked(rows: u32, chunked_from: u32, rule: Rule, channel_decay: bool) -> bool {
+    rows >= chunked_from
+        && match rule {
+            Rule::Delta { .. } => !channel_decay,
+            Rule::Linear { .. } => true,
+            Rule::Rwkv7 { .. } => false,
+        }
+}
+
+/// What `wgsl/lib/chunks.wgsl` keeps for each row.
+pub fn chunk_record_values(recurrence: &Recurrence) -> u32 {
+    recurrence.heads * (4 * recurrence.head_size + CHUNK_ROWS + 4)
+}
+
 #[cfg(test)]
 mod tests {
     use super::ProjectionKernel::*;
@@ -117,6 +136,15 @@ mod tests {
         assert_eq!(projection(512, 2048, 2048, 1), Matmul { tokens: 8 });
         assert_eq!(projection(64, 2048, 2048, 1), Matmul { tokens: 4 });
         assert_eq!(projection(16, 2048, 2048, 1), Matmul { tokens: 2 });
+    }
+
+    #[test]
+    fn prompts_of_64_rows_take_the_chunked_recurrence_where_there_is_one() {
+        let chunked = |rows, rule, channel_decay| is_chunked(row_bucket(rows), CHUNKED_FROM, rule, channel_decay);
+        let delta = Rule::Delta { epsilon: 1e-6 };
+        assert_eq!([1, 32, 64, 512].map(|rows| chunked(rows, delta, false)), [false, false, true, true]);
+        assert!(chunked(64, Rule::Linear { balanced: true }, true));
+        assert!(!chunked(512, delta, true) && !chunked(512, Rule::Rwkv7 { bonus: None }, true));
     }
 
     #[test]

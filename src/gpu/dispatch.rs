@@ -10,6 +10,7 @@ pub enum Resource {
     Weights(usize),
     Constants,
     Cache(usize),
+    Slots(usize),
     /// The tokens last drawn.
     Tokens,
     Records,
@@ -32,6 +33,13 @@ pub enum Grid {
     Rows {
         groups: u32,
         rows: u32,
+    },
+    /// `groups` for each sequence.
+    Spans {
+        groups: u32,
+    },
+    Chunks {
+        groups: u32,
     },
     Attention {
         groups: u32,
@@ -116,6 +124,8 @@ impl Dispatch {
         let folded = |groups: u32, y| [groups.min(GRID_FOLD), y, groups.div_ceil(GRID_FOLD)];
         match self.grid {
             Grid::Rows { groups, rows } => Some(folded(groups, count.div_ceil(rows))),
+            Grid::Spans { groups } => Some([groups, step.spans, 1]),
+            Grid::Chunks { groups } => Some([groups, step.chunks, 1]),
             Grid::Attention { groups, rows: 1, max_splits } => Some([groups, count, splits(max_splits)]),
             Grid::Attention { groups, rows, max_splits } => {
                 Some([groups, step.runs * (RUN_ROWS / rows), splits(max_splits)])

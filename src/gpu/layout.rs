@@ -1,11 +1,12 @@
-//! Where a model's weights, constants and caches lie in GPU buffers.
+//! Where a model's weights, constants and state lie in GPU buffers.
 
-use super::Capabilities;
 use super::repack::{TILE_ROWS, UNIT_COLUMNS, tile_bytes};
+use super::slots::Slots;
+use super::{Capabilities, choice};
 use crate::error::{Result, ensure};
-use crate::graph::fuse::{self, HeadInput, Program, Stage};
-use crate::graph::{Expr, Graph, Norm, PAGE_ROWS, Rope, State, StateConfig, TokenRecord, WeightId};
-use std::collections::HashMap;
+use crate::graph::fuse::{self, Feed, HeadInput, MAX_FEED_HOMES, Program, Stage};
+use crate::graph::{Expr, Graph, Norm, PAGE_ROWS, Rope, Rule, State, StateConfig, StateId, TokenRecord, WeightId};
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 /// The most rows in a step.
@@ -64,17 +65,38 @@ pub struct Layout {
     pub caches: Vec<CacheShard>,
     /// By state, its shards.
     pub pools: Vec<Range<usize>>,
+    pub slots: Slots,
+    /// Checks and benchmarks change this, to force either form of a recurrence.
+    pub chunked_from: u32,
 }
 
 impl Layout {
     pub fn new(graph: Graph, capabilities: Capabilities, config: StateConfig) -> Result<Self> {
         let program = fuse::fuse(&graph);
         let stages = program.stages.clone();
-        let (shards, banks, constants, caches, pools) = Default::default();
-        let mut layout =
-            Self { graph, program, capabilities, config, shards, banks, constants, constant_words: 0, caches, pools };
+        let (shards, banks, constants, caches, pools, slots) = Default::default();
+        let mut layout = Self {
+            graph,
+            program,
+            capabilities,
+            config,
+            shards,
+            banks,
+            constants,
+            constant_words: 0,
+            caches,
+            pools,
+            slots,
+            chunked_from: choice::CHUNKED_FROM,
+        };
         stages.iter().try_for_each(|(_, stage)| layout.add_stage(stage))?;
         layout.graph.states.clone().into_iter().try_for_each(|state| layout.add_pool(state))?;
+        let largest = layout.slots.bytes(config.state_slots).into_iter().max().unwrap_or(0);
+        ensure!(
+            largest <= capabilities.binding_bytes,
+            Unsupported,
+            "a layer's recurrent state, {largest} bytes, is too large for this GPU's bindings"
+        );
         Ok(layout)
     }
 
@@ -95,14 +117,19 @@ impl Layout {
         self.caches.iter().map(CacheShard::bytes).sum()
     }
 
-    /// Bytes of weights and cache that a decoding step at this depth has to read.
+    pub fn slot_bytes(&self) -> u64 {
+        self.slots.bytes(self.config.state_slots).iter().sum()
+    }
+
+    /// Bytes of weights and state that a decoding step at this depth has to read.
     pub fn decode_bytes(&self, depth: u32) -> u64 {
         let projected = self.program.stages.iter().flat_map(|(_, stage)| match stage {
             Stage::Project(projection) => self.bank(&projection.weights, projection.paired),
             _ => 0..0,
         });
         let row_bytes = self.cache_bytes() / u64::from(self.config.pages * PAGE_ROWS);
-        projected.map(|shard| self.shards[shard].bytes).sum::<u64>() + u64::from(depth) * row_bytes
+        let weights = projected.map(|shard| self.shards[shard].bytes);
+        weights.chain(self.slots.bytes(1)).sum::<u64>() + u64::from(depth) * row_bytes
     }
 
     pub fn record_bytes(&self) -> u64 {
@@ -120,8 +147,13 @@ impl Layout {
         let is_logits = |place: &&fuse::Place| place.home == self.program.place(self.program.output).home;
         let widest = self.program.places.iter().filter(|place| !is_logits(place)).map(|place| place.shape.width).max();
         // Attention's partial results are a little wider than its output, and there is one for each shard.
-        let shards = self.pools.iter().map(|pool| pool.len()).max().unwrap_or(1) as u64;
-        let rows = self.capabilities.binding_bytes / (8 * shards * u64::from(widest.unwrap_or(1)));
+        let shards = self.pools.iter().map(|pool| pool.len()).fold(1, usize::max) as u64;
+        let records = self.program.stages.iter().map(|(_, stage)| match stage {
+            Stage::Recurrence { recurrence, .. } => 4 * u64::from(choice::chunk_record_values(recurrence)),
+            _ => 0,
+        });
+        let rows =
+            self.capabilities.binding_bytes / records.fold(8 * shards * u64::from(widest.unwrap_or(1)), u64::max);
         1 << (rows.min(MAX_STEP_ROWS.into()) as u32).max(1).ilog2()
     }
 
@@ -142,8 +174,29 @@ impl Layout {
                     rope.iter().for_each(|rope| self.add_constant(Constant::Rope(rope.clone())));
                 }
             }
+            Stage::Convolve(_) => self.add_feeds(stage, None)?,
+            Stage::Recurrence { recurrence, state, .. } => {
+                recurrence.norm.iter().for_each(|norm| self.add_norm(norm));
+                if let Rule::Rwkv7 { bonus: Some(bonus) } = recurrence.rule {
+                    self.add_constant(Constant::Vector(vec![bonus]));
+                }
+                self.add_feeds(stage, Some(*state))?;
+            }
             Stage::SelectRows { .. } => {}
         }
+        Ok(())
+    }
+
+    fn add_feeds(&mut self, stage: &Stage, matrices: Option<StateId>) -> Result<()> {
+        let homes: HashSet<_> = stage.inputs().into_iter().map(|value| self.program.place(value).home).collect();
+        ensure!(homes.len() <= MAX_FEED_HOMES, Unsupported, "a recurrence reads more buffers than a kernel can bind");
+        stage.feeds().into_iter().flat_map(Feed::exprs).for_each(|expr| self.add_vectors(expr));
+        let mut states = Vec::from_iter(matrices);
+        for (_, convolution) in stage.feeds().into_iter().flat_map(|feed| &feed.convolved) {
+            self.add_constant(Constant::Vector(vec![convolution.weight]));
+            states.push(convolution.history);
+        }
+        self.slots.add(&states, &self.graph.states);
         Ok(())
     }
 
@@ -211,7 +264,11 @@ impl Layout {
         Ok(())
     }
 
-    fn add_pool(&mut self, State::KeyValue { heads, head_size }: State) -> Result<()> {
+    fn add_pool(&mut self, state: State) -> Result<()> {
+        let State::KeyValue { heads, head_size } = state else {
+            self.pools.push(0..0);
+            return Ok(());
+        };
         let value_bytes = self.config.kv.dtype().block_bytes() as u32;
         let page_bytes = u64::from(2 * PAGE_ROWS * value_bytes) * u64::from(heads * head_size.next_multiple_of(4));
         let shard_pages = (self.capabilities.binding_bytes / page_bytes) as u32;

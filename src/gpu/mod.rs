@@ -21,7 +21,9 @@ pub mod recipe;
 mod repack;
 mod resident;
 pub mod shader;
+mod slots;
 mod step;
+mod transfer;
 mod wait;
 
 pub use backend::GpuBackend;

@@ -16,6 +16,7 @@ const FLUSH_BYTES: usize = 32 << 20;
 pub struct Resident {
     weights: Vec<Buffer>,
     pub caches: Vec<Buffer>,
+    pub slots: Vec<Buffer>,
     constants: Buffer,
     pub tokens: Buffer,
     pub records: Buffer,
@@ -34,6 +35,7 @@ impl Resident {
         let resident = Self {
             weights: gpu.allocate("weights", STORAGE, &weights).await?,
             caches: gpu.allocate("the attention cache", STORAGE, &caches).await?,
+            slots: gpu.allocate("recurrent state", STORAGE, &layout.slots.bytes(config.state_slots)).await?,
             constants: gpu.allocate_one("constants", STORAGE, 4 * u64::from(layout.constant_words)).await?,
             tokens: gpu.allocate_one("tokens", STORAGE, 4 * u64::from(config.slots + rows)).await?,
             records: gpu.allocate_one("the sampler", STORAGE, u64::from(config.slots) * layout.record_bytes()).await?,
@@ -68,6 +70,7 @@ impl Resident {
             Resource::Weights(index) => &self.weights[index],
             Resource::Constants => &self.constants,
             Resource::Cache(index) => &self.caches[index],
+            Resource::Slots(index) => &self.slots[index],
             Resource::Tokens => &self.tokens,
             Resource::Records => &self.records,
             Resource::Scratch(index) => &self.scratch[scratch[index]],

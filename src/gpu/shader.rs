@@ -15,10 +15,11 @@ macro_rules! files {
 }
 
 pub const FILES: &[(&str, &str)] = files! {
-    "attention" "attention_merge" "attention_stage" "copy" "gather" "map" "matmul" "matvec" "norm" "rope"
-    "sample_pick" "sample_score" "select_rows"
-    "lib/batch" "lib/cache" "lib/constants" "lib/formula" "lib/math" "lib/projection" "lib/reduce" "lib/rope"
-    "lib/sampling" "lib/splits" "lib/weights"
+    "attention" "attention_merge" "attention_stage" "chunk_delta" "chunk_finish" "chunk_linear" "chunk_scan"
+    "chunk_stage" "convolve" "copy" "gather" "map" "matmul" "matvec" "norm" "recurrence" "rope" "sample_pick"
+    "sample_score" "select_rows"
+    "lib/batch" "lib/cache" "lib/chunk_tiles" "lib/chunks" "lib/constants" "lib/feeds" "lib/formula" "lib/head_norm"
+    "lib/math" "lib/projection" "lib/recurrence" "lib/reduce" "lib/rope" "lib/sampling" "lib/splits" "lib/weights"
     "lib/blocks/bf16" "lib/blocks/f16" "lib/blocks/f32" "lib/blocks/q4_0" "lib/blocks/q4_k" "lib/blocks/q5_0"
     "lib/blocks/q5_k" "lib/blocks/q6_k" "lib/blocks/q8_0"
 };

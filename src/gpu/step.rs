@@ -1,12 +1,13 @@
 //! Encodes a batch as `wgsl/lib/batch.wgsl` reads it.
 
-use super::choice::RUN_ROWS;
-use crate::graph::{BANNED, Batch, Draw, Input, Row, SamplingRule, Space, StateConfig};
+use super::choice::{CHUNK_ROWS, RUN_ROWS};
+use crate::graph::{BANNED, Batch, Draw, Input, Row, SamplingRule, Space, Span, StateConfig};
 
-/// Stands for "the token last drawn", "a failed draw" and "no such vector".
+/// Stands for "the token last drawn", "a failed draw", "no such vector" and "no state slot".
 pub const NONE: u32 = u32::MAX;
-const HEADER_WORDS: usize = 6;
-const ROW_WORDS: usize = 7;
+const HEADER_WORDS: usize = 8;
+const ROW_WORDS: usize = 8;
+const SPAN_WORDS: usize = 4;
 const DRAW_WORDS: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
@@ -14,13 +15,15 @@ pub struct StepSize {
     pub rows: u32,
     pub outputs: u32,
     pub runs: u32,
+    pub spans: u32,
+    pub chunks: u32,
     pub depth: u32,
 }
 
 impl StepSize {
     /// Rows of one sequence, with the last one's logits wanted.
     pub fn of_sequence(rows: u32, depth: u32) -> Self {
-        Self { rows, outputs: 1, runs: rows.div_ceil(RUN_ROWS), depth }
+        Self { rows, outputs: 1, runs: rows.div_ceil(RUN_ROWS), spans: 1, chunks: rows.div_ceil(CHUNK_ROWS), depth }
     }
 
     pub fn rows_of(&self, space: Space) -> u32 {
@@ -33,17 +36,22 @@ impl StepSize {
 
 /// Bytes that hold any step of up to `rows` rows.
 pub fn capacity(rows: u32, config: &StateConfig) -> u64 {
-    let per_row = (ROW_WORDS + 3 + DRAW_WORDS) as u64;
+    // Each row may be an output, a run and a chunk of its own.
+    let per_row = (ROW_WORDS + 5 + SPAN_WORDS + DRAW_WORDS) as u64;
     4 * (HEADER_WORDS as u64 + u64::from(rows) * per_row + u64::from(config.slots) * u64::from(config.pages))
 }
 
 /// `outputs` is the slice of the batch's output rows that this run of the head takes.
 pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, StepSize) {
-    let runs = runs(&batch.rows);
+    let spans = batch.spans();
+    let runs = pieces(&batch.rows, RUN_ROWS, |a, b| a.sequence == b.sequence && a.index + 1 == b.index);
+    let chunks = pieces(&batch.rows, CHUNK_ROWS, |a, b| a.sequence == b.sequence);
     let outputs_at = batch.rows.len() * ROW_WORDS;
     let runs_at = outputs_at + outputs.len();
     let draws_at = runs_at + runs.as_flattened().len();
-    let mut tables_end = draws_at + draws.len() * DRAW_WORDS;
+    let spans_at = draws_at + draws.len() * DRAW_WORDS;
+    let chunks_at = spans_at + spans.len() * SPAN_WORDS;
+    let mut tables_end = chunks_at + chunks.as_flattened().len();
     let tables: Vec<_> = (batch.sequences.iter())
         .map(|sequence| {
             tables_end += sequence.pages.len();
@@ -51,29 +59,42 @@ pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, Step
         })
         .collect();
     let (rows, depth) = (batch.rows.len() as u32, batch.depth());
-    let size = StepSize { rows, outputs: outputs.len() as u32, runs: runs.len() as u32, depth };
+    let size = StepSize {
+        rows,
+        outputs: outputs.len() as u32,
+        runs: runs.len() as u32,
+        spans: spans.len() as u32,
+        chunks: chunks.len() as u32,
+        depth,
+    };
 
-    let mut words = vec![rows, size.outputs, depth, outputs_at as u32, runs_at as u32, draws_at as u32];
-    for row in &batch.rows {
+    let mut words = vec![rows, size.outputs, depth];
+    words.extend([outputs_at, runs_at, draws_at, spans_at, chunks_at].map(|at| at as u32));
+    let span_rows = |(index, span): (u32, &Span)| batch.rows[span.rows.clone()].iter().map(move |row| (index, row));
+    for (span, row) in (0..).zip(&spans).flat_map(span_rows) {
         let token = match row.input {
             Input::Token(token) => token,
             Input::Sampled => NONE,
         };
         words.extend([token, batch.sequence_of(row).slot, row.index, tables[row.sequence]]);
         words.extend(row.position);
+        words.push(span);
     }
     words.extend(outputs);
     words.extend(runs.as_flattened());
     words.extend(draws.iter().flat_map(draw_words));
+    for Span { rows, carry } in spans {
+        words.extend([rows.start as u32, rows.end as u32, carry.from.unwrap_or(NONE), carry.to]);
+    }
+    words.extend(chunks.as_flattened());
     words.extend(batch.sequences.iter().flat_map(|sequence| &sequence.pages));
     (words, size)
 }
 
-/// (first row, rows) of each run of consecutive rows of one sequence.
-fn runs(rows: &[Row]) -> Vec<[u32; 2]> {
+/// (first row, rows) of each piece of up to `most` rows that belong together.
+fn pieces(rows: &[Row], most: u32, together: fn(&Row, &Row) -> bool) -> Vec<[u32; 2]> {
     let mut next = 0;
-    let spans = rows.chunk_by(|a, b| a.sequence == b.sequence && a.index + 1 == b.index);
-    (spans.flat_map(|span| span.chunks(RUN_ROWS as usize)))
+    (rows.chunk_by(together).flat_map(|rows| rows.chunks(most as usize)))
         .map(|run| {
             next += run.len() as u32;
             [next - run.len() as u32, run.len() as u32]

@@ -1,6 +1,7 @@
 //! The rows of one step.
 
 use super::PAGE_ROWS;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Input {
@@ -25,6 +26,22 @@ pub struct Row {
 pub struct SequenceView {
     pub slot: u32,
     pub pages: Vec<u32>,
+    pub carry: Carry,
+}
+
+/// A step reads one state slot and writes another, so it can be run again, or be forgotten.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Carry {
+    /// Without one, the state starts as zeros.
+    pub from: Option<u32>,
+    pub to: u32,
+}
+
+/// All the rows that a batch has of one sequence.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub rows: Range<usize>,
+    pub carry: Carry,
 }
 
 impl SequenceView {
@@ -34,7 +51,7 @@ impl SequenceView {
     }
 }
 
-/// Rows from any mix of sequences. Those of one sequence are in order.
+/// Rows from any mix of sequences. Those of one sequence are together, and in order.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub rows: Vec<Row>,
@@ -55,6 +72,15 @@ impl Batch {
     /// The most keys that any row attends to.
     pub fn depth(&self) -> u32 {
         self.rows.iter().map(|row| row.index + 1).max().unwrap_or(0)
+    }
+
+    pub fn spans(&self) -> Vec<Span> {
+        let mut end = 0;
+        let span = |rows: &[Row]| {
+            end += rows.len();
+            Span { rows: end - rows.len()..end, carry: self.sequence_of(&rows[0]).carry }
+        };
+        self.rows.chunk_by(|a, b| a.sequence == b.sequence).map(span).collect()
     }
 
     pub fn sequence_of(&self, row: &Row) -> &SequenceView {

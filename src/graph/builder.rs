@@ -6,6 +6,9 @@ use crate::format::Container;
 
 /// What the attention kernels can hold in 16 KiB of workgroup memory.
 const MAX_HEAD_SIZE: u32 = 512;
+/// What the recurrence kernels can hold in registers and workgroup memory.
+const MAX_RECURRENT_HEAD_SIZE: u32 = 128;
+const MAX_TAPS: u32 = 16;
 /// The most values that one element-wise expression reads, which keeps a kernel within 8 storage buffers.
 pub(super) const MAX_OPERANDS: usize = 3;
 
@@ -23,17 +26,17 @@ impl<'a> Builder<'a> {
         Self { container: Some(container), ..Self::default() }
     }
 
-    fn tensor(&self, name: &str) -> Option<&'a Tensor> {
+    fn find(&self, name: &str) -> Option<&'a Tensor> {
         self.container?.tensors.get(name)
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.tensor(name).is_some()
+        self.find(name).is_some()
     }
 
     /// The tensor `name`, which must have these columns, and these rows if they are given.
-    pub fn weight(&mut self, name: &str, columns: u32, rows: Option<u32>) -> Result<WeightId> {
-        let Some(tensor) = self.tensor(name) else { bail!(InvalidModel, "tensor {name} is missing") };
+    pub fn tensor(&self, name: &str, columns: u32, rows: Option<u32>) -> Result<&'a Tensor> {
+        let Some(tensor) = self.find(name) else { bail!(InvalidModel, "tensor {name} is missing") };
         let rows = rows.unwrap_or(tensor.rows());
         ensure!(
             (tensor.columns(), tensor.rows()) == (columns, rows),
@@ -41,11 +44,17 @@ impl<'a> Builder<'a> {
             "tensor {name} has shape {:?}, but the model's settings call for [{columns}, {rows}]",
             tensor.shape
         );
+        Ok(tensor)
+    }
+
+    /// That tensor, as a weight.
+    pub fn weight(&mut self, name: &str, columns: u32, rows: Option<u32>) -> Result<WeightId> {
+        let tensor = self.tensor(name, columns, rows)?;
         let known = self.weights.iter().position(|weight| weight.name == name);
         Ok(known.map_or_else(|| self.add_weight(name, tensor.clone()), WeightId))
     }
 
-    /// A weight that is not looked up in the file.
+    /// A weight that is not looked up in the file. One that is made from a tensor of the file takes its name.
     pub fn add_weight(&mut self, name: &str, tensor: Tensor) -> WeightId {
         self.weights.push(Weight { name: name.to_owned(), tensor });
         WeightId(self.weights.len() - 1)
@@ -98,7 +107,9 @@ impl<'a> Builder<'a> {
     }
 
     pub fn map(&mut self, expr: Expr) -> Result<ValueId> {
-        let values = expr.values();
+        let mut values = expr.values();
+        values.sort();
+        values.dedup();
         ensure!((1..=MAX_OPERANDS).contains(&values.len()), InvalidModel, "an expression reads 1 to 3 values");
         let shape = self.shape(values[0]);
         let fits = expr.leaves().into_iter().all(|leaf| match leaf {
@@ -135,9 +146,64 @@ impl<'a> Builder<'a> {
         ensure!(whole(q) && whole(k) && self.shape(k) == self.shape(v), InvalidModel, "attention inputs do not fit");
         let (heads, kv_heads) = (self.width(q) / head_size, self.width(k) / head_size);
         ensure!(heads.is_multiple_of(kv_heads), InvalidModel, "{heads} heads cannot share {kv_heads} key heads");
-        let attention = Attention { heads, kv_heads, head_size, scale, cache: StateId(self.states.len()) };
-        self.states.push(State::KeyValue { heads: kv_heads, head_size });
+        let cache = self.declare(State::KeyValue { heads: kv_heads, head_size });
+        let attention = Attention { heads, kv_heads, head_size, scale, cache };
         Ok(self.push(Op::Attention { q, k, v, attention }, self.shape(q)))
+    }
+
+    /// Declares a history and convolves over it. `weight` is laid out as [`Convolution`] says.
+    pub fn convolve(&mut self, x: ValueId, weight: WeightId, taps: u32) -> Result<ValueId> {
+        ensure!((2..=MAX_TAPS).contains(&taps), Unsupported, "a convolution has 2 to {MAX_TAPS} taps, not {taps}");
+        let (Shape { space, width: channels }, length) = (self.shape(x), self.columns(weight));
+        let fits = space == Space::Tokens && self.rows(weight) == 1 && length.is_multiple_of(taps * channels);
+        ensure!(fits, InvalidModel, "tensor {} does not fit its input", self.weights[weight.0].name);
+        let history = self.declare(State::History { rows: taps - 1, width: channels });
+        let convolution = Convolution { taps, channels, weight, history };
+        Ok(self.push(Op::Convolve { x, convolution }, Shape { space, width: length / taps }))
+    }
+
+    /// Declares a matrix for each head and runs the recurrence over them.
+    pub fn recur(&mut self, streams: Streams<ValueId>, recurrence: Recurrence) -> Result<ValueId> {
+        let Recurrence { rule, heads, head_size, norm, .. } = recurrence;
+        ensure!(
+            (4..=MAX_RECURRENT_HEAD_SIZE).contains(&head_size) && head_size.is_multiple_of(4),
+            Unsupported,
+            "recurrent heads have a multiple of 4 channels, up to {MAX_RECURRENT_HEAD_SIZE}, not {head_size}"
+        );
+        ensure!((1..=4096).contains(&heads), Unsupported, "a recurrence has 1 to 4096 heads, not {heads}");
+        let (width, widths) = (recurrence.width(), streams.map(|x| self.width(x)));
+        let shared = |own: u32| own > 0 && own.is_multiple_of(head_size) && width.is_multiple_of(own);
+        ensure!(
+            [widths.q, widths.k, widths.v].into_iter().all(shared),
+            InvalidModel,
+            "{heads} recurrent heads cannot share {} key heads and {} value heads",
+            widths.k / head_size,
+            widths.v / head_size
+        );
+        let fits_rule = match (rule, widths.rate, widths.erase) {
+            (Rule::Delta { epsilon }, Some(rate), None) => {
+                epsilon > 0.0 && rate == heads && [heads, width].contains(&widths.log_decay)
+            }
+            (Rule::Linear { .. }, None, None) => widths.log_decay == width,
+            (Rule::Rwkv7 { bonus }, Some(rate), Some(erase)) => {
+                [rate, erase, widths.log_decay, bonus.map_or(width, |bonus| self.columns(bonus))] == [width; 4]
+            }
+            _ => false,
+        };
+        let fits_norm = norm.is_none_or(|Norm { size, epsilon, weight, bias, .. }| {
+            let lengths = [weight, bias.unwrap_or(weight)].map(|vector| self.columns(vector));
+            size == head_size && epsilon >= 0.0 && (lengths == [size; 2] || lengths == [width; 2])
+        });
+        let on_tokens = streams.iter().all(|x| self.shape(*x).space == Space::Tokens);
+        let fits = fits_rule && fits_norm && on_tokens && widths.gate.is_none_or(|gate| gate == width);
+        ensure!(fits, InvalidModel, "the inputs of a recurrence do not fit");
+        let state = self.declare(State::Matrices { heads, head_size });
+        Ok(self.push(Op::Recurrence { streams, recurrence, state }, Shape { space: Space::Tokens, width }))
+    }
+
+    fn declare(&mut self, state: State) -> StateId {
+        self.states.push(state);
+        StateId(self.states.len() - 1)
     }
 
     /// `x` on the output rows alone.

@@ -1,7 +1,7 @@
 //! Element-wise expressions.
 
 use super::{ValueId, WeightId};
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Sub};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
@@ -9,7 +9,7 @@ pub enum Expr {
     /// One number a column, alike for all rows: these vectors, end to end.
     Vector(Vec<WeightId>),
     Constant(f32),
-    /// In an epilogue, the first or second product of its projection. Only fusion makes this.
+    /// In an epilogue, the first or second product of its projection, or its convolution. Only fusion makes this.
     Product(usize),
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<Expr>, Box<Expr>),
@@ -22,11 +22,19 @@ pub enum Unary {
     Gelu,
     Sigmoid,
     Tanh,
+    /// Saturates at [`MAX_EXPONENT`].
+    Exp,
+    Softplus,
+    SquaredRelu,
 }
+
+/// Leaves room to add up thousands of exponentials in f32.
+pub const MAX_EXPONENT: f32 = 80.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Binary {
     Add,
+    Sub,
     Mul,
 }
 
@@ -83,18 +91,16 @@ impl From<ValueId> for Expr {
     }
 }
 
-impl<T: Into<Expr>> Add<T> for Expr {
-    type Output = Expr;
+macro_rules! operators {
+    ($($name:ident $method:ident),*) => {$(
+        impl<T: Into<Expr>> $name<T> for Expr {
+            type Output = Expr;
 
-    fn add(self, other: T) -> Expr {
-        Self::Binary(Binary::Add, Box::new(self), Box::new(other.into()))
-    }
+            fn $method(self, other: T) -> Expr {
+                Self::Binary(Binary::$name, Box::new(self), Box::new(other.into()))
+            }
+        }
+    )*};
 }
 
-impl<T: Into<Expr>> Mul<T> for Expr {
-    type Output = Expr;
-
-    fn mul(self, other: T) -> Expr {
-        Self::Binary(Binary::Mul, Box::new(self), Box::new(other.into()))
-    }
-}
+operators!(Add add, Sub sub, Mul mul);

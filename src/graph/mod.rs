@@ -6,15 +6,17 @@ mod expr;
 pub mod fuse;
 pub mod lifetimes;
 mod op;
+mod recurrence;
 mod sampling;
 mod state;
 
-pub use batch::{Batch, Input, Row, SequenceView};
+pub use batch::{Batch, Carry, Input, Row, SequenceView, Span};
 pub use builder::Builder;
-pub use expr::{Binary, Expr, Unary};
+pub use expr::{Binary, Expr, MAX_EXPONENT, Unary};
 pub use op::{Attention, GatherIndex, Norm, NormKind, Op, Pairing, Rope};
+pub use recurrence::{Convolution, HeadOrder, LEAST_SQUARES, Recurrence, Rule, Streams};
 pub use sampling::{BANNED, Draw, SamplingRule, TokenRecord};
-pub use state::{KvType, PAGE_ROWS, State, StateConfig};
+pub use state::{KvType, PAGE_ROWS, State, StateConfig, StateSize};
 
 use crate::format::Tensor;
 use std::ops::Index;
@@ -26,7 +28,7 @@ pub struct ValueId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WeightId(pub usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StateId(pub usize);
 
 /// What the rows of a value stand for.

@@ -1,6 +1,6 @@
 //! The ops. The CPU backend defines what each computes.
 
-use super::{Expr, StateId, ValueId, WeightId};
+use super::{Convolution, Expr, Recurrence, StateId, Streams, ValueId, WeightId};
 
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -36,6 +36,15 @@ pub enum Op {
         v: ValueId,
         attention: Attention,
     },
+    Convolve {
+        x: ValueId,
+        convolution: Convolution,
+    },
+    Recurrence {
+        streams: Streams<ValueId>,
+        recurrence: Recurrence,
+        state: StateId,
+    },
     /// Keeps the rows whose logits are wanted.
     SelectRows {
         x: ValueId,
@@ -50,9 +59,11 @@ impl Op {
             | Self::MatMul { x, .. }
             | Self::Slice { x, .. }
             | Self::Rope { x, .. }
+            | Self::Convolve { x, .. }
             | Self::SelectRows { x } => vec![*x],
             Self::Map(expr) => expr.values(),
             Self::Attention { q, k, v, .. } => vec![*q, *k, *v],
+            Self::Recurrence { streams, .. } => streams.iter().copied().collect(),
         }
     }
 }

@@ -9,21 +9,40 @@ const MAX_VOCABULARY: u32 = 1 << 22;
 /// A mixer or a feed-forward block: it takes a layer's number and its normed input.
 pub type Block<'a> = &'a dyn Fn(&mut Net, u32, ValueId) -> Result<ValueId>;
 
+/// The kind of a decoder's norms, and the names of those that families call differently.
+#[derive(Clone, Copy)]
+pub struct Norms {
+    pub kind: NormKind,
+    pub feed_forward: &'static str,
+    pub last: &'static str,
+}
+
+impl Norms {
+    pub fn of(kind: NormKind) -> Self {
+        Self { kind, feed_forward: "ffn_norm", last: "output_norm" }
+    }
+}
+
 /// Pre-norm residual layers, the final norm and the output matrix.
-pub fn decoder(net: &mut Net, mut x: ValueId, norm: NormKind, mixer: Block, feed_forward: Block) -> Result<ValueId> {
+pub fn decoder(net: &mut Net, mut x: ValueId, norms: Norms, mixer: Block, feed_forward: Block) -> Result<ValueId> {
     for layer in 0..net.layers {
-        let normed = net.norm(&format!("blk.{layer}.attn_norm"), x, norm, net.width)?;
+        let normed = net.norm(&format!("blk.{layer}.attn_norm"), x, norms.kind, net.width)?;
         let mixed = mixer(net, layer, normed)?;
         x = net.add(x, mixed)?;
         if layer + 1 == net.layers {
             // Nothing after the last mixer feeds other rows.
             x = net.graph.select_rows(x);
         }
-        let normed = net.norm(&format!("blk.{layer}.ffn_norm"), x, norm, net.width)?;
+        let normed = net.norm(&format!("blk.{layer}.{}", norms.feed_forward), x, norms.kind, net.width)?;
         let fed = feed_forward(net, layer, normed)?;
         x = net.add(x, fed)?;
     }
-    let x = net.norm("output_norm", x, norm, net.width)?;
+    let x = net.norm(norms.last, x, norms.kind, net.width)?;
+    logits(net, x)
+}
+
+/// The output matrix, or the embedding if the two are tied.
+pub fn logits(net: &mut Net, x: ValueId) -> Result<ValueId> {
     let embedding = net.graph.weight("token_embd.weight", net.width, None)?;
     let vocabulary = net.graph.rows(embedding);
     ensure!(vocabulary <= MAX_VOCABULARY, Unsupported, "{vocabulary} tokens are over the limit of {MAX_VOCABULARY}");
@@ -35,6 +54,10 @@ pub struct AttentionStyle {
     pub rope: Option<Pairing>,
     /// RMS norms on each query and key head.
     pub head_norms: bool,
+    /// Each query head is followed by a gate for its result.
+    pub gated: bool,
+    /// RoPE's pairs take the time, height and width positions in turn.
+    pub interleaved_axes: bool,
 }
 
 pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionStyle) -> Result<ValueId> {
@@ -43,15 +66,19 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
     let head_size = net.layer_size("attention.key_length", layer)?.unwrap_or(net.width / heads);
     let value_size = net.layer_size("attention.value_length", layer)?.unwrap_or(head_size);
     ensure!(value_size == head_size, Unsupported, "value heads of {value_size} differ from key heads of {head_size}");
-    let total = (heads + 2 * kv_heads).checked_mul(head_size).filter(|&total| total > 0);
+    let total = (heads + 2 * kv_heads).checked_mul(head_size).filter(|total| (1..1 << 30).contains(total));
     let total = total.ok_or_else(|| error!(InvalidModel, "{heads} heads of {head_size} channels make no sense"))?;
     let (q_width, kv_width) = (heads * head_size, kv_heads * head_size);
 
     let name = |part: &str| format!("blk.{layer}.attn_{part}");
-    let [mut q, mut k, v] = if net.graph.has(&name("qkv.weight")) {
+    let mut gate = None;
+    let [mut q, mut k, v] = if style.gated {
+        let [q, gates] = gated_queries(net, &name("q"), x, heads, head_size)?;
+        gate = Some(gates);
+        [q, net.linear(&name("k"), x, kv_width)?, net.linear(&name("v"), x, kv_width)?]
+    } else if net.graph.has(&name("qkv.weight")) {
         let qkv = net.linear(&name("qkv"), x, total)?;
-        let mut slice = |offset, width| net.graph.slice(qkv, offset, width);
-        [slice(0, q_width)?, slice(q_width, kv_width)?, slice(q_width + kv_width, kv_width)?]
+        net.split(qkv, [q_width, kv_width, kv_width])?
     } else {
         let mut project = |part, width| net.linear(&name(part), x, width);
         [project("q", q_width)?, project("k", kv_width)?, project("v", kv_width)?]
@@ -61,12 +88,40 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
         k = net.norm(&name("k_norm"), k, NormKind::Rms, head_size)?;
     }
     if let Some(pairing) = style.rope {
-        let rope = rope(net, head_size, pairing)?;
+        let mut rope = rope(net, head_size, pairing)?;
+        if style.interleaved_axes {
+            interleave_axes(net, &mut rope)?;
+        }
         (q, k) = (net.graph.rope(q, &rope)?, net.graph.rope(k, &rope)?);
     }
     let scale = net.float("attention.scale")?.filter(|&scale| scale != 0.0).unwrap_or(f64::from(head_size).powf(-0.5));
-    let attended = net.graph.attention([q, k, v], head_size, scale as f32)?;
+    let mut attended = net.graph.attention([q, k, v], head_size, scale as f32)?;
+    if let Some(gate) = gate {
+        attended = net.graph.map(Expr::from(gate).then(Unary::Sigmoid) * attended)?;
+    }
     net.linear(&name("output"), attended, net.width)
+}
+
+/// The matrix's rows are reordered as they load, so that queries and gates are each one slice.
+fn gated_queries(net: &mut Net, name: &str, x: ValueId, heads: u32, head_size: u32) -> Result<[ValueId; 2]> {
+    ensure!(!net.graph.has(&format!("{name}.bias")), Unsupported, "a bias on gated queries ({name}) is not supported");
+    let (name, width) = (format!("{name}.weight"), heads * head_size);
+    let runs = (0..2).flat_map(|half| (0..heads).map(move |head| (2 * head + half) * head_size));
+    let apart =
+        net.graph.tensor(&name, net.width, Some(2 * width))?.pick_rows(runs.flat_map(|at| at..at + head_size))?;
+    let weight = net.graph.add_weight(&name, apart);
+    let both = net.graph.matmul(x, weight)?;
+    net.split(both, [width; 2])
+}
+
+/// Height and width each take every third pair, as many as their sections say, and time takes the rest.
+fn interleave_axes(net: &Net, rope: &mut Rope) -> Result<()> {
+    let sections = net.ints("rope.dimension_sections")?.unwrap_or_default();
+    for (pair, axis) in rope.axes.iter_mut().enumerate() {
+        let within = sections.get(pair % 3).is_some_and(|&section| ((pair / 3) as i64) < section);
+        *axis = if within { (pair % 3) as u8 } else { 0 };
+    }
+    Ok(())
 }
 
 fn rope(net: &mut Net, head_size: u32, pairing: Pairing) -> Result<Rope> {
@@ -111,5 +166,5 @@ pub fn gelu_mlp(net: &mut Net, layer: u32, x: ValueId) -> Result<ValueId> {
 /// The decoder of Llama and its relatives, which differ only in their attention.
 pub fn rms_swiglu_decoder(net: &mut Net, style: AttentionStyle) -> Result<ValueId> {
     let x = net.embedding("token_embd", crate::graph::GatherIndex::Token)?;
-    decoder(net, x, NormKind::Rms, &|net, layer, x| self_attention(net, layer, x, style), &swiglu)
+    decoder(net, x, Norms::of(NormKind::Rms), &|net, layer, x| self_attention(net, layer, x, style), &swiglu)
 }

@@ -1,5 +1,7 @@
 //! A Hugging Face checkpoint, seen as the GGUF file that converting it would give.
 
+use super::FAMILIES;
+use super::net::MAX_LAYERS;
 use crate::error::{Result, bail, ensure, error};
 use crate::format::safetensors::{self, Tensors};
 use crate::format::{Container, DType, Folder, Rearrange, Tensor, Value};
@@ -7,10 +9,26 @@ use crate::graph::{Pairing, Rope};
 use serde_json::{Value as Json, json};
 use std::f64::consts::TAU;
 
+/// A multimodal checkpoint keeps its language model's settings apart. This brings them to the top.
+pub fn language_config(mut config: Json) -> Json {
+    let inner = config["text_config"].as_object().cloned().unwrap_or_default();
+    for (key, value) in inner {
+        let outer_wins = ["model_type", "tie_word_embeddings"].contains(&key.as_str()) || value.is_null();
+        if !outer_wins || config[&key].is_null() {
+            config[key] = value;
+        }
+    }
+    config
+}
+
 /// Reads the settings and the tensor headers. With `dtype`, matrices are converted as they are read.
 pub async fn open(folder: &dyn Folder, config: &Json, dtype: Option<DType>) -> Result<Container> {
     let name = config["model_type"].as_str().ok_or_else(|| error!(InvalidModel, "config.json has no model_type"))?;
-    let family = super::family(name)?;
+    let Some(family) = FAMILIES.iter().find(|family| family.model_types.contains(&name)) else {
+        let known = FAMILIES.map(|family| family.model_types).concat().join(", ");
+        let hint = if super::family(name).is_ok() { "; it runs from a GGUF file" } else { "" };
+        bail!(Unsupported, "a checkpoint of the architecture {name:?} is not supported (these are: {known}){hint}");
+    };
     let run = |tensors| {
         let mut import = Import { config, family: family.name, tensors, out: Container::default() };
         import.out.metadata.set("general.architecture", family.name);
@@ -32,6 +50,8 @@ fn choose_types(container: &mut Container, wanted: Option<DType>) {
     for (name, tensor) in &mut container.tensors {
         tensor.dtype = match wanted {
             _ if tensor.shape.len() == 1 => DType::F32,
+            // The taps of a convolution.
+            _ if name.ends_with("conv1d.weight") || name.ends_with(".conv.weight") => DType::F32,
             None => tensor.dtype,
             // llama.cpp adds positions in f32.
             Some(_) if name == "position_embd.weight" => DType::F32,
@@ -55,14 +75,14 @@ fn choose_types(container: &mut Container, wanted: Option<DType>) {
 
 /// Moves a checkpoint's settings and tensors into a container.
 pub struct Import<'a> {
-    config: &'a Json,
+    pub config: &'a Json,
     family: &'static str,
     /// Those not moved yet.
     tensors: Tensors,
     out: Container,
 }
 
-impl Import<'_> {
+impl<'a> Import<'a> {
     pub fn set(&mut self, setting: &str, value: impl Into<Value>) {
         self.out.metadata.set(format!("{}.{setting}", self.family), value);
     }
@@ -100,13 +120,36 @@ impl Import<'_> {
         self.tensors.retain(|name, _| !suffixes.iter().any(|suffix| name.ends_with(suffix)));
     }
 
-    /// Moves a module's weight and bias, where they exist. Building the graph finds what is missing.
+    /// Drops the parts of a checkpoint that decoding text does not use.
+    pub fn discard_modules(&mut self, prefixes: &[&str]) {
+        self.tensors.retain(|name, _| !prefixes.iter().any(|prefix| name.starts_with(prefix)));
+    }
+
+    /// Replaces each tensor that has been moved.
+    pub fn rewrite(&mut self, change: impl Fn(&str, &Tensor) -> Result<Tensor>) -> Result<()> {
+        for (name, tensor) in &mut self.out.tensors {
+            *tensor = change(name, tensor).map_err(|cause| cause.about(name))?;
+        }
+        Ok(())
+    }
+
+    /// For each layer, whether `layer_types` calls it `recurrent` rather than full attention.
+    pub fn layer_types(&self, layers: u32, recurrent: &str) -> Result<Option<Vec<bool>>> {
+        let Some(types) = self.config["layer_types"].as_array() else { return Ok(None) };
+        ensure!(types.len() == layers as usize, InvalidModel, "config.json: layer_types does not list {layers} layers");
+        if let Some(other) = types.iter().find(|kind| *kind != recurrent && *kind != "full_attention") {
+            bail!(Unsupported, "config.json: {other} in layer_types is not supported");
+        }
+        Ok(Some(types.iter().map(|kind| kind == recurrent).collect()))
+    }
+
+    /// Moves a module's weight and bias, or a bare parameter, where they exist. Building the graph finds what is missing.
     pub fn module(&mut self, from: &str, to: &str, rearrange: Rearrange) -> Result<()> {
         let for_bias = if rearrange == Rearrange::Transpose { Rearrange::None } else { rearrange };
-        for (part, rearrange) in [("weight", rearrange), ("bias", for_bias)] {
-            if let Some((name, tensor)) = self.tensors.remove_entry(&format!("{from}.{part}")) {
+        for (part, rearrange) in [(".weight", rearrange), (".bias", for_bias), ("", rearrange)] {
+            if let Some((name, tensor)) = self.tensors.remove_entry(&format!("{from}{part}")) {
                 let tensor = tensor.and_then(|tensor| tensor.rearranged(rearrange));
-                self.out.tensors.insert(format!("{to}.{part}"), tensor.map_err(|cause| cause.about(name))?);
+                self.out.tensors.insert(format!("{to}{part}"), tensor.map_err(|cause| cause.about(name))?);
             }
         }
         Ok(())
@@ -140,30 +183,42 @@ impl Import<'_> {
 
     /// Llama and its relatives. transformers always rotates split halves; `pairing` is what the GGUF family does.
     pub fn rms_swiglu_decoder(&mut self, pairing: Pairing) -> Result<()> {
+        let head_size = self.decoder_settings(None)?;
+        self.set("feed_forward_length", self.size("intermediate_size", None)?);
+        self.set("attention.layer_norm_rms_epsilon", self.number("rms_norm_eps", 1e-6)?);
+        self.rope(head_size, 10_000.0, None)?;
+        self.strip_prefix("model.");
+        self.embeddings("embed_tokens", false)?;
+        let rotated = match pairing {
+            Pairing::Adjacent => Rearrange::InterleaveHalves(head_size),
+            Pairing::Halves => Rearrange::None,
+        };
+        self.swiglu_layers(self.size("num_hidden_layers", None)?, "ffn_norm", rotated)
+    }
+
+    /// The sizes that transformers' decoders name alike. Returns the size of an attention head.
+    pub fn decoder_settings(&mut self, default_head_size: Option<u32>) -> Result<u32> {
         self.accept("hidden_act", &[json!("silu"), json!("swish")])?;
         self.accept("use_sliding_window", &[json!(false)])?;
         let (width, heads) = (self.size("hidden_size", None)?, self.size("num_attention_heads", None)?);
-        let (layers, head_size) = (self.size("num_hidden_layers", None)?, self.size("head_dim", Some(width / heads))?);
+        let head_size = self.size("head_dim", default_head_size.or(Some(width / heads)))?;
         ensure!(head_size <= 1 << 16, InvalidModel, "config.json: head_dim {head_size} makes no sense");
+        let layers = self.size("num_hidden_layers", None)?;
+        ensure!(layers <= MAX_LAYERS, Unsupported, "{layers} layers are over the limit of {MAX_LAYERS}");
         self.set("embedding_length", width);
         self.set("block_count", layers);
         self.set("context_length", self.size("max_position_embeddings", None)?);
-        self.set("feed_forward_length", self.size("intermediate_size", None)?);
         self.set("vocab_size", self.size("vocab_size", None)?);
         self.set("attention.head_count", heads);
         self.set("attention.head_count_kv", self.size("num_key_value_heads", Some(heads))?);
         self.set("attention.key_length", head_size);
         self.set("attention.value_length", head_size);
-        self.set("attention.layer_norm_rms_epsilon", self.number("rms_norm_eps", 1e-6)?);
-        self.rope(head_size)?;
+        Ok(head_size)
+    }
 
-        self.strip_prefix("model.");
-        self.embeddings("embed_tokens", false)?;
+    /// Moves the tensors that Llama has, but for the embeddings. `rotated` applies to queries and keys.
+    pub fn swiglu_layers(&mut self, layers: u32, feed_forward_norm: &str, rotated: Rearrange) -> Result<()> {
         self.module("norm", "output_norm", Rearrange::None)?;
-        let rotated = match pairing {
-            Pairing::Adjacent => Rearrange::InterleaveHalves(head_size),
-            Pairing::Halves => Rearrange::None,
-        };
         self.layers(
             "layers",
             layers,
@@ -175,7 +230,7 @@ impl Import<'_> {
                 ("self_attn.q_norm", "attn_q_norm", Rearrange::None),
                 ("self_attn.k_norm", "attn_k_norm", Rearrange::None),
                 ("self_attn.o_proj", "attn_output", Rearrange::None),
-                ("post_attention_layernorm", "ffn_norm", Rearrange::None),
+                ("post_attention_layernorm", feed_forward_norm, Rearrange::None),
                 ("mlp.gate_proj", "ffn_gate", Rearrange::None),
                 ("mlp.up_proj", "ffn_up", Rearrange::None),
                 ("mlp.down_proj", "ffn_down", Rearrange::None),
@@ -185,18 +240,26 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn rope(&mut self, head_size: u32) -> Result<()> {
-        // transformers 5 keeps it all in `rope_parameters`; earlier versions have `rope_theta` and `rope_scaling`.
+    /// transformers 5 keeps it all in `rope_parameters`; earlier versions have `rope_theta` and `rope_scaling`.
+    pub fn rope_settings(&self) -> &'a Json {
         let config = self.config;
-        let scaling =
-            if config["rope_scaling"].is_null() { &config["rope_parameters"] } else { &config["rope_scaling"] };
-        for settings in [config, scaling] {
-            let share = number(settings, "partial_rotary_factor", Some(1.0))?;
-            ensure!(share == 1.0, Unsupported, "config.json: partial_rotary_factor = {share} is not supported");
-        }
-        let base = number(&config["rope_parameters"], "rope_theta", Some(self.number("rope_theta", 10_000.0)?))?;
+        if config["rope_scaling"].is_null() { &config["rope_parameters"] } else { &config["rope_scaling"] }
+    }
+
+    /// A family that may rotate only part of a head gives the share that it rotates by default.
+    pub fn rope(&mut self, head_size: u32, default_base: f64, default_share: Option<f64>) -> Result<()> {
+        let (config, scaling) = (self.config, self.rope_settings());
+        let mut shares =
+            [scaling, config].into_iter().filter_map(|settings| settings["partial_rotary_factor"].as_f64());
+        let share =
+            if default_share.is_some() { shares.next().or(default_share) } else { shares.find(|&share| share != 1.0) };
+        let share = share.unwrap_or(1.0);
+        let supported = share == 1.0 || (default_share.is_some() && (0.0..1.0).contains(&share));
+        ensure!(supported, Unsupported, "config.json: partial_rotary_factor = {share} is not supported");
+        let rotated = (share * f64::from(head_size)) as u32;
+        let base = number(&config["rope_parameters"], "rope_theta", Some(self.number("rope_theta", default_base)?))?;
         self.set("rope.freq_base", base);
-        self.set("rope.dimension_count", head_size);
+        self.set("rope.dimension_count", rotated);
         let setting = |key| number(scaling, key, None);
         match scaling["rope_type"].as_str().or(scaling["type"].as_str()).unwrap_or("default") {
             "default" => {}
@@ -212,7 +275,7 @@ impl Import<'_> {
                     let kept = ((context * frequency / TAU - low) / (high - low)).clamp(0.0, 1.0);
                     (1.0 / (kept + (1.0 - kept) / factor)) as f32
                 };
-                let rope = Rope::new(head_size, head_size, base, Pairing::Halves);
+                let rope = Rope::new(head_size, rotated, base, Pairing::Halves);
                 let divisors: Vec<_> = rope.frequencies.iter().map(divisor).collect();
                 self.out
                     .tensors

@@ -1,7 +1,7 @@
 //! GPT-2: learned positions, layer norms, biases and GELU.
 
 use super::Family;
-use super::blocks::{AttentionStyle, decoder, gelu_mlp, self_attention};
+use super::blocks::{AttentionStyle, Norms, decoder, gelu_mlp, self_attention};
 use super::checkpoint::Import;
 use super::net::Net;
 use crate::error::Result;
@@ -9,14 +9,14 @@ use crate::format::Rearrange;
 use crate::graph::{GatherIndex, NormKind, ValueId};
 use serde_json::json;
 
-pub const FAMILY: Family = Family { name: "gpt2", build, import };
+pub const FAMILY: Family = Family { name: "gpt2", build, model_types: &["gpt2"], import };
 
 fn build(net: &mut Net) -> Result<ValueId> {
     let tokens = net.embedding("token_embd", GatherIndex::Token)?;
     let positions = net.embedding("position_embd", GatherIndex::Position)?;
     let x = net.add(tokens, positions)?;
     let attention = |net: &mut Net, layer, x| self_attention(net, layer, x, AttentionStyle::default());
-    decoder(net, x, NormKind::Layer, &attention, &gelu_mlp)
+    decoder(net, x, Norms::of(NormKind::Layer), &attention, &gelu_mlp)
 }
 
 fn import(checkpoint: &mut Import) -> Result<()> {

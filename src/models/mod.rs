@@ -1,12 +1,18 @@
-//! Model families: metadata in, graph out. One file a family, on the blocks in [`net`] and [`blocks`].
+//! Model families: metadata in, graph out. One file a family, on the blocks in [`net`], [`blocks`] and
+//! [`recurrent`].
 
 mod blocks;
 pub mod checkpoint;
 mod gpt2;
+mod lfm2;
 mod llama;
 mod net;
 mod qwen2;
 mod qwen3;
+mod qwen35;
+mod recurrent;
+mod rwkv6qwen2;
+mod rwkv7;
 pub mod synth;
 
 use crate::error::{Result, bail, ensure, error};
@@ -17,15 +23,26 @@ use net::Net;
 use std::collections::HashSet;
 
 pub struct Family {
-    /// GGUF's `general.architecture`, and transformers' `model_type`.
+    /// GGUF's `general.architecture`.
     pub name: &'static str,
     /// Adds the model's ops and returns its logits.
     build: fn(&mut Net) -> Result<ValueId>,
-    /// Describes a Hugging Face checkpoint in GGUF's terms.
+    /// The checkpoints that it imports, by transformers' `model_type`.
+    model_types: &'static [&'static str],
+    /// Describes such a checkpoint in GGUF's terms.
     import: fn(&mut Import) -> Result<()>,
 }
 
-pub const FAMILIES: [Family; 4] = [gpt2::FAMILY, llama::FAMILY, qwen2::FAMILY, qwen3::FAMILY];
+pub const FAMILIES: [Family; 8] = [
+    gpt2::FAMILY,
+    lfm2::FAMILY,
+    llama::FAMILY,
+    qwen2::FAMILY,
+    qwen3::FAMILY,
+    qwen35::FAMILY,
+    rwkv6qwen2::FAMILY,
+    rwkv7::FAMILY,
+];
 
 fn family(name: &str) -> Result<&'static Family> {
     FAMILIES.iter().find(|family| family.name == name).ok_or_else(|| {
@@ -52,13 +69,18 @@ pub fn build(container: &Container) -> Result<Architecture> {
         Some(name) => family(name)?,
     };
     ensure!(!container.tensors.is_empty(), InvalidModel, "the file holds no weights");
+    if let Some(key) = metadata.0.keys().find(|key| key.starts_with("prism.hadamard.")) {
+        bail!(Unsupported, "Hadamard-folded weights ({key}) are not supported");
+    }
     let mut net = Net::new(container, family.name)?;
     let trained_context = net.size("context_length")?;
     let logits = (family.build)(&mut net)?;
     let graph = net.graph.finish(logits);
 
     let used: HashSet<_> = graph.weights.iter().map(|weight| &weight.name).collect();
-    let unused: Vec<_> = container.tensors.keys().filter(|name| !used.contains(name)).cloned().collect();
+    let is_ignored = |name: &str| net.ignored.iter().any(|prefix| name.starts_with(prefix));
+    let unused =
+        Vec::from_iter(container.tensors.keys().filter(|name| !used.contains(name) && !is_ignored(name)).cloned());
     if let Some(name) = unused.iter().find(|name| name.ends_with(".scale")) {
         bail!(Unsupported, "tensor {name} scales a projection, which is not supported");
     }

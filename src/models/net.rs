@@ -2,24 +2,32 @@
 
 use crate::error::{Result, ensure, error};
 use crate::format::{Container, Metadata};
-use crate::graph::{Builder, Expr, GatherIndex, Norm, NormKind, ValueId};
+use crate::graph::{Builder, Expr, GatherIndex, Norm, NormKind, Unary, ValueId};
 
 /// Bounds every width and count, so that products of a few of them cannot overflow.
 const MAX_SIZE: u32 = 1 << 24;
-const MAX_LAYERS: u32 = 1024;
+pub const MAX_LAYERS: u32 = 1024;
 
 pub struct Net<'a> {
     pub graph: Builder<'a>,
     pub width: u32,
     pub layers: u32,
+    /// Prefixes of the tensors that are known to have no part in decoding.
+    pub ignored: Vec<String>,
     metadata: &'a Metadata,
     family: &'static str,
 }
 
 impl<'a> Net<'a> {
     pub fn new(container: &'a Container, family: &'static str) -> Result<Self> {
-        let mut net =
-            Self { graph: Builder::new(container), width: 0, layers: 0, metadata: &container.metadata, family };
+        let mut net = Self {
+            graph: Builder::new(container),
+            width: 0,
+            layers: 0,
+            ignored: Vec::new(),
+            metadata: &container.metadata,
+            family,
+        };
         (net.width, net.layers) = (net.size("embedding_length")?, net.size("block_count")?);
         ensure!(net.layers <= MAX_LAYERS, Unsupported, "{} layers are over the limit of {MAX_LAYERS}", net.layers);
         Ok(net)
@@ -35,6 +43,22 @@ impl<'a> Net<'a> {
 
     pub fn int(&self, setting: &str) -> Result<Option<u32>> {
         self.metadata.int(&self.key(setting))
+    }
+
+    pub fn layer_int(&self, setting: &str, layer: u32) -> Result<Option<u32>> {
+        self.metadata.layer_int(&self.key(setting), layer)
+    }
+
+    pub fn ints(&self, setting: &str) -> Result<Option<&'a [i64]>> {
+        self.metadata.ints(&self.key(setting))
+    }
+
+    pub fn flag(&self, setting: &str) -> Result<Option<bool>> {
+        self.metadata.flag(&self.key(setting))
+    }
+
+    pub fn layer_flag(&self, setting: &str, layer: u32) -> Result<Option<bool>> {
+        self.metadata.layer_flag(&self.key(setting), layer)
     }
 
     pub fn float(&self, setting: &str) -> Result<Option<f64>> {
@@ -73,8 +97,37 @@ impl<'a> Net<'a> {
         }
     }
 
+    /// Down to the rank that the first matrix has, and up to the model's width.
+    pub fn low_rank(&mut self, [down, up]: [&str; 2], x: ValueId, between: Option<Unary>) -> Result<ValueId> {
+        let rank = self.graph.tensor(&format!("{down}.weight"), self.width, None)?.rows();
+        let mut narrow = self.linear(down, x, rank)?;
+        if let Some(function) = between {
+            narrow = self.graph.map(Expr::from(narrow).then(function))?;
+        }
+        self.linear(up, narrow, self.width)
+    }
+
+    pub fn vector(&mut self, name: &str, length: u32) -> Result<Expr> {
+        self.graph.vector(name, length).map(Expr::vector)
+    }
+
+    /// Consecutive slices of these widths.
+    pub fn split<const N: usize>(&mut self, x: ValueId, widths: [u32; N]) -> Result<[ValueId; N]> {
+        let (mut parts, mut offset) = ([x; N], 0);
+        for (part, width) in parts.iter_mut().zip(widths) {
+            *part = self.graph.slice(x, offset, width)?;
+            offset += width;
+        }
+        Ok(parts)
+    }
+
     /// Normalises each run of `size` columns.
     pub fn norm(&mut self, name: &str, x: ValueId, kind: NormKind, size: u32) -> Result<ValueId> {
+        let norm = self.norm_weights(name, kind, size)?;
+        self.graph.norm(x, norm)
+    }
+
+    pub fn norm_weights(&mut self, name: &str, kind: NormKind, size: u32) -> Result<Norm> {
         let setting = match kind {
             NormKind::Rms => "attention.layer_norm_rms_epsilon",
             NormKind::Layer => "attention.layer_norm_epsilon",
@@ -82,7 +135,7 @@ impl<'a> Net<'a> {
         let epsilon = self.required(setting, self.float(setting)?)? as f32;
         let weight = self.graph.vector(&format!("{name}.weight"), size)?;
         let bias = self.graph.optional_vector(&format!("{name}.bias"), size)?;
-        self.graph.norm(x, Norm { kind, size, epsilon, weight, bias })
+        Ok(Norm { kind, size, epsilon, weight, bias })
     }
 
     pub fn add(&mut self, a: ValueId, b: ValueId) -> Result<ValueId> {

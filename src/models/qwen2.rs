@@ -6,6 +6,7 @@ use crate::graph::Pairing;
 
 pub const FAMILY: Family = Family {
     name: "qwen2",
-    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), head_norms: false }),
+    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), ..Default::default() }),
+    model_types: &["qwen2"],
     import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),
 };

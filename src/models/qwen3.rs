@@ -6,6 +6,9 @@ use crate::graph::Pairing;
 
 pub const FAMILY: Family = Family {
     name: "qwen3",
-    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), head_norms: true }),
+    build: |net| {
+        rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), head_norms: true, ..Default::default() })
+    },
+    model_types: &["qwen3"],
     import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),
 };

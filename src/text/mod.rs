@@ -3,6 +3,7 @@
 mod added;
 mod bpe;
 pub mod import;
+mod longest;
 mod python;
 mod split;
 mod stream;

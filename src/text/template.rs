@@ -11,6 +11,9 @@ use serde_json::{Map, Value as Json};
 /// Bounds the work of one rendering. Real templates need a few hundred instructions a message.
 const MAX_INSTRUCTIONS: u64 = 50_000_000;
 const NAME: &str = "chat template";
+/// Older RWKV files hold the name `rwkv-world` in place of a template.
+const RWKV_WORLD: &str = "{% for message in messages %}{{ message.role | capitalize }}: {{ message.content | trim }}\n\n\
+    {% endfor %}{% if add_generation_prompt %}Assistant:{% endif %}";
 
 pub struct ChatTemplate {
     environment: Environment<'static>,
@@ -36,7 +39,8 @@ impl ChatTemplate {
 
     /// The model's own template, which knows its `bos_token` and `eos_token`.
     pub fn of_model(metadata: &Metadata) -> Result<Self> {
-        let source = metadata.text("tokenizer.chat_template")?;
+        let source =
+            metadata.text("tokenizer.chat_template")?.map(|text| if text == "rwkv-world" { RWKV_WORLD } else { text });
         let mut template = Self::new(source.ok_or_else(|| error!(Template, "the model has no chat template"))?)?;
         let tokens = metadata.texts("tokenizer.ggml.tokens")?.unwrap_or_default();
         for name in ["bos_token", "eos_token"] {

@@ -2,6 +2,7 @@
 
 use super::added::AddedTokens;
 use super::bpe::{Bpe, byte_spelling};
+use super::longest::{Longest, unescape};
 use super::split::{Scheme, Splitter};
 use super::token_type;
 use crate::error::{Result, bail, ensure, error};
@@ -28,68 +29,85 @@ pub struct Tokenizer {
     /// By id. Control tokens print nothing.
     bytes: Vec<Vec<u8>>,
     added: AddedTokens,
-    splitter: Splitter,
-    bpe: Bpe,
-    /// Filled only if whole pieces are looked up before merging.
-    whole: HashMap<Vec<u8>, u32>,
+    method: Method,
     composes: bool,
+}
+
+/// How plain text becomes tokens.
+enum Method {
+    Merges {
+        splitter: Box<Splitter>,
+        bpe: Box<Bpe>,
+        /// Filled only if whole pieces are looked up before merging.
+        whole: HashMap<Vec<u8>, u32>,
+    },
+    Longest(Longest),
 }
 
 impl Tokenizer {
     pub fn new(metadata: &Metadata) -> Result<Self> {
-        match metadata.text("tokenizer.ggml.model")? {
-            Some("gpt2") => {}
+        let missing = |key: &str| error!(InvalidModel, "metadata tokenizer.ggml.{key} is missing");
+        let scheme = match metadata.text("tokenizer.ggml.model")? {
+            Some("gpt2") => Some(Scheme::named(metadata.text("tokenizer.ggml.pre")?.ok_or_else(|| missing("pre"))?)?),
+            Some("rwkv") => None,
             None | Some("none" | "no_vocab") => bail!(InvalidModel, "the model has no tokenizer"),
             Some("llama") => bail!(Unsupported, "SentencePiece tokenizers are not supported (byte-level BPE is)"),
-            Some(other) => bail!(Unsupported, "the tokenizer {other:?} is not supported (byte-level BPE is)"),
-        }
-        let missing = |key: &str| error!(InvalidModel, "metadata tokenizer.ggml.{key} is missing");
-        let scheme = Scheme::named(metadata.text("tokenizer.ggml.pre")?.ok_or_else(|| missing("pre"))?)?;
+            Some(other) => {
+                bail!(Unsupported, "the tokenizer {other:?} is not supported (byte-level BPE and RWKV's are)")
+            }
+        };
         let tokens = metadata.texts("tokenizer.ggml.tokens")?.ok_or_else(|| missing("tokens"))?;
-        let merges = metadata.texts("tokenizer.ggml.merges")?.ok_or_else(|| missing("merges"))?;
         let types = metadata.ints("tokenizer.ggml.token_type")?;
         ensure!(types.is_none_or(|types| types.len() == tokens.len()), InvalidModel, "token types do not match tokens");
+        let kind = |id: u32| types.map_or(token_type::NORMAL, |types| types[id as usize]);
         let special = |name: &str| {
             let id = metadata.int(&format!("tokenizer.ggml.{name}_token_id"))?;
             Ok(id.filter(|&id| (id as usize) < tokens.len()))
         };
         let ends = ["eos", "eot", "eom"].into_iter().map(special).collect::<Result<Vec<_>>>()?;
-        let mut tokenizer = Self {
-            bos: special("bos")?,
-            adds_bos: metadata.flag("tokenizer.ggml.add_bos_token")?.unwrap_or(scheme.adds_bos),
-            end_tokens: ends.into_iter().flatten().collect(),
-            bytes: Vec::with_capacity(tokens.len()),
-            added: AddedTokens::new(),
-            splitter: Splitter::new(scheme)?,
-            bpe: Bpe::new(tokens, merges)?,
-            whole: HashMap::new(),
-            composes: metadata.flag("tokenizer.ggml.normalizer.nfc")?.unwrap_or(scheme.composes),
-        };
+        let (mut end_tokens, mut added) = (Vec::from_iter(ends.into_iter().flatten()), AddedTokens::new());
+
         let spelled: HashMap<char, u8> = byte_spelling().into_iter().zip(0..=255).collect();
-        for (id, text) in (0..).zip(tokens) {
-            let kind = types.map_or(token_type::NORMAL, |types| types[id as usize]);
-            let bytes = match kind {
-                token_type::CONTROL | token_type::UNKNOWN => {
-                    tokenizer.added.insert(text, id, true);
-                    tokenizer.end_tokens.extend(TURN_ENDS.contains(&text.as_str()).then_some(id));
-                    Vec::new()
-                }
-                token_type::USER_DEFINED => {
-                    tokenizer.added.insert(text, id, false);
-                    text.as_bytes().to_vec()
-                }
-                token_type::UNUSED => Vec::new(),
-                _ => {
-                    let bytes: Option<Vec<u8>> = text.chars().map(|c| spelled.get(&c).copied()).collect();
-                    bytes.unwrap_or_else(|| text.as_bytes().to_vec())
-                }
-            };
-            if scheme.ignores_merges && kind == token_type::NORMAL {
-                tokenizer.whole.entry(bytes.clone()).or_insert(id);
+        let read = |(id, text): (u32, &String)| match kind(id) {
+            token_type::CONTROL | token_type::UNKNOWN => {
+                added.insert(text, id, true);
+                end_tokens.extend(TURN_ENDS.contains(&text.as_str()).then_some(id));
+                Vec::new()
             }
-            tokenizer.bytes.push(bytes);
-        }
-        Ok(tokenizer)
+            token_type::USER_DEFINED => {
+                added.insert(text, id, false);
+                text.as_bytes().to_vec()
+            }
+            token_type::UNUSED => Vec::new(),
+            _ if scheme.is_none() => unescape(text),
+            _ => {
+                let bytes: Option<Vec<u8>> = text.chars().map(|c| spelled.get(&c).copied()).collect();
+                bytes.unwrap_or_else(|| text.as_bytes().to_vec())
+            }
+        };
+        let bytes: Vec<_> = (0..).zip(tokens).map(read).collect();
+        let printing = (0..).zip(bytes.iter().map(Vec::as_slice)).filter(|(_, bytes)| !bytes.is_empty());
+        let method = match scheme {
+            Some(scheme) => {
+                let mut whole = HashMap::new();
+                for (id, bytes) in printing.filter(|(id, _)| scheme.ignores_merges && kind(*id) == token_type::NORMAL) {
+                    whole.entry(bytes.to_vec()).or_insert(id);
+                }
+                let merges = metadata.texts("tokenizer.ggml.merges")?.ok_or_else(|| missing("merges"))?;
+                Method::Merges { splitter: Splitter::new(scheme)?.into(), bpe: Bpe::new(tokens, merges)?.into(), whole }
+            }
+            None => Method::Longest(Longest::new(printing)?),
+        };
+        let (adds_bos, composes) = scheme.map_or((false, false), |scheme| (scheme.adds_bos, scheme.composes));
+        Ok(Self {
+            bos: special("bos")?,
+            adds_bos: metadata.flag("tokenizer.ggml.add_bos_token")?.unwrap_or(adds_bos),
+            composes: metadata.flag("tokenizer.ggml.normalizer.nfc")?.unwrap_or(composes),
+            end_tokens,
+            bytes,
+            added,
+            method,
+        })
     }
 
     /// No BOS is added.
@@ -130,10 +148,15 @@ impl Tokenizer {
         if self.composes && !is_nfc(&text) {
             text = text.nfc().collect();
         }
-        self.splitter.split(&text, |piece| match self.whole.get(piece.as_bytes()) {
-            Some(id) => ids.push(*id),
-            None => self.bpe.encode(piece.as_bytes(), ids),
-        });
+        match &self.method {
+            Method::Merges { splitter, bpe, whole } => {
+                splitter.split(&text, |piece| match whole.get(piece.as_bytes()) {
+                    Some(id) => ids.push(*id),
+                    None => bpe.encode(piece.as_bytes(), ids),
+                })
+            }
+            Method::Longest(longest) => longest.encode(text.as_bytes(), ids),
+        }
     }
 
     /// Marks every control token that `text` spells, so that it survives a template as text.
@@ -153,5 +176,10 @@ impl Tokenizer {
 
     pub fn ends_turn(&self, id: u32) -> bool {
         self.end_tokens.contains(&id)
+    }
+
+    /// RWKV ends a turn with a blank line, which outside a chat is text like any other.
+    pub fn ends_text(&self, id: u32) -> bool {
+        self.ends_turn(id) && (self.bytes(id).is_empty() || !matches!(self.method, Method::Longest(_)))
     }
 }

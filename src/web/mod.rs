@@ -135,6 +135,24 @@ impl Engine {
         })
     }
 
+    /// Adds tokens to the sequence, and gives the logits after the last.
+    #[wasm_bindgen(unchecked_return_type = "Promise<Float32Array>")]
+    pub fn append(&self, tokens: Vec<u32>) -> Promise {
+        self.with_model(async move |model| Ok(js_sys::Float32Array::from(&model.append(&tokens).await?[..]).into()))
+    }
+
+    /// The sequence as bytes, which load into the same model on any backend.
+    #[wasm_bindgen(js_name = saveState, unchecked_return_type = "Promise<Uint8Array>")]
+    pub fn save_state(&self) -> Promise {
+        self.with_model(async move |model| Ok(js_sys::Uint8Array::from(&model.save_state().await?[..]).into()))
+    }
+
+    /// Replaces the sequence with a saved one. If that is refused, the sequence is left as it was.
+    #[wasm_bindgen(js_name = loadState, unchecked_return_type = "Promise<void>")]
+    pub fn load_state(&self, saved: Vec<u8>) -> Promise {
+        self.with_model(async move |model| Ok(model.load_state(&saved).await.map(|()| JsValue::UNDEFINED)?))
+    }
+
     fn with_model(
         &self,
         call: impl AsyncFnOnce(&mut Model) -> std::result::Result<JsValue, JsValue> + 'static,

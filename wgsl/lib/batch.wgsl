@@ -6,13 +6,15 @@ struct Batch {
     outputs_at: u32,       // the token row of each output row
     runs_at: u32,          // (first row, rows) of each run: consecutive rows of one sequence
     draws_at: u32,
+    spans_at: u32,         // a Span for each sequence
+    chunks_at: u32,        // (first row, rows) of each chunk of a span
     words: array<u32>,     // rows, then the lists above, then page tables
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> batch: Batch;
 
-const ROW_WORDS = 7u;
+const ROW_WORDS = 8u;
 const NONE = 0xffffffffu;
 
 // NONE stands for the token last drawn for the row's sequence.
@@ -21,6 +23,20 @@ fn row_slot(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 1u]; }
 fn row_index(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 2u]; }
 fn row_page(row: u32, page: u32) -> u32 { return batch.words[batch.words[row * ROW_WORDS + 3u] + page]; }
 fn row_position(row: u32, axis: u32) -> u32 { return batch.words[row * ROW_WORDS + 4u + axis]; }
+fn row_span(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 7u]; }
+
+// All the rows of one sequence. They read the state slot `before`, which is NONE for zeros, and write `after`.
+struct Span {
+    first: u32,
+    end: u32,
+    before: u32,
+    after: u32,
+}
+
+fn span_of(index: u32) -> Span {
+    let at = batch.spans_at + 4u * index;
+    return Span(batch.words[at], batch.words[at + 1u], batch.words[at + 2u], batch.words[at + 3u]);
+}
 
 // A view is (offset, row stride), in values.
 fn cell(view: vec2u, row: u32, column: u32) -> u32 { return view.x + row * view.y + column; }

@@ -1,4 +1,4 @@
-// A fused element-wise expression. Each of its leaves has an entry in `params.leaves`.
+// Fused element-wise expressions. Each of their leaves has an entry in `params.leaves`.
 #include "lib/constants.wgsl"
 #include "lib/math.wgsl"
 
@@ -10,4 +10,6 @@ fn leaf_cell(leaf: u32, row: u32, column: u32) -> u32 { return cell(params.leave
 fn leaf_vector(leaf: u32, column: u32) -> f32 { return constant_value(params.leaves[leaf].x + column); }
 fn leaf_constant(leaf: u32) -> f32 { return bitcast<f32>(params.leaves[leaf].x); }
 
+#if formula is defined
 fn formula(products: vec2f, row: u32, column: u32) -> f32 { return {{ formula }}; }
+#endif

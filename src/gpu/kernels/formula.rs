@@ -1,40 +1,50 @@
-//! An element-wise expression as WGSL, for `wgsl/lib/formula.wgsl`.
+//! Element-wise expressions as WGSL, for `wgsl/lib/formula.wgsl`.
 
 use super::Recorder;
 use crate::gpu::dispatch::Resource;
 use crate::graph::{Binary, Expr, Unary};
+use serde_json::{Value as Json, json};
 
-/// Offsets and constants are uniforms, so expressions of one form share a pipeline.
+/// What a kernel's expressions read. Offsets and constants are uniforms, so expressions of one form share a pipeline.
 #[derive(Default)]
-pub struct Formula {
-    pub code: String,
+pub struct Formulas {
     pub leaves: Vec<[u32; 4]>,
     pub operands: Vec<Resource>,
 }
 
-impl Formula {
-    pub fn new(recorder: &Recorder, expr: &Expr) -> Self {
-        let mut formula = Self::default();
-        formula.code = formula.write(recorder, expr);
-        // WGSL has no empty arrays.
-        formula.leaves.resize(formula.leaves.len().max(1), [0; 4]);
-        formula
+impl Formulas {
+    /// Adds a kernel's only expression to its settings.
+    pub fn single(recorder: &Recorder, expr: &Expr, settings: &mut Json) -> Self {
+        let mut formulas = Self::default();
+        settings["formula"] = json!(formulas.write(recorder, expr));
+        formulas.finish(settings)
     }
 
-    fn leaf(&mut self, first: u32, second: u32) -> usize {
-        self.leaves.push([first, second, 0, 0]);
+    pub fn finish(mut self, settings: &mut Json) -> Self {
+        // WGSL has no empty arrays.
+        self.leaves.resize(self.leaves.len().max(1), [0; 4]);
+        settings["leaves"] = json!(self.leaves.len());
+        settings["operands"] = json!(self.operands.len());
+        self
+    }
+
+    pub fn leaf<const N: usize>(&mut self, words: [u32; N]) -> usize {
+        self.leaves.push(std::array::from_fn(|at| words.get(at).copied().unwrap_or(0)));
         self.leaves.len() - 1
     }
 
-    fn write(&mut self, recorder: &Recorder, expr: &Expr) -> String {
+    pub fn write(&mut self, recorder: &Recorder, expr: &Expr) -> String {
         match expr {
             Expr::Value(value) => {
-                let (view, operand) = (recorder.view(*value), self.operands.len());
-                self.operands.push(view.buffer);
-                format!("operand{operand}[leaf_cell({}u, row, column)]", self.leaf(view.offset, view.stride))
+                let view = recorder.view(*value);
+                let operand = self.operands.iter().position(|known| *known == view.buffer).unwrap_or_else(|| {
+                    self.operands.push(view.buffer);
+                    self.operands.len() - 1
+                });
+                format!("operand{operand}[leaf_cell({}u, row, column)]", self.leaf([view.offset, view.stride]))
             }
-            Expr::Vector(parts) => format!("leaf_vector({}u, column)", self.leaf(recorder.vector(parts.clone()), 0)),
-            Expr::Constant(constant) => format!("leaf_constant({}u)", self.leaf(constant.to_bits(), 0)),
+            Expr::Vector(parts) => format!("leaf_vector({}u, column)", self.leaf([recorder.vector(parts.clone())])),
+            Expr::Constant(constant) => format!("leaf_constant({}u)", self.leaf([constant.to_bits()])),
             Expr::Product(index) => format!("products[{index}]"),
             Expr::Unary(function, x) => {
                 let name = match function {
@@ -42,12 +52,16 @@ impl Formula {
                     Unary::Gelu => "gelu",
                     Unary::Sigmoid => "sigmoid",
                     Unary::Tanh => "safe_tanh",
+                    Unary::Exp => "safe_exp",
+                    Unary::Softplus => "softplus",
+                    Unary::SquaredRelu => "squared_relu",
                 };
                 format!("{name}({})", self.write(recorder, x))
             }
             Expr::Binary(op, left, right) => {
                 let sign = match op {
                     Binary::Add => '+',
+                    Binary::Sub => '-',
                     Binary::Mul => '*',
                 };
                 format!("({} {sign} {})", self.write(recorder, left), self.write(recorder, right))

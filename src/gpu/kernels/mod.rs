@@ -1,9 +1,11 @@
 //! Turns each stage of a program into dispatches. The order of parameters and bindings is that of its kernel.
 
 mod attention;
+mod feeds;
 mod formula;
 mod projection;
 mod recorder;
+mod recurrence;
 mod rowwise;
 mod sample;
 
@@ -24,6 +26,8 @@ impl Recorder<'_> {
             Stage::Map(expr) => rowwise::map(self, expr, shape, out),
             Stage::Rope { x, rope } => rowwise::rope(self, self.view(*x), rope, shape, out),
             Stage::Attention { q, k, v, attention } => attention::attend(self, [q, k], *v, attention, out),
+            Stage::Convolve(feed) => feeds::convolve(self, feed, out),
+            Stage::Recurrence { feeds, recurrence, state } => recurrence::recur(self, feeds, recurrence, *state, out),
             Stage::SelectRows { x } => rowwise::select_rows(self, self.view(*x), shape, out),
         }
     }

@@ -1,6 +1,6 @@
 //! Matvec and matmul: one dispatch for each shard of the joined matrices.
 
-use super::formula::Formula;
+use super::formula::Formulas;
 use super::{Recorder, rowwise};
 use crate::gpu::choice::{self, ProjectionKernel};
 use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
@@ -25,7 +25,7 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
     });
     let x = normed.unwrap_or_else(|| recorder.view(projection.x));
 
-    let (name, group_outputs, group_rows, tuning) = match kernel {
+    let (name, group_outputs, group_rows, mut tuning) = match kernel {
         ProjectionKernel::Matvec { slices, .. } => {
             // Shuffles start at a distance of four threads, so four is the portable form.
             let shuffle = layout.capabilities.shuffle(4 * slices).max(4);
@@ -33,7 +33,7 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         }
         ProjectionKernel::Matmul { tokens } => ("matmul", 64 / matrices, 8 * tokens, json!({ "tokens": tokens })),
     };
-    let Formula { code, leaves, operands } = Formula::new(recorder, &projection.epilogue);
+    let Formulas { leaves, operands } = Formulas::single(recorder, &projection.epilogue, &mut tuning);
     let aligned = input.width.is_multiple_of(UNIT_COLUMNS) && (x.offset | x.stride).is_multiple_of(4);
 
     for index in layout.bank(&projection.weights, projection.paired) {
@@ -46,9 +46,6 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         settings["variants"] = json!(parts.variants);
         settings["dtypes"] = json!(dtypes);
         settings["aligned"] = json!(aligned);
-        settings["formula"] = json!(code);
-        settings["leaves"] = json!(leaves.len());
-        settings["operands"] = json!(operands.len());
 
         let rows: usize = shard.parts.iter().map(|part| part.rows.len()).sum();
         let mut dispatch =

@@ -69,10 +69,14 @@ impl<'a> Recorder<'a> {
         View { buffer, offset: 0, stride: shape.width }
     }
 
-    pub fn allocate(&mut self, home: ValueId) -> View {
-        let view = self.temporary(self.shape(home));
-        self.homes.insert(home, view);
-        view
+    /// Several stages may write into one home. The first of them gives it a buffer.
+    pub fn allocate(&mut self, value: ValueId) -> View {
+        let home = self.layout.program.place(value).home;
+        if !self.homes.contains_key(&home) {
+            let view = self.temporary(self.shape(home));
+            self.homes.insert(home, view);
+        }
+        self.view(value)
     }
 
     pub fn view(&self, value: ValueId) -> View {

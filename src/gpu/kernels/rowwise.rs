@@ -1,7 +1,7 @@
 //! The kernels that touch each value of a row once.
 
 use super::Recorder;
-use super::formula::Formula;
+use super::formula::Formulas;
 use crate::gpu::choice;
 use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
 use crate::gpu::repack::UNIT_COLUMNS;
@@ -45,8 +45,8 @@ pub fn norm(recorder: &mut Recorder, x: View, norm: &Norm, shape: Shape, out: Vi
 }
 
 pub fn map(recorder: &mut Recorder, expr: &Expr, shape: Shape, out: View) {
-    let Formula { code, leaves, operands } = Formula::new(recorder, expr);
-    let settings = json!({ "formula": code, "leaves": leaves.len(), "operands": operands.len() });
+    let mut settings = json!({});
+    let Formulas { leaves, operands } = Formulas::single(recorder, expr, &mut settings);
     recorder.push(
         Dispatch::new("map", settings, shape.space, Grid::threads(shape.width))
             .view(out)

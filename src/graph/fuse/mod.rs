@@ -1,81 +1,26 @@
 //! Fusion: turns a graph into fewer, larger stages. Any family gets it without asking.
 
+mod program;
+mod recurrent;
+
+pub use program::*;
+
 use super::builder::MAX_OPERANDS;
 use super::*;
 
-/// The most matrices that one projection joins.
-pub const MAX_JOINED: usize = 4;
-
-#[derive(Clone, Debug)]
-pub enum Stage {
-    Gather { table: WeightId, index: GatherIndex },
-    Norm { x: ValueId, norm: Norm },
-    Project(Projection),
-    Map(Expr),
-    Rope { x: ValueId, rope: Rope },
-    Attention { q: HeadInput, k: HeadInput, v: ValueId, attention: Attention },
-    SelectRows { x: ValueId },
-}
-
-/// Matrices applied to one input, with what comes just before and after.
-#[derive(Clone, Debug)]
-pub struct Projection {
-    pub x: ValueId,
-    /// An RMS norm of the whole row, applied first.
-    pub norm: Option<Norm>,
-    pub weights: Vec<WeightId>,
-    /// Paired: two matrices give products 0 and 1 of each column. Otherwise their columns stand side by side.
-    pub paired: bool,
-    pub epilogue: Expr,
-}
-
-/// Queries or keys, with what is still to be done to each head.
-#[derive(Clone, Debug)]
-pub struct HeadInput {
-    pub x: ValueId,
-    pub norm: Option<Norm>,
-    pub rope: Option<Rope>,
-}
-
-impl Stage {
-    pub fn inputs(&self) -> Vec<ValueId> {
-        match self {
-            Self::Gather { .. } => Vec::new(),
-            Self::Norm { x, .. } | Self::Rope { x, .. } | Self::SelectRows { x } => vec![*x],
-            Self::Project(projection) => [vec![projection.x], projection.epilogue.values()].concat(),
-            Self::Map(expr) => expr.values(),
-            Self::Attention { q, k, v, .. } => vec![q.x, k.x, *v],
-        }
-    }
-}
-
-/// Where a value's columns are found: within the result of the stage `home`.
-#[derive(Clone, Copy, Debug)]
-pub struct Place {
-    pub home: ValueId,
-    pub offset: u32,
-    pub shape: Shape,
-}
-
-/// Stages in running order: gathers, the rest of the token rows, then the output rows.
-#[derive(Clone, Debug)]
-pub struct Program {
-    pub stages: Vec<(ValueId, Stage)>,
-    /// By value. Joins add values that the graph does not have.
-    pub places: Vec<Place>,
-    pub output: ValueId,
-}
-
-impl Program {
-    pub fn place(&self, value: ValueId) -> Place {
-        self.places[value.0]
-    }
-}
-
 pub fn fuse(graph: &Graph) -> Program {
     let mut pass = Pass::new(graph);
-    let passes: [fn(&mut Pass, usize); 5] =
-        [Pass::inline_maps, Pass::fold_epilogue, Pass::join, Pass::fold_norm, Pass::fold_heads];
+    let passes: [fn(&mut Pass, usize); 9] = [
+        Pass::inline_maps,
+        Pass::fold_convolved,
+        Pass::fold_into_convolution,
+        Pass::fold_feeds,
+        Pass::fold_epilogue,
+        Pass::join,
+        Pass::fold_norm,
+        Pass::fold_heads,
+        Pass::pack_feeds,
+    ];
     for rewrite in passes {
         (0..graph.nodes.len()).for_each(|at| rewrite(&mut pass, at));
     }
@@ -110,6 +55,14 @@ impl Pass {
                 Op::Map(expr) => Some(Stage::Map(expr)),
                 Op::Rope { x, rope } => Some(Stage::Rope { x, rope }),
                 Op::Attention { q, k, v, attention } => Some(Stage::Attention { q: head(q), k: head(k), v, attention }),
+                Op::Convolve { x, convolution } => {
+                    let convolved = Some((x.into(), convolution));
+                    Some(Stage::Convolve(Feed { convolved, expr: Expr::Product(0), width: shape.width }))
+                }
+                Op::Recurrence { streams, recurrence, state } => {
+                    let feeds = streams.map(|x| Feed { convolved: None, expr: x.into(), width: graph[x].shape.width });
+                    Some(Stage::Recurrence { feeds: Box::new(feeds), recurrence, state })
+                }
                 Op::SelectRows { x } => Some(Stage::SelectRows { x }),
                 Op::Slice { x, offset } => {
                     (place.home, place.offset) = (x, offset);
@@ -234,15 +187,17 @@ impl Pass {
         self.replace(at, Stage::Attention { q, k, v, attention });
     }
 
+    /// The same place, within the outermost value that holds it.
+    fn resolve(&self, mut place: Place) -> Place {
+        while self.places[place.home.0].home != place.home {
+            let outer = self.places[place.home.0];
+            (place.home, place.offset) = (outer.home, place.offset + outer.offset);
+        }
+        place
+    }
+
     fn finish(self) -> Program {
-        let resolve = |mut place: Place| {
-            while self.places[place.home.0].home != place.home {
-                let outer = self.places[place.home.0];
-                (place.home, place.offset) = (outer.home, place.offset + outer.offset);
-            }
-            place
-        };
-        let places: Vec<_> = self.places.iter().copied().map(resolve).collect();
+        let places: Vec<_> = self.places.iter().map(|place| self.resolve(*place)).collect();
         let mut stages: Vec<_> = self.stages.into_iter().flatten().collect();
         stages.sort_by_key(|(made, stage)| {
             (places[made.0].shape.space == Space::Outputs, !matches!(stage, Stage::Gather { .. }))

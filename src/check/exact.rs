@@ -1,0 +1,64 @@
+//! The recurrences as plain token loops in f64, sharing no code with either backend.
+
+use crate::graph::{Batch, HeadOrder, Input, Recurrence, Rule, Streams};
+use std::collections::BTreeMap;
+
+/// A row for each row of the steps, then each sequence's last matrices. `table` has the inputs for each token.
+pub fn results(recurrence: &Recurrence, table: &[Streams<Vec<f32>>], steps: &[&Batch]) -> Vec<Vec<f32>> {
+    let (heads, size) = (recurrence.heads as usize, recurrence.head_size as usize);
+    let narrow = |values: Vec<f64>| values.into_iter().map(|value| value as f32).collect();
+    let (mut states, mut rows) = (BTreeMap::new(), Vec::new());
+    for (batch, row) in steps.iter().flat_map(|batch| batch.rows.iter().map(move |row| (batch, row))) {
+        let Input::Token(token) = row.input else { continue };
+        let state = states.entry(batch.sequence_of(row).slot).or_insert_with(|| vec![0.0; heads * size * size]);
+        let matrices = state.chunks_exact_mut(size * size).enumerate();
+        rows.push(narrow(
+            matrices.flat_map(|(head, s)| advance(recurrence, &table[token as usize], head, s)).collect(),
+        ));
+    }
+    rows.extend(states.into_values().map(narrow));
+    rows
+}
+
+fn advance(recurrence: &Recurrence, inputs: &Streams<Vec<f32>>, head: usize, s: &mut [f64]) -> Vec<f64> {
+    let (heads, size) = (recurrence.heads as usize, recurrence.head_size as usize);
+    let of_head = |values: Vec<f32>| -> Vec<f64> {
+        if values.len() == heads {
+            return vec![values[head].into(); size];
+        }
+        let own = values.len() / size;
+        let index = if recurrence.order == HeadOrder::Tiled { head % own } else { head * own / heads };
+        values[index * size..][..size].iter().map(|&value| value.into()).collect()
+    };
+    let unit = |x: &[f64], epsilon: f64| {
+        let length = (x.iter().map(|x| x * x).sum::<f64>() + epsilon).sqrt().max(1e-12);
+        Vec::from_iter(x.iter().map(|x| x / length))
+    };
+    let times = |s: &[f64], x: &[f64]| {
+        Vec::from_iter((0..size).map(|j| (0..size).map(|i| s[i * size + j] * x[i]).sum::<f64>()))
+    };
+    let change = |s: &mut [f64], new: &dyn Fn(f64, usize, usize) -> f64| {
+        s.iter_mut().enumerate().for_each(|(at, entry)| *entry = new(*entry, at / size, at % size));
+    };
+
+    let Streams { mut q, k, v, log_decay, rate, erase, .. } = inputs.clone().map(of_head);
+    let (w, rate) = (Vec::from_iter(log_decay.iter().map(|g| g.exp())), rate.unwrap_or_default());
+    match recurrence.rule {
+        Rule::Delta { epsilon } => {
+            q = unit(&q, epsilon.into());
+            let k = unit(&k, epsilon.into());
+            change(s, &|entry, i, _| w[i] * entry);
+            let known = times(s, &k);
+            change(s, &|entry, i, j| entry + k[i] * rate[0] * (v[j] - known[j]));
+        }
+        Rule::Linear { balanced } => {
+            change(s, &|entry, i, j| w[i] * entry + k[i] * if balanced { 1.0 - w[i] } else { 1.0 } * v[j]);
+        }
+        Rule::Rwkv7 { .. } => {
+            let erase = unit(&erase.unwrap_or_default(), 0.0);
+            let known = times(s, &erase);
+            change(s, &|entry, i, j| w[i] * entry - erase[i] * rate[i] * known[j] + k[i] * v[j]);
+        }
+    }
+    times(s, &q).into_iter().map(|sum| f64::from(recurrence.scale) * sum).collect()
+}

@@ -1,0 +1,232 @@
+//! Cases for the recurrences alone, against f64, and for convolutions and whatever fuses with them.
+
+use super::sketch::Sketch;
+use super::{Case, Trial, exact};
+use crate::error::Result;
+use crate::graph::{Expr, HeadOrder, Norm, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
+use crate::random::Random;
+
+const DELTA: Rule = Rule::Delta { epsilon: 1e-6 };
+const LINEAR: Rule = Rule::Linear { balanced: false };
+const RWKV7: Rule = Rule::Rwkv7 { bonus: None };
+/// Different inputs that a case goes through. It is prime, so that chunks differ.
+const TOKENS: usize = 251;
+const TOLERANCE: f64 = 1e-7;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Sequential,
+    Chunked,
+    /// As a model's steps choose, so one sequence goes through both.
+    Either,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Data {
+    Ordinary,
+    Decay(f32),
+    /// Rows that erase everything, among rows that hardly decay.
+    MixedDecay,
+    IdenticalKeys,
+    RatesOfZeroAndOne,
+    ZeroKeys,
+}
+
+#[derive(Clone, Copy)]
+pub struct Setup {
+    rule: Rule,
+    /// Heads of queries, keys and values, and their size.
+    heads: [u32; 4],
+    order: HeadOrder,
+    channel_decay: bool,
+    data: Data,
+}
+
+type Steps = &'static [&'static [u32]];
+
+impl Setup {
+    fn new(rule: Rule, heads: u32, size: u32) -> Self {
+        let channel_decay = !matches!(rule, Rule::Delta { .. });
+        Self { rule, heads: [heads, heads, heads, size], order: HeadOrder::Tiled, channel_decay, data: Data::Ordinary }
+    }
+
+    /// The rules that have both forms, at the size of Qwen3.5's layers.
+    pub fn benchmarked() -> [(&'static str, Self); 2] {
+        [("gated_delta", Self::new(DELTA, 16, 128)), ("gated_linear", Self::new(LINEAR, 16, 128))]
+    }
+}
+
+pub fn cases() -> Vec<Case> {
+    let per_channel = Setup { channel_decay: true, ..Setup::new(DELTA, 2, 64) };
+    let mut cases = Vec::new();
+    for (op, kind, base, form) in [
+        ("gated_delta", "step", Setup::new(DELTA, 2, 128), Form::Sequential),
+        ("gated_delta", "chunked", Setup::new(DELTA, 2, 128), Form::Chunked),
+        ("gated_delta", "per-channel gates", per_channel, Form::Sequential),
+        ("gated_linear", "step", Setup::new(LINEAR, 2, 128), Form::Sequential),
+        ("gated_linear", "chunked", Setup::new(LINEAR, 2, 128), Form::Chunked),
+        ("rwkv7", "step", Setup::new(RWKV7, 2, 64), Form::Sequential),
+    ] {
+        for (name, setup, steps) in variations(base) {
+            cases.push(Case::new(op, format!("{kind}: {name}"), move || checked(setup, form, steps)));
+        }
+        if form == Form::Chunked {
+            let steps: Steps = &[&[1], &[70], &[3], &[33], &[16], &[64], &[1], &[112]];
+            cases.push(Case::new(op, "both forms in one sequence", move || checked(base, Form::Either, steps)));
+        }
+    }
+    cases.push(Case::new("gated_delta", "fused with convolutions and gates", || fused(DELTA, NormKind::Rms)));
+    cases.push(Case::new("gated_linear", "fused with convolutions and gates", || fused(LINEAR, NormKind::Layer)));
+    cases.push(Case::new("rwkv7", "fused with its norm and bonus", || fused(RWKV7, NormKind::Layer)));
+    cases.push(Case::new("convolve", "4 taps between two gates", || convolution(4, 1)));
+    cases.push(Case::new("convolve", "2 taps with six results a channel", || convolution(2, 6)));
+    cases
+}
+
+fn variations(base: Setup) -> Vec<(String, Setup, Steps)> {
+    const LONG: Steps = &[&[512], &[488]];
+    const SHORT: Steps = &[&[65], &[2]];
+    let with = |data| Setup { data, ..base };
+    let mut all: Vec<(String, _, Steps)> = vec![
+        ("1 token".into(), base, &[&[1]]),
+        ("2 tokens".into(), base, &[&[2]]),
+        ("63 tokens".into(), base, &[&[63]]),
+        ("64 tokens".into(), base, &[&[64]]),
+        ("65 tokens".into(), base, &[&[65]]),
+        ("129 tokens".into(), base, &[&[129]]),
+        ("1000 tokens".into(), base, LONG),
+        ("four sequences".into(), base, &[&[129, 1, 64, 2], &[0, 63, 1, 65], &[1, 1, 1, 1]]),
+        ("decay of -100 a step".into(), with(Data::Decay(-100.0)), &[&[129]]),
+        ("almost no decay".into(), with(Data::Decay(-1e-6)), LONG),
+        ("fast and slow decay mixed".into(), with(Data::MixedDecay), &[&[129]]),
+        ("identical keys".into(), with(Data::IdenticalKeys), LONG),
+        ("all-zero keys".into(), with(Data::ZeroKeys), SHORT),
+    ];
+    let size = base.heads[3];
+    if base.rule == LINEAR {
+        let shared = Setup { heads: [6, 2, 2, size], order: HeadOrder::Grouped, ..base };
+        all.push(("shared balanced keys".into(), Setup { rule: Rule::Linear { balanced: true }, ..shared }, SHORT));
+    } else {
+        all.push(("rates of 0 and 1".into(), with(Data::RatesOfZeroAndOne), &[&[129]]));
+    }
+    if base.rule == DELTA {
+        for (name, order) in [("tiled", HeadOrder::Tiled), ("grouped", HeadOrder::Grouped)] {
+            all.push((format!("2 key heads {name} over 6"), Setup { heads: [2, 2, 6, size], order, ..base }, SHORT));
+        }
+        all.push(("4 key heads over 2".into(), Setup { heads: [4, 4, 2, size], ..base }, SHORT));
+    }
+    let sizes: &[u32] = if base.channel_decay { &[20, 64, 128] } else { &[16, 20, 32, 64, 96] };
+    for &other in sizes.iter().filter(|&&other| other != size) {
+        all.push((format!("heads of {other}"), Setup { heads: [3, 3, 3, other], ..base }, SHORT));
+    }
+    all
+}
+
+fn token_inputs(setup: &Setup, recurrence: &Recurrence, token: usize) -> Streams<Vec<f32>> {
+    let (mut random, [q_heads, k_heads, v_heads, size]) = (Random::new(token as u64), setup.heads);
+    let key = |random: &mut Random, width: u32| match setup.data {
+        Data::IdenticalKeys => Random::new(1 << 20).normals(width as usize, 0.0, 1.0),
+        Data::ZeroKeys if token.is_multiple_of(3) => vec![0.0; width as usize],
+        _ => random.normals(width as usize, 0.0, 1.0),
+    };
+    let (k, erase) = (key(&mut random, k_heads * size), key(&mut random, recurrence.width()));
+    let [q, v] = [q_heads, v_heads].map(|heads| random.normals((heads * size) as usize, 0.0, 1.0));
+    let log_decay =
+        (0..if setup.channel_decay { recurrence.width() } else { recurrence.heads }).map(|_| match setup.data {
+            Data::Decay(log_decay) => log_decay,
+            Data::MixedDecay => [-3000.0, -1e-3, -1e-5, -0.01, 0.0][random.below(5) as usize],
+            Data::IdenticalKeys => -1e-6,
+            _ => -(1.5 * random.normal() - 3.0).exp(),
+        });
+    let mut streams = Streams::new(q, k, v, log_decay.collect());
+    let rates =
+        (0..if setup.rule == RWKV7 { recurrence.width() } else { recurrence.heads }).map(|_| match setup.data {
+            Data::RatesOfZeroAndOne => [0, 1, token % 2, 0][token / 40 % 4] as f32,
+            Data::IdenticalKeys => 1.0,
+            _ => random.below(1000) as f32 / 1000.0,
+        });
+    streams.rate = (!matches!(setup.rule, Rule::Linear { .. })).then(|| rates.collect());
+    streams.erase = (setup.rule == RWKV7).then_some(erase);
+    streams
+}
+
+/// The recurrence alone, and its inputs for each token.
+pub fn bare(setup: Setup, form: Form, steps: &[&[u32]]) -> Result<(Trial, Recurrence, Vec<Streams<Vec<f32>>>)> {
+    let (Setup { rule, order, heads: [q, k, v, head_size], .. }, mut sketch) = (setup, Sketch::new());
+    let scale = (head_size as f32).powf(-0.5);
+    let recurrence = Recurrence { rule, heads: q.max(k).max(v), head_size, order, scale, norm: None };
+    let table: Vec<_> = (0..TOKENS).map(|token| token_inputs(&setup, &recurrence, token)).collect();
+    let values: Vec<f32> = table.iter().flat_map(Streams::iter).flatten().copied().collect();
+    let weight = sketch.values((values.len() / TOKENS) as u32, &values)?;
+    let (all, mut end) = (sketch.rows_of(weight), 0);
+    let streams = table[0].clone().map(|values| {
+        end += values.len() as u32;
+        sketch.graph.slice(all, end - values.len() as u32, values.len() as u32)
+    });
+    let Streams { q, k, v, log_decay, rate, erase, .. } = streams;
+    let streams =
+        Streams { rate: rate.transpose()?, erase: erase.transpose()?, ..Streams::new(q?, k?, v?, log_decay?) };
+    let y = sketch.graph.recur(streams, recurrence)?;
+    let mut trial = Trial { tolerance: TOLERANCE, ..sketch.run_together(y, steps) };
+    match form {
+        Form::Sequential => trial.chunked_from = u32::MAX,
+        Form::Chunked => trial.chunked_from = 1,
+        Form::Either => {}
+    }
+    Ok((trial, recurrence, table))
+}
+
+fn checked(setup: Setup, form: Form, steps: Steps) -> Result<Trial> {
+    let (trial, recurrence, table) = bare(setup, form, steps)?;
+    let batches: Vec<_> = trial.steps.iter().map(|(batch, _)| batch).collect();
+    Ok(Trial { exact: Some(exact::results(&recurrence, &table, &batches)), ..trial })
+}
+
+/// Steps shorter than a history, in both forms, of sequences that join late or sit a step out.
+const MIXED_STEPS: Steps = &[&[1, 0, 2], &[1, 70, 0], &[40, 1, 2], &[1, 1, 1], &[2, 9, 3]];
+
+fn convolved(sketch: &mut Sketch, x: ValueId, taps: u32, results: u32) -> Result<ValueId> {
+    let factors = sketch.random.normals((taps * results * sketch.graph.width(x)) as usize, 0.0, 0.6);
+    let weight = sketch.values(factors.len() as u32, &factors)?;
+    sketch.graph.convolve(x, weight, taps)
+}
+
+/// Every input has a buffer of its own, which is more than a kernel can bind.
+fn fused(rule: Rule, kind: NormKind) -> Result<Trial> {
+    let (mut sketch, heads, head_size) = (Sketch::new(), 6, 32);
+    let (width, key_width) = (heads * head_size, if rule == RWKV7 { heads } else { 2 } * head_size);
+    let mut input = |width, taps, function, factor| {
+        let mut x = sketch.input(width, 0.0, 1.5)?;
+        if taps > 0 {
+            x = convolved(&mut sketch, x, taps, 1)?;
+        }
+        sketch.graph.map(Expr::from(x).then(function) * Expr::Constant(factor))
+    };
+    let gates = if rule == DELTA { heads } else { width };
+    let streams = Streams {
+        q: input(key_width, 4, Unary::Silu, 1.0)?,
+        k: input(key_width, 3, Unary::Silu, 1.0)?,
+        v: input(width, 4, Unary::Silu, 1.0)?,
+        log_decay: input(gates, 0, Unary::Softplus, -0.1)?,
+        rate: (rule != LINEAR).then(|| input(gates, 0, Unary::Sigmoid, 1.0)).transpose()?,
+        erase: (rule == RWKV7).then(|| input(width, 0, Unary::Tanh, 1.0)).transpose()?,
+        gate: Some(input(width, 0, Unary::Silu, 1.0)?),
+    };
+    let length = if kind == NormKind::Layer { width } else { head_size };
+    let (weight, bias) = (sketch.vector(length, 1.0)?, (kind == NormKind::Layer).then(|| sketch.vector(length, 0.0)));
+    let norm = Some(Norm { kind, size: head_size, epsilon: 1e-4, weight, bias: bias.transpose()? });
+    let rule = if rule == RWKV7 { Rule::Rwkv7 { bonus: Some(sketch.vector(width, 0.0)?) } } else { rule };
+    let order = if rule == DELTA { HeadOrder::Tiled } else { HeadOrder::Grouped };
+    let y = sketch.graph.recur(streams, Recurrence { rule, heads, head_size, order, scale: 0.2, norm })?;
+    Ok(sketch.run_together(y, MIXED_STEPS))
+}
+
+fn convolution(taps: u32, results: u32) -> Result<Trial> {
+    let mut sketch = Sketch::new();
+    let (x, before, after) =
+        (sketch.input(70, 0.0, 1.0)?, sketch.input(70, 0.0, 1.0)?, sketch.input(70 * results, 0.0, 1.0)?);
+    let gated = sketch.graph.map(Expr::from(x) * before)?;
+    let mixed = convolved(&mut sketch, gated, taps, results)?;
+    let y = sketch.graph.map(Expr::from(mixed) * after - after)?;
+    Ok(sketch.run_together(y, MIXED_STEPS))
+}

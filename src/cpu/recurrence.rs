@@ -1,0 +1,129 @@
+//! The recurrences, a row at a time.
+
+use super::norm::norm;
+use super::simd::{mul_add, scalar_dot, vectorized};
+use super::state::Piece;
+use super::weights::Weights;
+use crate::graph::{LEAST_SQUARES, Recurrence, Rule, Span, Streams};
+use crate::platform::for_each_chunk;
+use std::ops::Range;
+
+/// The rows of each input, and their width.
+type Inputs<'a> = Streams<(&'a [f32], usize)>;
+
+pub fn recur(
+    inputs: &Inputs,
+    recurrence: &Recurrence,
+    weights: &Weights,
+    spans: &[Span],
+    mut state: Piece,
+) -> Vec<f32> {
+    let (size, width) = (recurrence.head_size as usize, recurrence.width() as usize);
+    let mut out = vec![0.0; inputs.q.0.len() / inputs.q.1 * width];
+    for Span { rows, carry } in spans {
+        // Each head's matrix, then its results.
+        let task_size = (size + rows.len()) * size;
+        let mut tasks = vec![0.0; recurrence.heads as usize * task_size];
+        for (task, matrix) in tasks.chunks_exact_mut(task_size).zip(state.before(*carry).chunks_exact(size * size)) {
+            task[..matrix.len()].copy_from_slice(matrix);
+        }
+        for_each_chunk(&mut tasks, task_size, |head, task| run_head(inputs, recurrence, head, rows.clone(), task));
+        let matrices = state.after(*carry).chunks_exact_mut(size * size);
+        for (head, (task, matrix)) in tasks.chunks_exact(task_size).zip(matrices).enumerate() {
+            matrix.copy_from_slice(&task[..size * size]);
+            for (row, result) in rows.clone().zip(task[size * size..].chunks_exact(size)) {
+                out[row * width + head * size..][..size].copy_from_slice(result);
+            }
+        }
+    }
+    if let Some(head_norm) = &recurrence.norm {
+        out = norm(&out, head_norm, weights);
+    }
+    if let Rule::Rwkv7 { bonus: Some(bonus) } = recurrence.rule {
+        for (index, out) in out.chunks_exact_mut(size).enumerate() {
+            let head = index % recurrence.heads as usize;
+            let Streams { q, k, v, .. } = head_inputs(inputs, recurrence, index / recurrence.heads as usize, head);
+            let share: f32 = (0..size).map(|i| q[i] * k[i] * weights.vector(bonus)[head * size + i]).sum();
+            out.iter_mut().zip(v).for_each(|(out, v)| *out += share * v);
+        }
+    }
+    if let Some((gate, _)) = inputs.gate {
+        out.iter_mut().zip(gate).for_each(|(out, gate)| *out *= gate);
+    }
+    out
+}
+
+/// What one head reads of one row. A number for the whole head is repeated for each channel.
+fn head_inputs(inputs: &Inputs, recurrence: &Recurrence, row: usize, head: usize) -> Streams<Vec<f32>> {
+    let size = recurrence.head_size as usize;
+    let shared = |(values, width): (&[f32], usize)| {
+        values[row * width + recurrence.start(head as u32, width as u32) as usize..][..size].to_vec()
+    };
+    let own = |input: (&[f32], usize)| match input {
+        (values, width) if width == recurrence.heads as usize => vec![values[row * width + head]; size],
+        _ => shared(input),
+    };
+    let (q, k, v) = (shared(inputs.q), shared(inputs.k), shared(inputs.v));
+    Streams { rate: inputs.rate.map(own), erase: inputs.erase.map(own), ..Streams::new(q, k, v, own(inputs.log_decay)) }
+}
+
+fn to_unit_length(x: &mut [f32], epsilon: f32) {
+    let scale = (scalar_dot(x, x) + epsilon).sqrt().recip();
+    x.iter_mut().for_each(|x| *x *= scale);
+}
+
+fn times(a: &[f32], b: &[f32]) -> Vec<f32> {
+    a.iter().zip(b).map(|(a, b)| a * b).collect()
+}
+
+vectorized! {
+    fn run_head(inputs: &Inputs, recurrence: &Recurrence, head: usize, rows: Range<usize>, task: &mut [f32]) {
+        let size = recurrence.head_size as usize;
+        let (matrix, results) = task.split_at_mut(size * size);
+        for (row, result) in rows.zip(results.chunks_exact_mut(size)) {
+            let Streams { mut q, mut k, v, log_decay, rate, erase, .. } = head_inputs(inputs, recurrence, row, head);
+            let (rate, decay) = (rate.unwrap_or_default(), log_decay.iter().map(|g| g.exp()).collect::<Vec<_>>());
+            match recurrence.rule {
+                Rule::Delta { epsilon } => {
+                    to_unit_length(&mut q, epsilon);
+                    to_unit_length(&mut k, epsilon);
+                    let known = read::<FMA>(matrix, &times(&k, &decay));
+                    let update: Vec<_> = v.iter().zip(known).map(|(v, known)| rate[0] * (v - known)).collect();
+                    write::<FMA>(matrix, &decay, &k, &update);
+                }
+                Rule::Linear { balanced } => {
+                    if balanced {
+                        k.iter_mut().zip(&log_decay).for_each(|(k, g)| *k *= -g.exp_m1());
+                    }
+                    write::<FMA>(matrix, &decay, &k, &v);
+                }
+                Rule::Rwkv7 { .. } => {
+                    let mut erase = erase.unwrap_or_default();
+                    to_unit_length(&mut erase, LEAST_SQUARES);
+                    let erased: Vec<_> = read::<FMA>(matrix, &erase).into_iter().map(|known| -known).collect();
+                    write::<FMA>(matrix, &decay, &k, &v);
+                    write::<FMA>(matrix, &vec![1.0; size], &times(&erase, &rate), &erased);
+                }
+            }
+            result.iter_mut().zip(read::<FMA>(matrix, &q)).for_each(|(result, sum)| *result = recurrence.scale * sum);
+        }
+    }
+}
+
+/// `Sᵀ · key`.
+#[inline(always)]
+fn read<const FMA: bool>(matrix: &[f32], key: &[f32]) -> Vec<f32> {
+    let mut sums = vec![0.0; key.len()];
+    for (row, key) in matrix.chunks_exact(key.len()).zip(key) {
+        sums.iter_mut().zip(row).for_each(|(sum, value)| *sum = mul_add::<FMA>(*key, *value, *sum));
+    }
+    sums
+}
+
+/// `S ← decay · S + key · valueᵀ`.
+#[inline(always)]
+fn write<const FMA: bool>(matrix: &mut [f32], decay: &[f32], key: &[f32], value: &[f32]) {
+    for ((row, decay), key) in matrix.chunks_exact_mut(value.len()).zip(decay).zip(key) {
+        row.iter_mut().zip(value).for_each(|(entry, value)| *entry = mul_add::<FMA>(*key, *value, decay * *entry));
+    }
+}

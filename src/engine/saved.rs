@@ -1,0 +1,174 @@
+//! The saved form of a sequence. `docs/state.md` describes it.
+
+use super::runner::Runner;
+use crate::error::{Result, bail, ensure, error};
+use crate::format::blocks;
+use crate::graph::{KvType, StateSize};
+use bytemuck::{Pod, Zeroable};
+use twox_hash::XxHash64;
+
+const MAGIC: [u8; 8] = *b"WEFTSEQ\n";
+const VERSION: u32 = 1;
+const MAX_NOTE_BYTES: u32 = 64 << 20;
+const CHECKSUM_BYTES: usize = 8;
+pub const HEADER_BYTES: usize = size_of::<Header>() + CHECKSUM_BYTES;
+
+/// Little-endian, as every target of WebGPU is.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Header {
+    magic: [u8; 8],
+    version: u32,
+    /// The bytes of each value in the cache.
+    kv_bytes: u32,
+    fingerprint: u64,
+    tokens: u32,
+    /// The rows of an earlier checkpoint that is saved too, or 0.
+    mark: u32,
+    note_bytes: u64,
+}
+
+/// The bytes of each part of the body, in order.
+struct Sections([u64; 5]);
+
+impl Header {
+    /// Checks all that can be checked from the start of a saved sequence of `size` bytes.
+    pub fn read(start: &[u8], size: u64) -> Result<Self> {
+        ensure!(size > 0, InvalidState, "the saved state is empty");
+        let known = start.len().min(MAGIC.len());
+        ensure!(start[..known] == MAGIC[..known], InvalidState, "this is not state that Weft saved");
+        let Some(bytes) = start.get(..HEADER_BYTES) else {
+            bail!(InvalidState, "the saved state is truncated: it ends in its header");
+        };
+        let header: Self = bytemuck::pod_read_unaligned(&bytes[..size_of::<Self>()]);
+        ensure!(
+            header.version == VERSION,
+            InvalidState,
+            "the saved state is damaged, or from a later release: it has version {}, and this one reads {VERSION}",
+            header.version
+        );
+        verified(bytes).map(|_| header)
+    }
+
+    /// Refuses state that is not of this model, or not whole, before the rest is read.
+    pub fn admit(&self, size: u64, runner: &Runner, fingerprint: u64) -> Result<()> {
+        let (tokens, context) = (self.tokens, runner.context);
+        ensure!(
+            self.fingerprint == fingerprint,
+            InvalidState,
+            "the state was saved by another model, or by this one in another quantisation"
+        );
+        ensure!(tokens <= context, ContextFull, "the saved state has {tokens} tokens, but the context holds {context}");
+        let sane =
+            self.mark < tokens.max(1) && [2, 4].contains(&self.kv_bytes) && self.note_bytes <= MAX_NOTE_BYTES.into();
+        ensure!(sane, InvalidState, "the saved state is damaged: its header contradicts itself");
+        let whole = self.sections(runner.size).total();
+        ensure!(size >= whole, InvalidState, "the saved state is truncated: it has {size} of its {whole} bytes");
+        ensure!(
+            size == whole,
+            InvalidState,
+            "the saved state is damaged: it has {size} bytes, and should have {whole}"
+        );
+        Ok(())
+    }
+
+    fn sections(&self, size: StateSize) -> Sections {
+        let (tokens, slot) = (u64::from(self.tokens), |rows: u32| if rows > 0 { 4 * size.slot } else { 0 });
+        let rows = tokens * size.row * u64::from(self.kv_bytes);
+        Sections([4 * tokens, self.note_bytes, rows, slot(self.mark), slot(self.tokens)])
+    }
+}
+
+impl Sections {
+    fn total(&self) -> u64 {
+        self.0.iter().sum::<u64>() + (HEADER_BYTES + CHECKSUM_BYTES) as u64
+    }
+
+    fn cut<'a>(&self, mut body: &'a [u8]) -> [&'a [u8]; 5] {
+        self.0.map(|length| body.split_off(..length as usize).unwrap_or_default())
+    }
+}
+
+fn seal(bytes: &mut Vec<u8>) {
+    bytes.extend(XxHash64::oneshot(0, bytes).to_le_bytes());
+}
+
+/// What precedes the checksum that `sealed` ends with.
+fn verified(sealed: &[u8]) -> Result<&[u8]> {
+    let (bytes, checksum) = sealed.split_at(sealed.len() - CHECKSUM_BYTES);
+    let matches = XxHash64::oneshot(0, bytes).to_le_bytes() == checksum;
+    ensure!(matches, InvalidState, "the saved state is damaged: its checksum does not match");
+    Ok(bytes)
+}
+
+/// The live sequence, with a `note` for whoever loads it.
+pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<Vec<u8>> {
+    ensure!(note.len() <= MAX_NOTE_BYTES as usize, InvalidInput, "the chat is over {MAX_NOTE_BYTES} bytes long");
+    runner.catch_up().await?;
+    let live = &runner.store.live;
+    // Without the mark, a template that rewrites the last answer would make the next turn start from nothing.
+    let (mark, last) = (live.latest_mark(), live.checkpoints.last());
+    let header = Header {
+        magic: MAGIC,
+        version: VERSION,
+        kv_bytes: runner.kv.dtype().block_bytes() as u32,
+        fingerprint,
+        tokens: live.tokens.len() as u32,
+        mark: mark.map_or(0, |mark| mark.rows as u32),
+        note_bytes: note.len() as u64,
+    };
+    let mut bytes = room_for(header.sections(runner.size).total())?;
+    bytes.extend(bytemuck::bytes_of(&header));
+    seal(&mut bytes);
+    bytes.extend(bytemuck::cast_slice(&live.tokens));
+    bytes.extend(note);
+    runner.backend.read_rows(&live.pages, live.rows, &mut bytes).await?;
+    for checkpoint in [mark, last].into_iter().flatten() {
+        bytes.extend(bytemuck::cast_slice(&runner.backend.read_slot(checkpoint.slot).await?));
+    }
+    seal(&mut bytes);
+    Ok(bytes)
+}
+
+/// Replaces the live sequence, and returns the note. Nothing changes until all of `bytes` has been checked.
+pub async fn load<'a>(runner: &mut Runner, fingerprint: u64, bytes: &'a [u8]) -> Result<&'a [u8]> {
+    let header = Header::read(bytes, bytes.len() as u64)?;
+    header.admit(bytes.len() as u64, runner, fingerprint)?;
+    let [tokens, note, mut rows, mark, last] = header.sections(runner.size).cut(&verified(bytes)?[HEADER_BYTES..]);
+    let tokens: Vec<u32> = bytemuck::pod_collect_to_vec(tokens);
+    let known = tokens.iter().all(|&token| token < runner.vocabulary);
+    ensure!(known, InvalidState, "the saved state is damaged: a token is outside the vocabulary");
+    let (stored, converted) = (if header.kv_bytes == 2 { KvType::F16 } else { KvType::F32 }, &mut Vec::new());
+    if stored != runner.kv {
+        *converted = convert(rows, stored, runner.kv)?;
+        rows = converted;
+    }
+
+    // From here on, a failure or a dropped future leaves the new tokens with less state, to be computed again.
+    runner.adopt(&tokens, 0, &[]);
+    runner.store.reserve(tokens.len())?;
+    runner.backend.write_rows(&runner.store.live.pages, tokens.len(), rows).await?;
+    for (rows, marked, values) in [(header.mark, true, mark), (header.tokens, false, last)] {
+        if rows > 0 {
+            runner.restore_checkpoint(rows as usize, marked, &bytemuck::pod_collect_to_vec(values)).await?;
+        }
+    }
+    Ok(note)
+}
+
+fn convert(rows: &[u8], from: KvType, to: KvType) -> Result<Vec<u8>> {
+    let [from_bytes, to_bytes] = [from, to].map(|kv| kv.dtype().block_bytes());
+    let mut out = room_for((rows.len() / from_bytes) as u64 * to_bytes as u64)?;
+    for value in rows.chunks(1 << 16).flat_map(|piece| blocks::decode_all(from.dtype(), piece)) {
+        let at = out.len();
+        out.resize(at + to_bytes, 0);
+        to.store(value, &mut out[at..]);
+    }
+    Ok(out)
+}
+
+fn room_for(size: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let reserved = usize::try_from(size).ok().and_then(|size| bytes.try_reserve_exact(size).ok());
+    reserved.map(|()| bytes).ok_or_else(|| error!(OutOfMemory, "no memory for {size} bytes of saved state"))
+}

@@ -1,0 +1,66 @@
+//! What a caller can do with a model's sequences. It is the same for every family.
+
+use super::{Model, Sequence, saved};
+use crate::error::{Result, ensure};
+
+impl Model {
+    /// The tokens of the selected sequence: the last prompt and its answer so far, or whatever was appended.
+    pub fn tokens(&self) -> &[u32] {
+        &self.runner.store.live.tokens
+    }
+
+    /// Adds `tokens` to the selected sequence, and returns the logits after the last of them. All are finite.
+    pub async fn append(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
+        ensure!(!tokens.is_empty(), InvalidInput, "the input is empty");
+        let (length, all, mut last) = (self.tokens().len(), [self.tokens(), tokens].concat(), Vec::new());
+        let keep = |_, logits: &[f32]| {
+            last = logits.to_vec();
+            Ok(())
+        };
+        let result = self.runner.evaluate(&all, all.len() - 1, None, keep).await;
+        result.inspect_err(|_| self.runner.store.live.rewind(length)).map(|()| last)
+    }
+
+    /// Keeps the first `length` tokens of the selected sequence.
+    ///
+    /// A recurrent model goes back to its last checkpoint before that, and the next call computes the rest again.
+    pub fn rewind(&mut self, length: usize) -> Result<()> {
+        let own = self.tokens().len();
+        ensure!(length <= own, InvalidInput, "cannot rewind to {length} tokens: the sequence has {own}");
+        self.runner.store.live.rewind(length);
+        Ok(())
+    }
+
+    /// The selected sequence. Keep this to come back to it after selecting another.
+    pub fn sequence(&self) -> Sequence {
+        self.runner.store.name()
+    }
+
+    /// A copy of the selected sequence, which stays selected. The two share memory until they differ.
+    #[must_use = "the copy is freed when this is dropped"]
+    pub fn fork(&mut self) -> Sequence {
+        self.runner.store.fork()
+    }
+
+    /// Makes every later call work on `sequence`.
+    ///
+    /// All sequences share the memory of one context. When it runs out, those that are not selected give up state,
+    /// and compute it again when they are next used.
+    pub fn select(&mut self, sequence: &Sequence) -> Result<()> {
+        self.runner.store.select(sequence)
+    }
+
+    /// The selected sequence as bytes, which load into the same model on any backend, and in later releases.
+    ///
+    /// The first save or load reads the model's files once more, to tell it from other models.
+    pub async fn save_state(&mut self) -> Result<Vec<u8>> {
+        saved::save(&mut self.runner, self.fingerprint.value().await?, &[]).await
+    }
+
+    /// Replaces the selected sequence with a saved one. If that is refused, the sequence is left as it was.
+    pub async fn load_state(&mut self, saved: &[u8]) -> Result<()> {
+        // What is no saved state at all is refused before the weights are read.
+        saved::Header::read(saved, saved.len() as u64)?;
+        saved::load(&mut self.runner, self.fingerprint.value().await?, saved).await.map(drop)
+    }
+}

@@ -1,0 +1,147 @@
+//! Every sequence of a model, and which of them holds each page and state slot.
+//!
+//! A page or a slot is free when no track names it, so forks share both, and nothing can leak. When none is free,
+//! the state that is cheapest to lose is given up.
+
+use super::track::{Checkpoint, Track};
+use crate::error::{Result, error};
+use crate::graph::PAGE_ROWS;
+use std::sync::{Arc, Weak};
+
+/// How much likelier a marked checkpoint is to be used than another.
+const MARK_WEIGHT: f64 = 16.0;
+
+/// Names one sequence of a [`Model`](super::Model). Once every clone is dropped, and another sequence is selected,
+/// its memory is free.
+#[derive(Clone, Debug)]
+pub struct Sequence(Arc<()>);
+
+pub struct Store {
+    pub live: Track,
+    name: Sequence,
+    /// The one that has waited longest comes first.
+    parked: Vec<(Weak<()>, Track)>,
+    pages: u32,
+    state_slots: u32,
+}
+
+impl Store {
+    pub fn new(pages: u32, state_slots: u32) -> Self {
+        let live = Track { is_recurrent: state_slots > 0, ..Track::default() };
+        Self { live, name: Sequence(Arc::default()), parked: Vec::new(), pages, state_slots }
+    }
+
+    pub fn name(&self) -> Sequence {
+        self.name.clone()
+    }
+
+    pub fn fork(&mut self) -> Sequence {
+        self.live.settle();
+        self.forget_dropped();
+        let name = Sequence(Arc::default());
+        self.parked.push((Arc::downgrade(&name.0), self.live.clone()));
+        name
+    }
+
+    pub fn select(&mut self, name: &Sequence) -> Result<()> {
+        if Arc::ptr_eq(&name.0, &self.name.0) {
+            return Ok(());
+        }
+        let at = self.parked.iter().position(|(parked, _)| parked.as_ptr() == Arc::as_ptr(&name.0));
+        let at = at.ok_or_else(|| error!(InvalidInput, "the sequence belongs to another model"))?;
+        self.live.settle();
+        let track = std::mem::replace(&mut self.live, self.parked.remove(at).1);
+        self.parked.push((Arc::downgrade(&std::mem::replace(&mut self.name, name.clone()).0), track));
+        Ok(())
+    }
+
+    /// Gives the live track pages for `rows` rows, if the model has a cache.
+    pub fn reserve(&mut self, rows: usize) -> Result<()> {
+        let wanted = if self.pages == 0 { 0 } else { rows.div_ceil(PAGE_ROWS as usize) };
+        while self.live.pages.len() < wanted {
+            let missing = wanted - self.live.pages.len();
+            let free = self.free_pages(missing);
+            self.live.pages.extend(&free);
+            if free.len() < missing {
+                self.shrink_parked()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// If the next row would be written into a page that another track shares: its place in the live track, and a
+    /// free page to copy it to.
+    pub fn page_to_copy(&mut self) -> Result<Option<(usize, u32)>> {
+        self.forget_dropped();
+        let at = self.live.rows / PAGE_ROWS as usize;
+        while self.live.pages.get(at).is_some_and(|page| self.parked().any(|track| track.pages.get(at) == Some(page))) {
+            match self.free_pages(1).first() {
+                Some(&page) => return Ok(Some((at, page))),
+                None => self.shrink_parked()?,
+            }
+        }
+        Ok(None)
+    }
+
+    /// A slot that no track names any more. It is never one that the live track needs to go on, after whichever
+    /// step in flight turns out to be its last.
+    pub fn free_slot(&mut self) -> Result<u32> {
+        self.forget_dropped();
+        let mut worth = vec![(0, 0.0); self.state_slots as usize];
+        let settled = self.live.resumable(self.live.tokens.len());
+        for (age, track) in self.tracks().enumerate() {
+            let (mut before, latest_mark) = (0, track.latest_mark());
+            for checkpoint @ &Checkpoint { rows, slot, marked } in &track.checkpoints {
+                let own = if age == self.parked.len() && rows >= settled {
+                    (usize::MAX, 0.0)
+                } else if rows == track.rows || Some(checkpoint) == latest_mark {
+                    (2 + age, rows as f64)
+                } else {
+                    // The rows that it saves, against how far back it is: checkpoints thin out into the past.
+                    let weight = if marked { MARK_WEIGHT } else { 1.0 };
+                    (1, weight * (rows - before) as f64 / (track.rows - rows) as f64)
+                };
+                if own > worth[slot as usize] {
+                    worth[slot as usize] = own;
+                }
+                before = rows;
+            }
+        }
+        let cheapest = (0..).zip(worth).min_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let cheapest = cheapest.filter(|(_, worth)| worth.0 < usize::MAX);
+        let (slot, _) = cheapest.ok_or_else(|| error!(OutOfMemory, "every state slot is in use"))?;
+        self.parked.iter_mut().for_each(|(_, track)| track.release(slot));
+        self.live.checkpoints.retain(|checkpoint| checkpoint.slot != slot);
+        Ok(slot)
+    }
+
+    fn parked(&self) -> impl Iterator<Item = &Track> {
+        self.parked.iter().map(|(_, track)| track)
+    }
+
+    fn tracks(&self) -> impl Iterator<Item = &Track> {
+        self.parked().chain([&self.live])
+    }
+
+    fn forget_dropped(&mut self) {
+        self.parked.retain(|(name, _)| name.strong_count() > 0);
+    }
+
+    fn free_pages(&mut self, most: usize) -> Vec<u32> {
+        self.forget_dropped();
+        let mut held = vec![false; self.pages as usize];
+        self.tracks().flat_map(|track| &track.pages).for_each(|&page| held[page as usize] = true);
+        (0..self.pages).filter(|&page| !held[page as usize]).take(most).collect()
+    }
+
+    /// Takes the last page from the track that has waited longest, sparing those whose last page the live one holds
+    /// too, as long as there are others.
+    fn shrink_parked(&mut self) -> Result<()> {
+        let is_shared = |track: &Track| self.live.pages.get(track.pages.len() - 1) == track.pages.last();
+        let holders = self.parked.iter_mut().map(|(_, track)| track).filter(|track| !track.pages.is_empty());
+        let track = holders.min_by_key(|track| is_shared(track));
+        let track = track.ok_or_else(|| error!(ContextFull, "the attention cache is full"))?;
+        track.cut((track.pages.len() - 1) * PAGE_ROWS as usize);
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Recurrences: one dispatch a row at a time, or four a chunk at a time.
+
+use super::formula::Formulas;
+use super::{Recorder, feeds};
+use crate::gpu::choice::{self, CHUNK_ROWS};
+use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
+use crate::graph::fuse::Feed;
+use crate::graph::{HeadOrder, LEAST_SQUARES, NormKind, Recurrence, Rule, Space, StateId, Streams};
+use serde_json::{Value as Json, json};
+
+/// Threads for one head of one row.
+const HEAD_THREADS: u32 = 32;
+
+struct Setup<'a> {
+    feeds: &'a Streams<Feed>,
+    recurrence: &'a Recurrence,
+    /// The buffer of slots.
+    slots: usize,
+    out: View,
+}
+
+pub fn recur(recorder: &mut Recorder, feeds: &Streams<Feed>, recurrence: &Recurrence, state: StateId, out: View) {
+    let setup = Setup { feeds, recurrence, slots: recorder.layout.slots.place(state).buffer, out };
+    let channel_decay = feeds.log_decay.width == recurrence.width();
+    if choice::is_chunked(recorder.rows(Space::Tokens), recorder.layout.chunked_from, recurrence.rule, channel_decay) {
+        return setup.chunked(recorder);
+    }
+    let mut settings = setup.finishing();
+    settings["channel_decay"] = json!(channel_decay);
+    let grid = Grid::Spans { groups: recurrence.heads };
+    let (dispatch, operands) = setup.dispatch(recorder, "recurrence", settings, grid, |_| true);
+    // A few workgroups walk the rows one by one, so a row takes far longer than its arithmetic suggests.
+    let work = f64::from(16 * recurrence.width() * recurrence.head_size);
+    let states = Resource::Slots(setup.slots);
+    recorder.push(dispatch.reads([Resource::Constants]).writes([states, out.buffer]).reads(operands).costs(work, 0.0));
+}
+
+impl Setup<'_> {
+    fn chunked(&self, recorder: &mut Recorder) {
+        let Recurrence { rule, heads, head_size, .. } = *self.recurrence;
+        let row_bytes = 4 * u64::from(choice::chunk_record_values(self.recurrence));
+        let records = recorder.acquire(u64::from(recorder.rows(Space::Tokens)) * row_bytes);
+        let (states, width) = (Resource::Slots(self.slots), f64::from(self.recurrence.width()));
+        let each_row = Grid::Rows { groups: heads, rows: 1 };
+        let reducing = |mut settings: Json| {
+            settings["threads"] = json!(HEAD_THREADS);
+            settings["shuffle"] = json!(recorder.layout.capabilities.shuffle(HEAD_THREADS));
+            settings
+        };
+
+        let (stage, operands) =
+            self.dispatch(recorder, "chunk_stage", reducing(json!({})), each_row, |name| name != "gate");
+        let stage = stage.reads([Resource::Constants]).writes([states, records]).reads(operands);
+
+        let kernel = if matches!(rule, Rule::Delta { .. }) { "chunk_delta" } else { "chunk_linear" };
+        let (within, _) = self.dispatch(recorder, kernel, json!({}), Grid::Chunks { groups: heads }, |_| false);
+        let within = within.writes([records]).costs(width * f64::from(4 * CHUNK_ROWS), 0.0);
+
+        let grid = Grid::Spans { groups: heads * head_size.div_ceil(16) };
+        let (scan, _) = self.dispatch(recorder, "chunk_scan", json!({}), grid, |_| false);
+        let scan = scan.writes([records, states]).costs(width * f64::from(4 * head_size), 0.0);
+
+        let settings = reducing(self.finishing());
+        let (finish, operands) = self.dispatch(recorder, "chunk_finish", settings, each_row, |name| name == "gate");
+        let finish = finish.reads([Resource::Constants, records]).writes([self.out.buffer]).reads(operands);
+
+        [stage, within, scan, finish].into_iter().for_each(|dispatch| recorder.push(dispatch));
+        recorder.release(records);
+    }
+
+    /// The settings of a kernel that writes the result.
+    fn finishing(&self) -> Json {
+        let norm = self.recurrence.norm.map_or("", |norm| if norm.kind == NormKind::Layer { "layer" } else { "rms" });
+        json!({ "norm": norm, "gated": self.feeds.gate.is_some() })
+    }
+
+    /// A dispatch with the parameters of `wgsl/lib/recurrence.wgsl`, and the buffers of the feeds that it `wants`.
+    fn dispatch(
+        &self,
+        recorder: &Recorder,
+        kernel: &'static str,
+        mut settings: Json,
+        grid: Grid,
+        wants: fn(&str) -> bool,
+    ) -> (Dispatch, Vec<Resource>) {
+        let Recurrence { rule, heads, head_size, order, scale, norm } = *self.recurrence;
+        let (name, unit_epsilon, bonus) = match rule {
+            Rule::Delta { epsilon } => ("delta", epsilon, None),
+            Rule::Linear { .. } => ("linear", 0.0, None),
+            Rule::Rwkv7 { bonus } => ("rwkv7", LEAST_SQUARES, bonus),
+        };
+        settings["rule"] = json!(name);
+        settings["balanced"] = json!(rule == Rule::Linear { balanced: true });
+        settings["head_size"] = json!(head_size);
+        let wanted = self.feeds.named().filter(|(name, _)| wants(name));
+        let Formulas { leaves, operands } = feeds::describe(recorder, wanted, &mut settings);
+
+        let Streams { q, k, v, .. } = self.feeds;
+        let counts = [q.width / head_size, k.width / head_size, v.width / head_size, 1];
+        let mut dispatch = Dispatch::new(kernel, settings, Space::Tokens, grid)
+            .view(self.out)
+            .scalars([heads, recorder.layout.slots.sizes[self.slots]])
+            .param(counts.map(|count| if order == HeadOrder::Grouped { heads / count } else { 1 }))
+            .param(counts)
+            .scalars([scale.to_bits(), unit_epsilon.to_bits(), recorder.vector(bonus)])
+            .scalars([
+                norm.map_or(0, |norm| norm.epsilon.to_bits()),
+                recorder.vector(norm.map(|norm| norm.weight)),
+                recorder.vector(norm.and_then(|norm| norm.bias)),
+                norm.map_or(1, |norm| recorder.layout.graph[norm.weight].columns()),
+            ])
+            .table(&leaves);
+        dispatch.label = format!("{kernel} {name} {heads}x{head_size}");
+        (dispatch, operands)
+    }
+}

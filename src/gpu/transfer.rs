@@ -1,0 +1,159 @@
+//! Moves state between the device and the forms that both backends share.
+//!
+//! A slot is the values of each state in turn. Rows are, for each cache in turn, each row's keys and then its values.
+
+use super::Gpu;
+use super::device::{Buffer, READBACK, STORAGE};
+use super::layout::Layout;
+use super::resident::{Resident, Uploader};
+use crate::error::Result;
+use crate::graph::{PAGE_ROWS, State, StateId};
+
+/// The most bytes in one readback, unless a single range is larger.
+const DOWNLOAD_BYTES: u64 = 16 << 20;
+
+pub struct Transfer<'a> {
+    pub(super) gpu: &'a Gpu,
+    pub(super) layout: &'a Layout,
+    pub(super) resident: &'a Resident,
+}
+
+#[derive(Clone, Copy)]
+struct Range<'a> {
+    buffer: &'a Buffer,
+    offset: u64,
+    bytes: u64,
+}
+
+/// One page of one cache.
+struct Page<'a> {
+    range: Range<'a>,
+    /// How many of its rows count.
+    rows: usize,
+    heads: usize,
+    head_size: usize,
+    value_bytes: usize,
+}
+
+impl Page<'_> {
+    /// Each quad of channels in the shared order: where `wgsl/lib/cache.wgsl` has it, in bytes.
+    fn quads(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let (quads, page_rows) = (self.head_size.div_ceil(4), PAGE_ROWS as usize);
+        (0..self.rows * 2 * self.heads * quads).map(move |at| {
+            let (quad, head, half) = (at % quads, at / quads % self.heads, at / quads / self.heads);
+            let row = half / 2;
+            let within = if half % 2 == 0 { quad * page_rows + row } else { (page_rows + row) * quads + quad };
+            let start = 4 * (head * 2 * page_rows * quads + within) * self.value_bytes;
+            start..start + (self.head_size - 4 * quad).min(4) * self.value_bytes
+        })
+    }
+}
+
+impl<'a> Transfer<'a> {
+    pub async fn read_slot(&self, slot: u32) -> Result<Vec<f32>> {
+        let mut values = Vec::new();
+        self.download(&self.slot(slot), |_, bytes| values.extend(bytemuck::pod_collect_to_vec::<_, f32>(bytes)))
+            .await?;
+        Ok(values)
+    }
+
+    pub async fn write_slot(&self, slot: u32, values: &[f32]) -> Result<()> {
+        let (mut uploader, mut bytes): (_, &[u8]) = (Uploader::new(self.gpu), bytemuck::cast_slice(values));
+        for range in self.slot(slot) {
+            let own;
+            (own, bytes) = bytes.split_at(range.bytes as usize);
+            uploader.write(range.buffer, range.offset, own).await?;
+        }
+        uploader.flush().await
+    }
+
+    pub async fn read_rows(&self, pages: &[u32], rows: usize, out: &mut Vec<u8>) -> Result<()> {
+        let pages = self.pages(pages, rows);
+        let ranges: Vec<_> = pages.iter().map(|page| page.range).collect();
+        self.download(&ranges, |index, bytes| pages[index].quads().for_each(|quad| out.extend(&bytes[quad]))).await
+    }
+
+    pub async fn write_rows(&self, pages: &[u32], rows: usize, mut bytes: &[u8]) -> Result<()> {
+        let mut uploader = Uploader::new(self.gpu);
+        for page in self.pages(pages, rows) {
+            let mut stored = vec![0; page.range.bytes as usize];
+            for quad in page.quads() {
+                let own;
+                (own, bytes) = bytes.split_at(quad.len());
+                stored[quad].copy_from_slice(own);
+            }
+            uploader.write(page.range.buffer, page.range.offset, &stored).await?;
+        }
+        uploader.flush().await
+    }
+
+    pub async fn copy_page(&self, from: u32, to: u32) -> Result<()> {
+        let [from, to] = [from, to].map(|page| self.pages(&[page], 1));
+        // WebGPU cannot copy within a buffer.
+        let largest = from.iter().map(|page| page.range.bytes).max().unwrap_or(0);
+        let spare = self.gpu.allocate_one("copying a page", STORAGE, largest).await?;
+        let record = |encoder: &mut wgpu::CommandEncoder| {
+            for (from, to) in from.iter().zip(&to).map(|(from, to)| (from.range, to.range)) {
+                encoder.copy_buffer_to_buffer(from.buffer, from.offset, &spare, 0, from.bytes);
+                encoder.copy_buffer_to_buffer(&spare, 0, to.buffer, to.offset, to.bytes);
+            }
+        };
+        self.gpu.submit(record, None).await
+    }
+
+    fn slot(&self, slot: u32) -> Vec<Range<'a>> {
+        let states = self.layout.graph.states.iter().enumerate().filter(|(_, state)| state.slot_values() > 0);
+        let range = |(id, state): (usize, &State)| {
+            let place = self.layout.slots.place(StateId(id));
+            let start = u64::from(slot) * u64::from(self.layout.slots.sizes[place.buffer]) + u64::from(place.offset);
+            Range {
+                buffer: &self.resident.slots[place.buffer],
+                offset: 4 * start,
+                bytes: 4 * state.slot_values() as u64,
+            }
+        };
+        states.map(range).collect()
+    }
+
+    fn pages(&self, numbers: &[u32], rows: usize) -> Vec<Page<'a>> {
+        let (Layout { graph, pools, caches, config, .. }, mut pages) = (self.layout, Vec::new());
+        for (state, pool) in graph.states.iter().zip(pools) {
+            let State::KeyValue { heads, head_size } = *state else { continue };
+            for (number, first) in numbers.iter().zip((0..rows).step_by(PAGE_ROWS as usize)) {
+                let index = pool.start + caches[pool.clone()].partition_point(|shard| shard.pages.end <= *number);
+                let (buffer, bytes) = (&self.resident.caches[index], caches[index].page_bytes);
+                pages.push(Page {
+                    range: Range { buffer, offset: u64::from(number - caches[index].pages.start) * bytes, bytes },
+                    rows: (rows - first).min(PAGE_ROWS as usize),
+                    heads: heads as usize,
+                    head_size: head_size as usize,
+                    value_bytes: config.kv.dtype().block_bytes(),
+                });
+            }
+        }
+        pages
+    }
+
+    /// Passes each range's index and bytes to `take`. Many share a readback, which can take a tenth of a second.
+    async fn download(&self, ranges: &[Range<'_>], mut take: impl FnMut(usize, &[u8])) -> Result<()> {
+        let largest = ranges.iter().map(|range| range.bytes).max().unwrap_or(1);
+        let together = (DOWNLOAD_BYTES / largest).max(1) as usize;
+        for (first, ranges) in (0..).step_by(together).zip(ranges.chunks(together)) {
+            let total = ranges.iter().map(|range| range.bytes).sum();
+            let staging = self.gpu.allocate_one("reading state", READBACK, total).await?;
+            let record = |encoder: &mut wgpu::CommandEncoder| {
+                ranges.iter().fold(0, |at, range| {
+                    encoder.copy_buffer_to_buffer(range.buffer, range.offset, &staging, at, range.bytes);
+                    at + range.bytes
+                });
+            };
+            self.gpu.submit(record, Some((&staging, total))).await?;
+            let bytes = self.gpu.take_mapped::<u8>(&staging, total)?;
+            (first..).zip(ranges).fold(0, |at, (index, range)| {
+                take(index, &bytes[at..][..range.bytes as usize]);
+                at + range.bytes as usize
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Seeded random weights in the shapes of real models, for measuring speed without a download.
+
+mod sheet;
+
+pub use sheet::random_matrix;
+
+use crate::error::{Result, ensure, error};
+use crate::format::{Container, DType};
+use sheet::{Grade, Sheet};
+
+#[derive(Clone, Copy)]
+pub struct Preset {
+    pub name: &'static str,
+    family: &'static str,
+    layers: u32,
+    width: u32,
+    hidden: u32,
+    /// Query heads, key heads and their size.
+    heads: [u32; 3],
+    pub vocabulary: u32,
+    tied: bool,
+    /// Q4_K stands for Q4_K_M's mix of types.
+    dtype: DType,
+}
+
+macro_rules! presets {
+    ($($name:literal $family:literal $layers:literal $width:literal $hidden:literal $heads:tt $vocabulary:literal $tied:literal $dtype:ident;)*) => {
+        &[$(Preset {
+            name: $name, family: $family, layers: $layers, width: $width, hidden: $hidden, heads: $heads,
+            vocabulary: $vocabulary, tied: $tied, dtype: DType::$dtype,
+        }),*]
+    };
+}
+
+pub const PRESETS: &[Preset] = presets! {
+    "smollm2-135m" "llama"      30  576  1536 [ 9, 3,  64]  49152 true  Q8_0;
+    "qwen2.5-0.5b" "qwen2"      24  896  4864 [14, 2,  64] 151936 true  Q4_K;
+    "qwen3-0.6b"   "qwen3"      28 1024  3072 [16, 8, 128] 151936 true  Q4_K;
+    "qwen3.5-0.8b" "qwen35"     24 1024  3584 [ 8, 2, 256] 248320 true  Q4_K;
+    "llama-3.2-1b" "llama"      16 2048  8192 [32, 8,  64] 128256 true  Q4_K;
+    "qwen3.5-2b"   "qwen35"     24 2048  6144 [ 8, 2, 256] 248320 true  Q4_K;
+    "qwen3-4b"     "qwen3"      36 2560  9728 [32, 8, 128] 151936 true  Q4_K;
+    "qrwkv6-7b"    "rwkv6qwen2" 28 3584 18944 [28, 4, 128] 152064 false Q4_K;
+    "llama-3.1-8b" "llama"      32 4096 14336 [32, 8, 128] 128256 false Q4_K;
+};
+
+pub fn names() -> String {
+    PRESETS.iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ")
+}
+
+pub fn preset(name: &str) -> Result<Preset> {
+    let found = PRESETS.iter().find(|preset| preset.name == name).copied();
+    found.ok_or_else(|| error!(InvalidInput, "there is no preset {name:?} (these exist: {})", names()))
+}
+
+impl Preset {
+    /// The model without a tokenizer. Its values are made as they are read.
+    pub fn container(&self, layers: Option<u32>, dtype: Option<DType>) -> Result<Container> {
+        let Self { family, width, hidden, heads: [heads, kv_heads, head_size], vocabulary, .. } = *self;
+        let layers = layers.unwrap_or(self.layers);
+        ensure!((1..=1024).contains(&layers), InvalidInput, "a model has 1 to 1024 layers");
+        let mut sheet = Sheet::new(family, dtype.unwrap_or(self.dtype));
+        sheet.container.metadata.set("general.name", format!("random {}", self.name).as_str());
+        for (setting, value) in [
+            ("block_count", layers),
+            ("context_length", 32_768),
+            ("embedding_length", width),
+            ("feed_forward_length", hidden),
+            ("attention.head_count", if family == "rwkv6qwen2" { 0 } else { heads }),
+            ("attention.head_count_kv", kv_heads),
+        ] {
+            sheet.set(setting, value);
+        }
+        sheet.set("attention.layer_norm_rms_epsilon", 1e-6);
+        if family != "rwkv6qwen2" {
+            sheet.set("attention.key_length", head_size);
+            sheet.set("attention.value_length", head_size);
+            sheet.set("rope.freq_base", if family == "qwen35" { 1e7 } else { 1e6 });
+        }
+
+        sheet.matrix("token_embd", &[width, vocabulary], if self.tied { Grade::Best } else { Grade::Plain })?;
+        if !self.tied {
+            sheet.matrix("output", &[width, vocabulary], Grade::Best)?;
+        }
+        sheet.norm("output_norm", width)?;
+        for layer in 0..layers {
+            // Q4_K_M spends more bits on the first and last eighth of the layers, and on every third between.
+            let favoured = layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+            let (grade, name) =
+                (if favoured { Grade::Best } else { Grade::Plain }, |part| format!("blk.{layer}.{part}"));
+            sheet.norm(&name("attn_norm"), width)?;
+            sheet.norm(&name(if family == "qwen35" { "post_attention_norm" } else { "ffn_norm" }), width)?;
+            match family {
+                "rwkv6qwen2" => self.time_mix(&mut sheet, layer, grade)?,
+                "qwen35" if layer % 4 != 3 => self.delta_net(&mut sheet, layer, grade)?,
+                _ => self.attention(&mut sheet, layer, grade)?,
+            }
+            sheet.matrix(&name("ffn_gate"), &[width, hidden], Grade::Plain)?;
+            sheet.matrix(&name("ffn_up"), &[width, hidden], Grade::Plain)?;
+            sheet.matrix(&name("ffn_down"), &[hidden, width], grade)?;
+        }
+        Ok(sheet.container)
+    }
+
+    fn attention(&self, sheet: &mut Sheet, layer: u32, grade: Grade) -> Result<()> {
+        let (Self { family, width, heads: [heads, kv_heads, head_size], .. }, name) =
+            (*self, |part: &str| format!("blk.{layer}.attn_{part}"));
+        let (q_width, kv_width) = (heads * head_size, kv_heads * head_size);
+        let gated_width = if family == "qwen35" { 2 * q_width } else { q_width };
+        for (part, rows, grade) in
+            [("q", gated_width, Grade::Plain), ("k", kv_width, Grade::Plain), ("v", kv_width, grade)]
+        {
+            sheet.matrix(&name(part), &[width, rows], grade)?;
+            if family == "qwen2" {
+                sheet.bias(&name(part), rows)?;
+            }
+        }
+        if matches!(family, "qwen3" | "qwen35") {
+            ["q_norm", "k_norm"].into_iter().try_for_each(|part| sheet.norm(&name(part), head_size))?;
+        }
+        sheet.matrix(&name("output"), &[q_width, width], Grade::Plain)
+    }
+
+    /// With its projections apart, which every version of llama.cpp reads.
+    fn delta_net(&self, sheet: &mut Sheet, layer: u32, grade: Grade) -> Result<()> {
+        let (width, heads, size, name) = (self.width, 16, 128, |part: &str| format!("blk.{layer}.{part}"));
+        let inner = heads * size;
+        for (setting, value) in [
+            ("full_attention_interval", 4),
+            ("rope.dimension_count", 64),
+            ("ssm.conv_kernel", 4),
+            ("ssm.state_size", size),
+            ("ssm.group_count", heads),
+            ("ssm.time_step_rank", heads),
+            ("ssm.inner_size", inner),
+        ] {
+            sheet.set(setting, value);
+        }
+        sheet.set("rope.dimension_sections", vec![11, 11, 10, 0]);
+        sheet.matrix(&name("attn_qkv"), &[width, 3 * inner], grade)?;
+        sheet.matrix(&name("attn_gate"), &[width, inner], Grade::Plain)?;
+        sheet.matrix(&name("ssm_beta"), &[width, heads], Grade::Plain)?;
+        sheet.matrix(&name("ssm_alpha"), &[width, heads], Grade::Plain)?;
+        sheet.matrix(&name("ssm_out"), &[inner, width], Grade::Plain)?;
+        sheet.values(&name("ssm_conv1d.weight"), &[4, 3 * inner], 0.0, 0.5)?;
+        sheet.values(&name("ssm_a"), &[heads], -1.0, 0.25)?;
+        sheet.values(&name("ssm_dt.bias"), &[heads], -3.0, 1.5)?;
+        sheet.norm(&name("ssm_norm"), size)
+    }
+
+    /// The two ranks are the converter's defaults at this width.
+    fn time_mix(&self, sheet: &mut Sheet, layer: u32, grade: Grade) -> Result<()> {
+        let (Self { width, heads: [_, kv_heads, size], .. }, mix_rank, decay_rank) = (*self, 32, 64);
+        let name = |part: &str| format!("blk.{layer}.time_mix_{part}");
+        sheet.set("wkv.head_size", size);
+        sheet.set("time_mix_extra_dim", mix_rank);
+        sheet.set("time_decay_extra_dim", decay_rank);
+        sheet.set("token_shift_count", 1);
+        for (part, rows) in [("receptance", width), ("key", kv_heads * size), ("value", kv_heads * size)] {
+            sheet.matrix(&name(part), &[width, rows], Grade::Plain)?;
+            sheet.bias(&name(part), rows)?;
+        }
+        let _ = grade;
+        sheet.matrix(&name("gate"), &[width, width], Grade::Plain)?;
+        sheet.matrix(&name("output"), &[width, width], Grade::Plain)?;
+        sheet.matrix(&name("w1"), &[width, 5 * mix_rank], Grade::Exact)?;
+        sheet.matrix(&name("w2"), &[mix_rank, width, 5], Grade::Exact)?;
+        sheet.matrix(&name("decay_w1"), &[width, decay_rank], Grade::Exact)?;
+        sheet.matrix(&name("decay_w2"), &[decay_rank, width], Grade::Exact)?;
+        sheet.values(&name("lerp_x.weight"), &[width, 1, 1], 0.5, 0.15)?;
+        sheet.values(&name("lerp_fused.weight"), &[width, 1, 1, 5], 0.5, 0.15)?;
+        sheet.values(&name("decay.weight"), &[width], -2.0, 1.0)
+    }
+}

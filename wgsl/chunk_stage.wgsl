@@ -1,0 +1,45 @@
+// Computes the inputs of a chunked recurrence into its records. A workgroup takes one head of one row.
+#include "lib/chunks.wgsl"
+
+@group(0) @binding(2) var<storage, read> constants: array<vec4u>;
+@group(0) @binding(3) var<storage, read_write> states: array<f32>; // [slots, slot_size]
+@group(0) @binding(4) var<storage, read_write> records: array<f32>;
+
+#with first_operand = 5
+#include "lib/feeds.wgsl"
+#endwith
+#from "lib/reduce.wgsl" import reductions
+{{ reductions("all", ["sum"], "vec2f") }}
+
+@compute @workgroup_size({{ threads }})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let head = id.x;
+    let row = id.y;
+    let start = 4u * record(head, row);
+    let starts = starts_of(head);
+    let keeps = owns(head);
+
+    var squares = vec2(0.0);
+    for (var channel = thread; channel < HEAD_SIZE; channel += {{ threads }}u) {
+        var pair = vec2(feed_q(row, starts.x + channel, keeps.x), feed_k(row, starts.y + channel, keeps.y));
+        squares += pair * pair;
+#if rule == "linear"
+        let log_decay = feed_log_decay(row, head * HEAD_SIZE + channel, true);
+        records[start + 4u * EXTRA + channel] = decay_of(log_decay);
+        pair *= vec2(params.scale, {{ "leak(log_decay)" if balanced else "1.0" }});
+#endif
+        records[start + 4u * QUERY + channel] = pair.x;
+        records[start + 4u * KEY + channel] = pair.y;
+        records[start + 4u * VALUE + channel] = feed_v(row, starts.z + channel, keeps.z);
+    }
+#if rule == "delta"
+    // `chunk_delta` applies these two factors.
+    let unit = inverseSqrt(sum_all(squares, thread) + params.unit_epsilon) * vec2(params.scale, 1.0);
+    if (thread == 0u) {
+        records[start + 4u * GATES] = feed_log_decay(row, head, true);
+        records[start + 4u * GATES + 1u] = feed_rate(row, head, true);
+        records[start + 4u * GATES + 2u] = unit.x;
+        records[start + 4u * GATES + 3u] = unit.y;
+    }
+#endif
+}
