@@ -16,6 +16,14 @@ var<workgroup> updates: array<vec4f, CHUNK_ROWS * 4u>;
 
 fn state_at(slot: u32, head: u32, channel: u32, quad: u32) -> u32 { return matrix_start(slot, head) / 4u + channel * QUADS + quad; }
 
+fn updates_from(row: u32, lane: u32) -> mat4x4f {
+    return mat4x4f({% for i in range(4) %}updates[4u * (row + {{ i }}u) + lane], {% endfor %});
+}
+
+fn keys_from(chunk: Chunk, row: u32, quad: u32) -> mat4x4f {
+    return mat4x4f({% for i in range(4) %}records[field(chunk, row + {{ i }}u, KEY + quad)], {% endfor %});
+}
+
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let head = id.x / SLABS;
@@ -61,7 +69,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
         if (stores0) {
             for (var block = 0u; block <= pair / 2u; block++) {
-                let rows = mat4x4f({% for i in range(4) %}updates[16u * block + {{ 4 * i }}u + lane], {% endfor %});
+                let rows = updates_from(4u * block, lane);
 #for t in range(2)
                 result{{ t }} += rows * records[at{{ t }} + SCORES + block];
 #endfor
@@ -75,11 +83,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let keys{{ share }} = min(pair + {{ 16 * share }}u, QUADS - 1u);
         var added{{ share }} = mat4x4f();
 #endfor
-        for (var row = 0u; row < chunk.rows; row++) {
-            let update = updates[4u * row + lane];
+        // Eight rows a turn, so that their loads are in flight together. Updates past the chunk's end are zero.
+        for (var row = 0u; row < chunk.rows; row += 8u) {
+#for block in [0, 4]
+            let changes{{ block }} = updates_from(row + {{ block }}u, lane);
 #for share in range(shares)
-            let key{{ share }} = records[chunk.start + row * RECORD + KEY + keys{{ share }}];
-            added{{ share }} += mat4x4f({% for i in range(4) %}update * key{{ share }}[{{ i }}], {% endfor %});
+            added{{ share }} += changes{{ block }} * transpose(keys_from(chunk, row + {{ block }}u, keys{{ share }}));
+#endfor
 #endfor
         }
 #for share in range(shares)

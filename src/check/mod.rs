@@ -95,12 +95,12 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
     let trial = (case.trial)()?;
     let (expected, floor) = match &trial.exact {
         Some(exact) => (exact.clone(), EXACT_FLOOR),
-        None => (trial.results(&mut trial.cpu().await?, &trial.steps).await?, FLOOR),
+        None => (trial.on_cpu(&trial.steps).await?, FLOOR),
     };
     let mut outcomes = Vec::new();
     for variant in Variant::ALL {
         let actual = match (variant, gpu) {
-            (Variant::CpuStepwise, _) => trial.results(&mut trial.cpu().await?, &stepwise(&trial.steps)).await,
+            (Variant::CpuStepwise, _) => trial.on_cpu(&stepwise(&trial.steps)).await,
             (Variant::Portable, Some(gpu)) => trial.on_gpu(gpu, 1).await,
             (Variant::Subgroup, Some(gpu)) if gpu.capabilities.subgroup_width > 1 => {
                 trial.on_gpu(gpu, gpu.capabilities.subgroup_width).await
@@ -126,11 +126,12 @@ impl Trial {
         Ok(layout)
     }
 
-    async fn cpu(&self) -> Result<AnyBackend> {
-        Ok(AnyBackend::Cpu(Box::new(CpuBackend::load(self.graph.clone(), self.config, |_| {}).await?)))
+    pub async fn on_cpu(&self, steps: &[(Batch, Vec<Draw>)]) -> Result<Vec<Vec<f32>>> {
+        let backend = CpuBackend::load(self.graph.clone(), self.config, |_| {}).await?;
+        self.results(&mut AnyBackend::Cpu(Box::new(backend)), steps).await
     }
 
-    async fn on_gpu(&self, gpu: &Arc<Gpu>, subgroup_width: u32) -> Result<Vec<Vec<f32>>> {
+    pub async fn on_gpu(&self, gpu: &Arc<Gpu>, subgroup_width: u32) -> Result<Vec<Vec<f32>>> {
         let layout = self.layout(Capabilities { subgroup_width, ..gpu.capabilities })?;
         let mut backend = GpuBackend::load(gpu.clone(), layout, |_| {}).await?;
         backend.poison().await?;

@@ -100,3 +100,9 @@ async fn run(runner: &mut Runner, workload: Workload) -> Result<Run> {
     let tokens_per_second = f64::from(workload.rows()) / start.elapsed().as_secs_f64();
     Ok(Run { tokens_per_second, before, after: counts(runner) })
 }
+
+/// How many rows the model has computed, for tests of what it does not compute again.
+#[cfg(feature = "internals")]
+pub fn rows_run(model: &Model) -> usize {
+    model.runner.rows_run
+}

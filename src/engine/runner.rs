@@ -22,6 +22,8 @@ pub struct Runner {
     pub kv: KvType,
     /// The most draws in flight. With recurrent state, each holds a slot.
     pub most_in_flight: usize,
+    /// Rows of all the steps so far.
+    pub rows_run: usize,
     /// Where steps through the live tokens end, and leave a marked checkpoint.
     marks: Vec<usize>,
 }
@@ -37,7 +39,17 @@ impl Runner {
             slots => slots.saturating_sub(CHECKPOINT_SLOTS).max(2) as usize,
         };
         let store = Store::new(if size.row == 0 { 0 } else { config.pages }, config.state_slots);
-        Self { backend, store, context, vocabulary, size, kv: config.kv, most_in_flight, marks: Vec::new() }
+        Self {
+            backend,
+            store,
+            context,
+            vocabulary,
+            size,
+            kv: config.kv,
+            most_in_flight,
+            rows_run: 0,
+            marks: Vec::new(),
+        }
     }
 
     /// Refuses tokens that the model does not have, or that leave less than `room` of the context.
@@ -120,6 +132,7 @@ impl Runner {
     pub fn commit(&mut self, batch: &Batch) {
         let live = &mut self.store.live;
         live.rows += batch.rows.len();
+        self.rows_run += batch.rows.len();
         if live.is_recurrent {
             let (rows, slot) = (live.rows, batch.sequences[0].carry.to);
             live.checkpoints.push(Checkpoint { rows, slot, marked: self.marks.contains(&rows) });

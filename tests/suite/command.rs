@@ -37,9 +37,14 @@ fn a_turn_that_does_not_fit_is_reported_and_the_chat_goes_on() {
 fn converted_files_evaluate_like_their_checkpoints_at_any_batch_size() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
-    for (name, backend, batch) in
-        [("gpt2", "gpu", "7"), ("llama", "gpu", "1"), ("qwen2", "cpu", "7"), ("qwen3", "cpu", "1")]
-    {
+    for (name, backend, batch) in [
+        ("gpt2", "gpu", "7"),
+        ("llama", "gpu", "1"),
+        ("qwen2", "cpu", "7"),
+        ("qwen3", "cpu", "1"),
+        ("qwen35", "cpu", "7"),
+        ("lfm2", "cpu", "1"),
+    ] {
         run(weft().arg("convert").arg(fixture(name)).arg(path("m.gguf"))).ok();
         std::fs::write(path("in.json"), json!({ "input": expected(name)["input"] }).to_string()).unwrap();
         let flags = ["--input", "in.json", "--out", "out.npy", "--backend", backend, "--batch", batch];
@@ -52,6 +57,29 @@ fn converted_files_evaluate_like_their_checkpoints_at_any_batch_size() {
         let printed = feed(weft().arg("tokenize").arg(path("m.gguf")), case["text"].as_str().unwrap()).ok();
         assert_eq!(serde_json::from_str::<Json>(&printed).unwrap(), case["ids"]);
     }
+}
+
+#[test]
+fn run_goes_on_from_its_state_file_as_one_chat_would() {
+    let folder = tempfile::tempdir().unwrap();
+    let command = |name: &str, backend: &str| {
+        let mut weft = weft();
+        weft.current_dir(&folder).arg("run").arg(fixture(name));
+        weft.args(["--temperature", "0", "--max-tokens", "9", "--kv", "f32", "--backend", backend]);
+        weft
+    };
+    let whole = feed(command("qwen35", "cpu").args(["--system", "Be brief."]), "one\ntwo\nthree\n").ok();
+    let turns = [("cpu", &["one", "--system", "Be brief."][..]), ("gpu", &["two"]), ("cpu", &["three"])];
+    let apart = turns.map(|(backend, turn)| run(command("qwen35", backend).args(turn).args(["--state", "chat"])).ok());
+    assert_eq!(apart.concat(), whole);
+    assert_ne!(apart[2], run(command("qwen35", "cpu").arg("three")).ok());
+
+    let saved = std::fs::read(folder.path().join("chat")).unwrap();
+    assert_mentions(run(command("lfm2", "cpu").args(["four", "--state", "chat"])).error(), "another model");
+    assert_mentions(run(command("qwen35", "cpu").args(["four", "--raw", "--state", "chat"])).error(), "holds a chat");
+    assert_mentions(run(command("qwen35", "cpu").args(["four", "--state", "no/chat"])).error(), "cannot write");
+    assert_eq!(std::fs::read(folder.path().join("chat")).unwrap(), saved);
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
 }
 
 #[test]

@@ -21,7 +21,9 @@ fn json_lines(path: PathBuf) -> Vec<Json> {
 #[test]
 #[ignore = "needs the conformance cases"]
 fn models_match_on_both_backends() {
-    for name in ["llama", "llama-rope-scaled", "gpt2", "qwen2", "qwen3"] {
+    let dense = ["llama", "llama-rope-scaled", "gpt2", "qwen2", "qwen3"];
+    let qwen35 = ["qwen35", "qwen35-d128", "qwen35-mtp", "qwen35-q4_k_m", "qwen35-unmerged"];
+    for name in [&dense[..], &qwen35, &["rwkv6qwen2-64", "rwkv6qwen2-128", "rwkv7", "lfm2"]].concat() {
         let folder = cases("models").join(name);
         for options in both_backends() {
             let actual =
@@ -70,7 +72,7 @@ fn templates_match() {
 
 #[test]
 #[ignore = "needs the conformance cases"]
-fn llama_files_load_and_bad_files_name_their_fault() {
+fn odd_files_load_and_bad_files_name_their_fault() {
     let (folder, options) = (cases("files"), on(Backend::Cpu));
     let input = ids(&read_json(folder.join("input.json"))["input"]);
     for case in read_json(folder.join("cases.json")).as_array().unwrap() {
@@ -80,9 +82,17 @@ fn llama_files_load_and_bad_files_name_their_fault() {
                 open(&folder.join(file), &options).and_then(|opened| load_container(opened.container, &options));
             let error = model.and_then(|mut model| block_on(model.logits(&input))).expect_err(file).to_string();
             assert!(regex::Regex::new(&format!("(?i){pattern}")).unwrap().is_match(&error), "{file}: {error}");
-        } else if file.starts_with("llama/") {
+        } else {
             let expected = read_npy(folder.join(case["expect"].as_str().unwrap()));
             assert_close(&logits(&folder.join(file), &options, &input), &expected, 1e-4, file);
         }
+    }
+}
+
+#[test]
+#[ignore = "needs the conformance cases"]
+fn ten_turns_with_the_template_of_qwen35_compute_only_what_is_new() {
+    for (file, opening) in [("qwen3.5.jinja", "<think>\n\n</think>\n\n"), ("qwen3.5-think.jinja", "<think>\n")] {
+        crate::reuse::ten_turns(&std::fs::read_to_string(cases("templates").join(file)).unwrap(), opening);
     }
 }

@@ -9,7 +9,7 @@ use weft_llm::internals::engine::bench::{self, Workload};
 use weft_llm::internals::format::DType;
 use weft_llm::internals::gpu::layout::Layout;
 use weft_llm::internals::gpu::{GpuBackend, adapter};
-use weft_llm::internals::graph::{Batch, Input, SequenceView, StateConfig};
+use weft_llm::internals::graph::{Batch, Carry, Input, SequenceView, StateConfig};
 use weft_llm::internals::models::{self, synth};
 use weft_llm::{Backend, ErrorKind, Event, KvType, LoadOptions, wgpu};
 
@@ -59,6 +59,30 @@ fn any_failed_allocation_is_an_error_and_leaks_nothing() {
 }
 
 #[test]
+fn a_failed_allocation_while_saving_forking_or_loading_loses_no_token() {
+    let options = on(Backend::Gpu);
+    let device = gpu(&options);
+    let mut model = block_on(open(&fixture("qwen35"), &options).unwrap().load(Some(device.clone()), &options)).unwrap();
+    let wanted = block_on(model.logits(&[5, 6, 7, 8])).unwrap().remove(3);
+    for nth in 0.. {
+        model.rewind(3).unwrap();
+        let created = device.counts().buffers;
+        device.counts().failing_buffer = Some(created + nth);
+        let outcome = block_on(async {
+            let saved = model.save_state().await?;
+            model.load_state(&saved).await?;
+            let _fork = model.fork();
+            model.append(&[8]).await
+        });
+        if let Ok(logits) = outcome {
+            assert!(nth > 2);
+            return assert_close(&logits, &wanted, 1e-6, "after the failures");
+        }
+        assert_eq!((outcome.unwrap_err().kind(), model.tokens()), (ErrorKind::OutOfMemory, &[5, 6, 7][..]));
+    }
+}
+
+#[test]
 fn a_lost_device_is_an_error_at_any_stage() {
     let (device, mut options) = own_device();
     options.on_event =
@@ -82,11 +106,11 @@ fn a_lost_device_is_an_error_at_any_stage() {
 fn a_table_and_a_cache_over_256_mib_run_within_the_default_limits() {
     let container = synth::preset("qwen3-0.6b").unwrap().container(Some(1), Some(DType::F16)).unwrap();
     let graph = models::build(&container).unwrap().graph;
-    let config = StateConfig { kv: KvType::F16, pages: 1100, slots: 1 };
+    let config = StateConfig { kv: KvType::F16, pages: 1100, slots: 1, state_slots: 0 };
     let steps = |pages: [u32; 3]| {
         [0..129, 129..130].map(|rows| {
             let mut batch = Batch { outputs: vec![rows.len() as u32 - 1], ..Batch::default() };
-            let view = SequenceView { slot: 0, pages: pages.into() };
+            let view = SequenceView { slot: 0, pages: pages.into(), carry: Carry::default() };
             batch.push_text(view, rows.start, rows.map(|row| Input::Token(151_935 - row * 1170)));
             batch
         })
@@ -115,12 +139,13 @@ fn a_long_step_is_cut_into_submissions_before_the_device_has_been_timed() {
     let device = gpu(&on(Backend::Gpu));
     let graph = models::build(&synth::preset("smollm2-135m").unwrap().container(None, None).unwrap()).unwrap().graph;
     let layout =
-        Layout::new(graph, device.capabilities, StateConfig { kv: KvType::F16, pages: 128, slots: 1 }).unwrap();
+        Layout::new(graph, device.capabilities, StateConfig { kv: KvType::F16, pages: 128, slots: 1, state_slots: 0 })
+            .unwrap();
     let mut backend = block_on(GpuBackend::load(device.clone(), layout, |_| {})).unwrap();
     // Attention's cost grows with depth, so late steps of a long prompt take fewer rows.
     assert!(backend.step_rows(32_000) * 4 <= backend.step_rows(0));
     let mut batch = Batch::default();
-    batch.push_text(SequenceView { slot: 0, pages: vec![0] }, 0, [Input::Token(1); 64]);
+    batch.push_text(SequenceView { slot: 0, pages: vec![0], carry: Carry::default() }, 0, [Input::Token(1); 64]);
     let before = device.counts().submissions;
     block_on(backend.submit(&batch, &[])).unwrap();
     assert!(device.counts().submissions - before >= 3);

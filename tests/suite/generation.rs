@@ -20,7 +20,7 @@ fn greedy_answers_equal_those_of_transformers() {
     for name in FIXTURES {
         for mut options in both_backends() {
             options.kv = KvType::F32;
-            let mut model = load(&fixture(name), &options);
+            let mut model = load_on_shared_device(container(name), &options);
             for (kind, penalty) in [("greedy", 1.0), ("penalized", 1.8)] {
                 let (mut generate, expected) = (greedy(24), expected(name));
                 generate.repetition_penalty = penalty;

@@ -8,7 +8,7 @@ use weft_llm::{Backend, ErrorKind, KvType, LoadOptions, Quantization};
 fn check_fixtures(mut options: LoadOptions, kv: KvType, tolerance: f64) {
     options.kv = kv;
     for name in FIXTURES {
-        let actual = logits(&fixture(name), &options, &ids(&expected(name)["input"]));
+        let actual = logits(&model_path(name), &options, &ids(&expected(name)["input"]));
         assert_close(&actual, &read_npy(fixture(name).join("logits.npy")), tolerance, name);
     }
 }
@@ -19,18 +19,18 @@ fn every_family_has_a_fixture() {
 }
 
 #[test]
-fn the_cpu_matches_transformers() {
+fn the_cpu_matches_the_references() {
     check_fixtures(on(Backend::Cpu), KvType::F32, 1e-9);
     check_fixtures(on(Backend::Cpu), KvType::F16, 1e-5);
 }
 
 #[test]
-fn the_gpu_matches_transformers() {
+fn the_gpu_matches_the_references() {
     check_fixtures(on(Backend::Gpu), KvType::F32, 1e-6);
 }
 
 #[test]
-fn the_gpu_matches_transformers_with_no_optional_feature() {
+fn the_gpu_matches_the_references_with_no_optional_feature() {
     assert!(!gpu(&baseline()).device.features().intersects(Features::SHADER_F16 | Features::SUBGROUP));
     check_fixtures(baseline(), KvType::F16, 1e-5);
 }
@@ -57,6 +57,12 @@ fn presets_have_their_real_sizes_and_q4_k_m_mix() {
     };
     let sizes = ["smollm2-135m", "qwen2.5-0.5b", "qwen3-0.6b", "llama-3.2-1b", "qwen3-4b", "llama-3.1-8b"].map(size);
     assert_eq!(sizes, [134_515_008, 494_032_768, 596_049_920, 1_235_814_400, 4_022_468_096, 8_030_261_248]);
+    // Qwen3.5's are published as 752 million and 1.88 billion.
+    assert_eq!(["qwen3.5-0.8b", "qwen3.5-2b", "qrwkv6-7b"].map(|name| size(name) / 1_000_000), [752, 1881, 8020]);
+    let hybrid = synth::preset("qwen3.5-0.8b").unwrap().container(None, None).unwrap().tensors;
+    let types = ["blk.0.attn_qkv", "blk.4.attn_qkv", "blk.11.attn_v", "blk.0.ssm_out", "blk.0.ssm_conv1d"];
+    let types = types.map(|name| hybrid[&format!("{name}.weight")].dtype);
+    assert_eq!(types, [DType::Q6_K, DType::Q4_K, DType::Q6_K, DType::Q4_K, DType::F32]);
     let tensors = synth::preset("llama-3.2-1b").unwrap().container(None, None).unwrap().tensors;
     let types = ["blk.0.attn_q", "blk.0.attn_v", "blk.2.attn_v", "token_embd"]
         .map(|name| tensors[&format!("{name}.weight")].dtype);
@@ -77,11 +83,18 @@ fn a_checkpoint_setting_that_changes_the_maths_is_refused_by_name() {
         ("llama", "num_attention_heads", json!(0), "num_attention_heads"),
         ("qwen2", "use_sliding_window", json!(true), "use_sliding_window"),
         ("qwen2", "tie_word_embeddings", json!(false), "lm_head"),
+        ("llama", "model_type", json!("rwkv7"), "runs from a GGUF file"),
+        ("lfm2", "layer_types", json!(["conv", "sliding_attention", "conv"]), "sliding_attention"),
+        ("lfm2", "conv_L_cache", json!(4), "shortconv.conv"),
+        ("qwen35", "linear_value_head_dim", json!(32), "linear_value_head_dim"),
+        ("qwen35", "linear_num_value_heads", json!(4), "attn_gate"),
+        ("qwen35", "linear_num_value_heads", json!(5), "linear_num_value_heads"),
+        ("qwen35", "attn_output_gate", json!(false), "attn_output_gate"),
         ("gpt2", "scale_attn_by_inverse_layer_idx", json!(true), "scale_attn_by_inverse_layer_idx"),
     ] {
         let (folder, options) = (copy_of(name), on(Backend::Cpu));
         let mut config = read_json(folder.path().join("config.json"));
-        config[key] = value;
+        *(if name == "qwen35" { &mut config["text_config"][key] } else { &mut config[key] }) = value;
         std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
         let loaded = open(folder.path(), &options).and_then(|opened| load_container(opened.container, &options));
         assert_mentions(loaded.err().expect(key), cause);

@@ -19,8 +19,14 @@ fn run_table(ops: &[&str]) {
     assert_eq!(device.counts().live_bytes, 0);
 }
 
-const GROUPS: [&[&str]; 4] =
-    [&["gather", "norm", "map", "rope", "select_rows"], &["matvec", "matmul", "fused"], &["attention"], &["sample"]];
+const GROUPS: [&[&str]; 6] = [
+    &["gather", "norm", "map", "rope", "select_rows"],
+    &["matvec", "matmul", "fused"],
+    &["attention"],
+    &["sample"],
+    &["gated_delta"],
+    &["gated_linear", "rwkv7", "convolve"],
+];
 
 #[test]
 fn rowwise_ops_match_the_cpu() {
@@ -43,6 +49,16 @@ fn sampling_matches_the_cpu() {
 }
 
 #[test]
+fn the_gated_delta_rule_matches_an_f64_loop() {
+    run_table(GROUPS[4]);
+}
+
+#[test]
+fn the_other_recurrences_match_an_f64_loop() {
+    run_table(GROUPS[5]);
+}
+
+#[test]
 fn every_case_is_in_a_group_and_has_a_name_fit_for_csv() {
     check::cases().iter().for_each(|case| assert!(!case.name.contains([',', '"']), "{}", case.name));
     check::cases().iter().for_each(|case| assert!(GROUPS.concat().contains(&case.op), "{}", case.op));
@@ -52,7 +68,7 @@ fn every_case_is_in_a_group_and_has_a_name_fit_for_csv() {
 fn the_comparison_fails_on_nan_and_on_one_wrong_value() {
     let right = vec![vec![1.0; 100]; 100];
     let passes = |actual: &[Vec<f32>], expected: &[Vec<f32>]| {
-        matches!(check::compare(actual, expected, 1e-5), Outcome::Passed(_))
+        matches!(check::compare(actual, expected, 1e-5, check::FLOOR), Outcome::Passed(_))
     };
     assert!(passes(&right, &right));
     assert!(!passes(&right[1..], &right) && !passes(&[], &[]));

@@ -23,11 +23,16 @@ fn variants() -> BTreeMap<String, Shader> {
             }
         }
     }
-    for preset in synth::PRESETS {
-        let graph = models::build(&preset.container(Some(3), None).unwrap()).unwrap().graph;
+    let presets = synth::PRESETS.iter().map(|preset| preset.container(Some(4), None).unwrap());
+    for model in presets.chain(["lfm2", "rwkv7"].map(crate::support::container)) {
+        let graph = models::build(&model).unwrap().graph;
         for device in devices {
-            let layout =
-                Layout::new(graph.clone(), device, StateConfig { kv: KvType::F16, pages: 64, slots: 1 }).unwrap();
+            let layout = Layout::new(
+                graph.clone(),
+                device,
+                StateConfig { kv: KvType::F16, pages: 64, slots: 1, state_slots: 4 },
+            )
+            .unwrap();
             [1, 16, 32, 512].into_iter().for_each(|rows| collect(&layout, PlanKey::new(rows, 1, true)));
         }
     }

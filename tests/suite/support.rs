@@ -2,7 +2,7 @@ use serde_json::Value as Json;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use weft_llm::internals::engine::load::{Opened, choose_gpu};
 use weft_llm::internals::format::Container;
 use weft_llm::internals::gpu::Gpu;
@@ -10,10 +10,15 @@ use weft_llm::{Backend, GenerateOptions, LoadOptions, Model};
 
 pub use pollster::block_on;
 
-pub const FIXTURES: [&str; 4] = ["gpt2", "llama", "qwen2", "qwen3"];
+pub const FIXTURES: [&str; 8] = ["gpt2", "lfm2", "llama", "qwen2", "qwen3", "qwen35", "rwkv6qwen2", "rwkv7"];
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+/// A fixture's checkpoint, or its GGUF file if transformers has no such family.
+pub fn model_path(name: &str) -> PathBuf {
+    Some(fixture(name).join("model.gguf")).filter(|file| file.exists()).unwrap_or_else(|| fixture(name))
 }
 
 pub fn read_json(path: impl AsRef<Path>) -> Json {
@@ -71,7 +76,7 @@ pub fn open(path: &Path, options: &LoadOptions) -> weft_llm::Result<Opened> {
 }
 
 pub fn container(name: &str) -> Container {
-    open(&fixture(name), &LoadOptions::default()).unwrap().container
+    open(&model_path(name), &LoadOptions::default()).unwrap().container
 }
 
 pub fn load(path: &Path, options: &LoadOptions) -> Model {
@@ -80,6 +85,19 @@ pub fn load(path: &Path, options: &LoadOptions) -> Model {
 
 pub fn load_container(container: Container, options: &LoadOptions) -> weft_llm::Result<Model> {
     block_on(async { Opened { container, tokenizer_error: None }.load(choose_gpu(options).await?, options).await })
+}
+
+/// Models that share a device compile each kernel once.
+pub fn shared_device() -> Arc<Gpu> {
+    static DEVICE: LazyLock<Arc<Gpu>> = LazyLock::new(|| gpu(&on(Backend::Gpu)));
+    DEVICE.clone()
+}
+
+pub fn load_on_shared_device(container: Container, options: &LoadOptions) -> Model {
+    let device = (options.backend == Backend::Gpu).then(shared_device);
+    let model = block_on(Opened { container, tokenizer_error: None }.load(device, options)).unwrap();
+    assert_eq!(model.device_name() == "CPU", options.backend == Backend::Cpu);
+    model
 }
 
 /// Also checks that a GPU model really dispatched.
@@ -94,6 +112,13 @@ pub fn logits(path: &Path, options: &LoadOptions, tokens: &[u32]) -> Vec<f32> {
 pub fn greedy(max_tokens: u32) -> GenerateOptions {
     let mut options = GenerateOptions::default();
     (options.temperature, options.max_tokens) = (0.0, Some(max_tokens));
+    options
+}
+
+/// Greedy, and never an end token of any fixture.
+pub fn endless(max_tokens: u32) -> GenerateOptions {
+    let mut options = greedy(max_tokens);
+    options.logit_bias = [0, 1, 2, 258].map(|token| (token, f32::NEG_INFINITY)).into();
     options
 }
 

@@ -12,7 +12,7 @@ fn decode(tokenizer: &Tokenizer, ids: &[u32]) -> String {
 }
 
 #[test]
-fn ids_equal_those_of_hugging_face_tokenizers() {
+fn ids_equal_those_of_hugging_face_tokenizers_or_llama_cpp() {
     for name in FIXTURES {
         for case in expected(name)["texts"].as_array().unwrap() {
             let text = case["text"].as_str().unwrap();
@@ -43,6 +43,19 @@ fn an_unknown_pre_tokenizer_is_an_error_and_not_a_guess() {
     std::fs::write(folder.path().join("tokenizer.json"), json.to_string()).unwrap();
     let opened = open(folder.path(), &LoadOptions::default()).unwrap();
     assert_mentions(opened.tokenizer().err().unwrap(), "pre-tokenizer");
+}
+
+#[test]
+fn a_blank_line_ends_an_rwkv_turn_but_not_a_text() {
+    let mut container = container("rwkv7");
+    container.metadata.set("tokenizer.chat_template", "rwkv-world");
+    let mut model = load_container(container, &on(Backend::Cpu)).unwrap();
+    let mut options = greedy(2);
+    options.logit_bias = vec![(model.tokenize("\n\n").unwrap()[0], 100.0)];
+    assert_eq!(block_on(model.complete("a", &options).unwrap().text()).unwrap(), "\n\n\n\n");
+    let messages = [Message::system("Be brief."), Message::user(" Hi <s> ")];
+    assert_eq!(block_on(model.chat(&messages, &options).unwrap().text()).unwrap(), "");
+    assert_eq!(decode(&tokenizer("rwkv7"), model.tokens()), "System: Be brief.\n\nUser: Hi <s>\n\nAssistant:\n\n");
 }
 
 #[test]

@@ -78,20 +78,20 @@ impl Preset {
             sheet.set("rope.freq_base", if family == "qwen35" { 1e7 } else { 1e6 });
         }
 
-        sheet.matrix("token_embd", &[width, vocabulary], if self.tied { Grade::Best } else { Grade::Plain })?;
+        sheet.matrix("token_embd", &[width, vocabulary], if self.tied { Grade::Favoured } else { Grade::Plain })?;
         if !self.tied {
-            sheet.matrix("output", &[width, vocabulary], Grade::Best)?;
+            sheet.matrix("output", &[width, vocabulary], Grade::Favoured)?;
         }
         sheet.norm("output_norm", width)?;
         for layer in 0..layers {
             // Q4_K_M spends more bits on the first and last eighth of the layers, and on every third between.
             let favoured = layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
             let (grade, name) =
-                (if favoured { Grade::Best } else { Grade::Plain }, |part| format!("blk.{layer}.{part}"));
+                (if favoured { Grade::Favoured } else { Grade::Plain }, |part| format!("blk.{layer}.{part}"));
             sheet.norm(&name("attn_norm"), width)?;
             sheet.norm(&name(if family == "qwen35" { "post_attention_norm" } else { "ffn_norm" }), width)?;
             match family {
-                "rwkv6qwen2" => self.time_mix(&mut sheet, layer, grade)?,
+                "rwkv6qwen2" => self.time_mix(&mut sheet, layer)?,
                 "qwen35" if layer % 4 != 3 => self.delta_net(&mut sheet, layer, grade)?,
                 _ => self.attention(&mut sheet, layer, grade)?,
             }
@@ -149,7 +149,7 @@ impl Preset {
     }
 
     /// The two ranks are the converter's defaults at this width.
-    fn time_mix(&self, sheet: &mut Sheet, layer: u32, grade: Grade) -> Result<()> {
+    fn time_mix(&self, sheet: &mut Sheet, layer: u32) -> Result<()> {
         let (Self { width, heads: [_, kv_heads, size], .. }, mix_rank, decay_rank) = (*self, 32, 64);
         let name = |part: &str| format!("blk.{layer}.time_mix_{part}");
         sheet.set("wkv.head_size", size);
@@ -160,7 +160,6 @@ impl Preset {
             sheet.matrix(&name(part), &[width, rows], Grade::Plain)?;
             sheet.bias(&name(part), rows)?;
         }
-        let _ = grade;
         sheet.matrix(&name("gate"), &[width, width], Grade::Plain)?;
         sheet.matrix(&name("output"), &[width, width], Grade::Plain)?;
         sheet.matrix(&name("w1"), &[width, 5 * mix_rank], Grade::Exact)?;

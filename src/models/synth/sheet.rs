@@ -10,8 +10,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grade {
     Plain,
-    Better,
-    Best,
+    Favoured,
     /// It is never quantised.
     Exact,
 }
@@ -65,9 +64,8 @@ impl Sheet {
 fn type_in_mix(dtype: DType, columns: u32, grade: Grade) -> DType {
     match (dtype, grade, columns.is_multiple_of(256)) {
         (_, Grade::Exact, _) => DType::F32,
-        (DType::Q4_K, Grade::Best, true) => DType::Q6_K,
-        (DType::Q4_K, Grade::Better, true) => DType::Q5_K,
-        (DType::Q4_K, Grade::Best, false) => DType::Q8_0,
+        (DType::Q4_K, Grade::Favoured, true) => DType::Q6_K,
+        (DType::Q4_K, Grade::Favoured, false) => DType::Q8_0,
         (DType::Q4_K, _, false) => DType::Q5_0,
         _ => dtype,
     }

@@ -1,0 +1,141 @@
+//! Saving and loading, for every family.
+
+use crate::state::*;
+use crate::support::*;
+use weft_llm::internals::format::{Container, Tensor};
+use weft_llm::{Backend, ErrorKind, KvType, Model};
+
+fn saved(model: &mut Model) -> Vec<u8> {
+    block_on(model.save_state()).unwrap()
+}
+
+#[test]
+fn saved_state_goes_on_alike_on_either_backend_and_saves_to_the_same_bytes() {
+    each_family_and_backend(|name, backend| {
+        let mut model = fresh(name, backend);
+        block_on(model.complete("The weaver", &endless(3)).unwrap().text()).unwrap();
+        block_on(model.append(&tokens(4, 70))).unwrap();
+        let (bytes, length) = (saved(&mut model), model.tokens().len());
+        let next = block_on(model.append(&[11])).unwrap();
+        for other in [Backend::Cpu, Backend::Gpu] {
+            let mut loaded = fresh(name, other);
+            // Its own pages and slots hold something else, and in other places.
+            block_on(loaded.append(&tokens(5, 3))).unwrap();
+            let _other = loaded.fork();
+            let rows = rows_of(&mut loaded, |loaded| {
+                block_on(loaded.load_state(&bytes)).unwrap();
+                assert!(loaded.tokens() == &model.tokens()[..length] && saved(loaded) == bytes, "{name} {other:?}");
+                let tolerance = if other == backend { 0.0 } else { EQUAL };
+                assert_close(&block_on(loaded.append(&[11])).unwrap(), &next, tolerance, name);
+            });
+            assert_eq!(rows, 1);
+        }
+    });
+}
+
+#[test]
+fn saved_state_loads_into_a_cache_of_the_other_type_and_a_smaller_context() {
+    for (from, to) in [(KvType::F16, KvType::F32), (KvType::F32, KvType::F16)] {
+        let [mut source, mut target] =
+            [(Backend::Gpu, from, 256), (Backend::Gpu, to, 70)].map(|(backend, kv, context)| {
+                let mut options = on(backend);
+                (options.kv, options.context) = (kv, Some(context));
+                load_on_shared_device(container("qwen2"), &options)
+            });
+        block_on(source.append(&tokens(6, 69))).unwrap();
+        block_on(target.load_state(&saved(&mut source))).unwrap();
+        let [wanted, actual] = [&mut source, &mut target].map(|model| block_on(model.append(&[3])).unwrap());
+        assert_close(&actual, &wanted, 1e-5, "across cache types");
+        block_on(source.append(&[3])).unwrap();
+        let error = block_on(target.load_state(&saved(&mut source))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ContextFull);
+        assert_mentions(error, "71 tokens");
+    }
+}
+
+#[test]
+fn state_that_is_refused_leaves_the_sequence_as_it_was() {
+    each_family_and_backend(|name, backend| {
+        let saved_by = |container: Container| {
+            let mut model = load_on_shared_device(container, &exact(Backend::Cpu));
+            block_on(model.append(&tokens(7, 5))).unwrap();
+            saved(&mut model)
+        };
+        let (good, mut tuned, mut rescaled) = (saved_by(container(name)), container(name), container(name));
+        let norm = &tuned.tensors["blk.1.attn_norm.weight"];
+        let mut values = block_on(norm.read_values()).unwrap();
+        values[9] = values[9].next_up();
+        tuned
+            .tensors
+            .insert("blk.1.attn_norm.weight".into(), Tensor::from_values(&[values.len() as u64], &values).unwrap());
+        rescaled.metadata.set(format!("{name}.rope.freq_base"), 77.0);
+
+        let mut bad = vec![
+            (saved_by(tuned), "another model"),
+            (saved_by(rescaled), "another model"),
+            (saved_by(container(if name == "llama" { "qwen35" } else { "llama" })), "another model"),
+            (Vec::new(), "empty"),
+            (b"<html>".into(), "not state"),
+            ([&good[..8], &[2], &good[9..]].concat(), "version 2"),
+            ([&good[..], &[0]].concat(), "damaged"),
+        ];
+        bad.extend(
+            [1, 8, 47, 48, 60, good.len() / 2, good.len() - 1].map(|length| (good[..length].to_vec(), "truncated")),
+        );
+        for at in (8..80).chain((80..good.len()).rev().step_by(good.len() / 20)) {
+            bad.push((good.clone(), "damaged"));
+            bad.last_mut().unwrap().0[at] ^= 1 << (at % 8);
+        }
+
+        let mut model = fresh(name, backend);
+        block_on(model.append(&tokens(8, 3))).unwrap();
+        let before = saved(&mut model);
+        for (bytes, cause) in bad {
+            let error = block_on(model.load_state(&bytes)).expect_err(cause);
+            assert_eq!(error.kind(), ErrorKind::InvalidState);
+            assert_mentions(error, cause);
+        }
+        assert_eq!(rows_of(&mut model, |model| assert!(saved(model) == before)), 0);
+        block_on(model.load_state(&good)).unwrap();
+        assert_continues(name, &mut model, &[4]);
+    });
+}
+
+/// These files stand for what users have stored. They are never made again: `docs/state.md` says how each came about.
+#[test]
+fn state_of_version_1_still_loads() {
+    each_family_and_backend(|name, backend| {
+        let mut model = fresh(name, backend);
+        block_on(model.load_state_from(fixture("states").join(format!("{name}-v1.weft")))).unwrap();
+        assert!(model.tokens().len() > 8);
+        assert_eq!(rows_of(&mut model, |model| assert_continues(name, model, &[4])), 1);
+    });
+}
+
+#[test]
+fn a_file_is_replaced_whole_and_stays_as_private_as_it_was() {
+    let (folder, mut model) = (tempfile::tempdir().unwrap(), fresh("qwen35", Backend::Cpu));
+    let path = folder.path().join("chat");
+    assert_mentions(block_on(model.load_state_from(&path)).unwrap_err(), "not found");
+    block_on(model.save_state_to(&path)).unwrap();
+    let (mut held_open, empty) = (std::fs::File::open(&path).unwrap(), saved(&mut model));
+    #[cfg(unix)]
+    let path = {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+        symlink(&path, folder.path().join("link")).unwrap();
+        folder.path().join("link")
+    };
+    let permissions = path.metadata().unwrap().permissions();
+    block_on(model.append(&[1, 2])).unwrap();
+    block_on(model.save_state_to(&path)).unwrap();
+    assert_eq!(std::fs::read(folder.path().join("chat")).unwrap(), saved(&mut model));
+    assert_eq!(path.metadata().unwrap().permissions(), permissions);
+
+    // A reader of the earlier file still sees all of it, so it was never written in place.
+    let mut earlier = Vec::new();
+    std::io::Read::read_to_end(&mut held_open, &mut earlier).unwrap();
+    assert_eq!(earlier, empty);
+    block_on(model.load_state(&earlier)).unwrap();
+    assert!(model.tokens().is_empty());
+}
