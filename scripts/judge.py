@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 
 def read_npy(path: str) -> "array.array[float]":
@@ -33,7 +34,32 @@ def counts(report_json: str) -> bool:
     return found["dispatches"] > 0 and all(found[name] <= limit for name, limit in limits.items())
 
 
-CHECKS: dict[str, Callable[..., bool]] = {"logits": logits, "perplexity": perplexity, "counts": counts}
+def fits_memory(report: dict[str, Any]) -> bool:
+    weights, caches, slots, used = (report[f"{part}_bytes"] / 2**20 for part in ("weight", "cache", "state_slot", "gpu"))
+    limit = 1.1 * weights + caches + slots + 64
+    print(f"GPU memory {used:.1f} MiB of {limit:.1f}: weights {weights:.1f}, caches {caches:.1f}, slots {slots:.1f}")
+    return bool(used <= limit)
+
+
+def hybrid(report_json: str) -> bool:
+    report = json.loads(report_json)
+    print(f"{report['dispatches_per_token']} dispatches a token")
+    return fits_memory(report) and 0 < report["dispatches_per_token"] <= 250
+
+
+def recurrence(report_json: str) -> bool:
+    report = json.loads(report_json)
+    chunked, sequential = (
+        sum(row["share"] for row in report["profile"]["prefill"] if row["kernel"].startswith(prefix))
+        for prefix in ("chunk_", "recurrence")
+    )
+    print(f"of prefill on {report['adapter']}: chunked kernels {chunked:.1%}, sequential {sequential:.1%}")
+    return fits_memory(report) and sequential == 0 and 0 < chunked <= 0.15
+
+
+CHECKS: dict[str, Callable[..., bool]] = {
+    check.__name__: check for check in (logits, perplexity, counts, hybrid, recurrence)
+}
 
 if __name__ == "__main__" and not CHECKS[sys.argv[1]](*sys.argv[2:]):
     sys.exit("error: that misses the mark")

@@ -46,35 +46,6 @@ test('a hub id is fetched from the hub', async () => {
   assert.deepEqual([shown.error, shown.answer], ['', answer]);
 });
 
-for (const name of ['gpt2', 'llama', 'qwen2', 'qwen3']) {
-  test(`${name} gives the logits of transformers on WebGPU`, async () => {
-    const { logits, dispatches } = await page.evaluate(
-      async ([name, input]) => {
-        const { default: init, Engine } = await import('/wasm/weft.js');
-        const { locate } = await import('/dist/files.js');
-        let dispatches = 0;
-        const { dispatchWorkgroups } = GPUComputePassEncoder.prototype;
-        GPUComputePassEncoder.prototype.dispatchWorkgroups = function (...counts) {
-          dispatches++;
-          dispatchWorkgroups.apply(this, counts);
-        };
-        await init();
-        const ignore = () => {};
-        const engine = await Engine.load({ ...locate(`/models/${name}/`, ignore), backend: 'gpu', onLoad: ignore, onNotice: ignore });
-        const logits = [...(await engine.logits(input))];
-        engine.free();
-        return { logits, dispatches };
-      },
-      [name, expected(name).input],
-    );
-    const reference = new Float32Array(new Uint8Array(readFileSync(`${fixtures}/${name}/logits.npy`)).buffer, 128);
-    assert.equal(logits.length, reference.length);
-    const sum = (term) => reference.reduce((total, value, at) => total + term(value, logits[at]) ** 2, 0);
-    const nmse = sum((wanted, got) => wanted - got) / sum((wanted) => wanted);
-    assert.ok(nmse <= 1e-5 && dispatches > 0, `NMSE ${nmse} after ${dispatches} dispatches`);
-  });
-}
-
 test('a device lost in mid-answer rejects the call, and a reload works', async () => {
   const outcomes = await page.evaluate(async (prompt) => {
     const { default: init, Engine } = await import('/wasm/weft.js');

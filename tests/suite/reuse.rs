@@ -53,6 +53,7 @@ pub fn ten_turns(template: &str, opening: &str) {
             let rows;
             // One answer is longer than there are state slots.
             (answer, rows) = ask(&mut model, &messages, if turn == 4 { 50 } else { 12 });
+            println!("{backend:?}, turn {turn}: {rows} rows, of {} in the chat", model.tokens().len());
             assert!(rows <= most, "turn {turn} on {backend:?} computed {rows} rows of its prompt, not {most}");
         }
     }
