@@ -21,7 +21,7 @@ pub struct Run {
     /// A system message
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
-    /// Go on from the chat in this file, if there is one, and save it there after each answer
+    /// Go on from the chat or text in this file, if there is one, and save it there after each answer
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
     /// Stop after this many tokens
@@ -83,7 +83,7 @@ impl Run {
         // A file that cannot be written should not cost an answer first.
         self.state.as_deref().map(OutputFile::create).transpose()?;
         let mut model = Model::load(&self.model, &options).await?;
-        let mut messages = self.resume(&mut model).await?;
+        let mut messages = self.restore(&mut model).await?;
         if let Some(prompt) = &self.prompt {
             return self.turn(&mut model, &mut messages, prompt, &generate).await;
         }
@@ -96,7 +96,13 @@ impl Run {
             match line.trim() {
                 "" => {}
                 "/exit" => break,
-                "/clear" => messages.retain(Message::is_system),
+                "/clear" => {
+                    messages.retain(Message::is_system);
+                    if self.state.is_some() {
+                        model.rewind(0)?;
+                        self.save(&mut model, &messages).await?;
+                    }
+                }
                 _ => match self.turn(&mut model, &mut messages, &line, &generate).await {
                     Err(cause) if cause.kind() == ErrorKind::ContextFull => {
                         note(format_args!("not answered: {cause}; /clear starts a new chat"));
@@ -111,7 +117,7 @@ impl Run {
     }
 
     /// The chat so far. `--system` replaces a saved system message.
-    async fn resume(&self, model: &mut Model) -> Result<Vec<Message>> {
+    async fn restore(&self, model: &mut Model) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
         if let Some(path) = self.state.as_deref().filter(|path| path.exists()) {
             let note = state_file::load(model, path).await?;
@@ -120,12 +126,9 @@ impl Run {
                 let saved = chat["messages"].as_array().and_then(|list| list.iter().map(Message::from_json).collect());
                 messages = saved.ok_or_else(|| error!(InvalidState, "{}: its chat cannot be read", path.display()))?;
             }
-            ensure!(
-                !self.raw || messages.is_empty(),
-                InvalidInput,
-                "{} holds a chat, which --raw would overwrite",
-                path.display()
-            );
+            let (is_text, path) = (messages.is_empty() && !model.tokens().is_empty(), path.display());
+            ensure!(!self.raw || messages.is_empty(), InvalidInput, "{path} holds a chat, which --raw would overwrite");
+            ensure!(self.raw || !is_text, InvalidInput, "{path} holds a text and no chat; go on with it using --raw");
         }
         if let Some(system) = &self.system {
             messages.retain(|message| !message.is_system());
@@ -143,7 +146,11 @@ impl Run {
         options: &GenerateOptions,
     ) -> Result<()> {
         let (asked, context) = ([messages.as_slice(), &[Message::user(text)]].concat(), model.context());
-        let started = if self.raw { model.complete(text, options) } else { model.chat(&asked, options) };
+        let started = match (self.raw, &self.state) {
+            (true, Some(_)) => model.resume(text, options),
+            (true, None) => model.complete(text, options),
+            (false, _) => model.chat(&asked, options),
+        };
         let mut generation = started.map_err(|cause| match cause.kind() {
             ErrorKind::Template => error!(Template, "{cause} (--raw continues a text without one)"),
             _ => cause,
@@ -169,6 +176,10 @@ impl Run {
         if !self.raw {
             *messages = [asked, vec![Message::assistant(answer)]].concat();
         }
+        self.save(model, messages).await
+    }
+
+    async fn save(&self, model: &mut Model, messages: &[Message]) -> Result<()> {
         let Some(path) = &self.state else { return Ok(()) };
         let chat = serde_json::json!({ "messages": Vec::from_iter(messages.iter().map(Message::to_json)) });
         state_file::save(model, path, chat.to_string().as_bytes()).await

@@ -85,7 +85,7 @@ async fn seed_cache(runner: &mut Runner, depth: u32) -> Result<()> {
     }
     runner.store.reserve(depth as usize)?;
     runner.backend.fill_caches(depth.div_ceil(PAGE_ROWS)).await?;
-    runner.restore_checkpoint(depth as usize, true, &Random::new(0).normals(runner.size.slot as usize, 0.0, 0.1)).await
+    runner.restore_checkpoint(depth as usize, &Random::new(0).normals(runner.size.slot as usize, 0.0, 0.1)).await
 }
 
 async fn run(runner: &mut Runner, workload: Workload) -> Result<Run> {

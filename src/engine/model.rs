@@ -35,8 +35,18 @@ impl Model {
 
     /// Starts a continuation of `text`, with no template. Control tokens that it spells count as such.
     pub fn complete(&mut self, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
+        self.complete_after(0, text, options)
+    }
+
+    /// Like [`Self::complete`], but `text`, which may be empty, follows the tokens of the selected sequence.
+    pub fn resume(&mut self, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
+        self.complete_after(self.tokens().len(), text, options)
+    }
+
+    fn complete_after(&mut self, kept: usize, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        let tokens = tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed));
+        let new = tokenizer.encode(text, Specials::Parsed);
+        let tokens = if kept == 0 { tokenizer.with_bos(new) } else { [&self.tokens()[..kept], &new].concat() };
         // The same text may be continued again.
         let marks = vec![tokens.len()];
         Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_text, Prompt { tokens, marks }, options)

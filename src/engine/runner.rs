@@ -80,8 +80,8 @@ impl Runner {
         self.store.live.resumable(self.store.live.shared_with(tokens).min(limit))
     }
 
-    /// Makes `tokens` the live sequence, keeping what is reusable. `marks` are lengths at which a later prompt is
-    /// expected to part ways with it.
+    /// Makes `tokens` the live sequence, keeping what is reusable. `marks` are lengths at which later prompts may
+    /// part ways with it, the next one at the longest.
     pub fn adopt(&mut self, tokens: &[u32], limit: usize, marks: &[usize]) {
         let live = &mut self.store.live;
         let shared = live.shared_with(tokens).min(limit);
@@ -89,7 +89,8 @@ impl Runner {
         live.tokens.extend_from_slice(&tokens[shared..]);
         self.marks.clear();
         if live.is_recurrent {
-            self.marks.extend(marks);
+            live.parting = marks.iter().copied().max().or(live.parting);
+            self.marks.extend(marks.iter().chain(&live.parting));
             // Where one prompt parted ways, as after a system message, another is likely to.
             self.marks.extend((shared - live.rows >= WORTH_A_CHECKPOINT).then_some(shared));
             live.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.marked |= marks.contains(&checkpoint.rows));
@@ -145,10 +146,20 @@ impl Runner {
         tokens: &[u32],
         first_output: usize,
         step_rows: Option<u32>,
-        mut take: impl FnMut(usize, &[f32]) -> Result<()>,
+        take: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
         self.admit(tokens, 0)?;
         self.adopt(tokens, first_output, &[]);
+        self.run_rest(first_output, step_rows, take).await
+    }
+
+    /// The same for the live tokens, whose state must end by `first_output`.
+    pub async fn run_rest(
+        &mut self,
+        first_output: usize,
+        step_rows: Option<u32>,
+        mut take: impl FnMut(usize, &[f32]) -> Result<()>,
+    ) -> Result<()> {
         let mut position = first_output;
         let mut take_row = |logits: &[f32]| {
             if !logits.iter().all(|logit| logit.is_finite()) {
@@ -164,19 +175,25 @@ impl Runner {
         Ok(())
     }
 
-    /// Computes whatever state the live tokens lack.
-    pub async fn catch_up(&mut self) -> Result<()> {
-        let tokens = self.store.live.tokens.clone();
-        self.store.live.settle();
-        if tokens.is_empty() { Ok(()) } else { self.evaluate(&tokens, tokens.len(), None, |_, _| Ok(())).await }
+    /// Leaves the live track with the state of exactly its first `rows` tokens.
+    pub async fn compute_to(&mut self, rows: usize) -> Result<()> {
+        self.adopt(&self.store.live.tokens.clone(), rows, &[]);
+        self.marks.push(rows);
+        while self.store.live.rows < rows
+            && let Some(batch) = self.next_step(None, usize::MAX).await?
+        {
+            self.backend.logits(&batch, |_| Ok(())).await?;
+            self.commit(&batch);
+        }
+        Ok(())
     }
 
-    /// Gives the live track a checkpoint with these values after `rows` rows, which its pages must already hold.
-    pub async fn restore_checkpoint(&mut self, rows: usize, marked: bool, values: &[f32]) -> Result<()> {
+    /// Gives the live track a marked checkpoint of these values after `rows` rows, which its pages must already hold.
+    pub async fn restore_checkpoint(&mut self, rows: usize, values: &[f32]) -> Result<()> {
         if self.store.live.is_recurrent {
             let slot = self.store.free_slot()?;
             self.backend.write_slot(slot, values).await?;
-            self.store.live.checkpoints.push(Checkpoint { rows, slot, marked });
+            self.store.live.checkpoints.push(Checkpoint { rows, slot, marked: true });
         }
         self.store.live.rows = rows;
         Ok(())

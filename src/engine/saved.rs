@@ -1,4 +1,6 @@
 //! The saved form of a sequence. `docs/state.md` describes it.
+//!
+//! It holds the state of all tokens but the last. Running that one again costs little, and gives its logits.
 
 use super::runner::Runner;
 use crate::error::{Result, bail, ensure, error};
@@ -59,8 +61,9 @@ impl Header {
             "the state was saved by another model, or by this one in another quantisation"
         );
         ensure!(tokens <= context, ContextFull, "the saved state has {tokens} tokens, but the context holds {context}");
-        let sane =
-            self.mark < tokens.max(1) && [2, 4].contains(&self.kv_bytes) && self.note_bytes <= MAX_NOTE_BYTES.into();
+        let sane = self.mark < self.rows().max(1)
+            && [2, 4].contains(&self.kv_bytes)
+            && self.note_bytes <= MAX_NOTE_BYTES.into();
         ensure!(sane, InvalidState, "the saved state is damaged: its header contradicts itself");
         let whole = self.sections(runner.size).total();
         ensure!(size >= whole, InvalidState, "the saved state is truncated: it has {size} of its {whole} bytes");
@@ -72,10 +75,14 @@ impl Header {
         Ok(())
     }
 
+    fn rows(&self) -> u32 {
+        self.tokens.saturating_sub(1)
+    }
+
     fn sections(&self, size: StateSize) -> Sections {
-        let (tokens, slot) = (u64::from(self.tokens), |rows: u32| if rows > 0 { 4 * size.slot } else { 0 });
-        let rows = tokens * size.row * u64::from(self.kv_bytes);
-        Sections([4 * tokens, self.note_bytes, rows, slot(self.mark), slot(self.tokens)])
+        let slot = |rows: u32| if rows > 0 { 4 * size.slot } else { 0 };
+        let cache = u64::from(self.rows()) * size.row * u64::from(self.kv_bytes);
+        Sections([4 * u64::from(self.tokens), self.note_bytes, cache, slot(self.mark), slot(self.rows())])
     }
 }
 
@@ -104,10 +111,10 @@ fn verified(sealed: &[u8]) -> Result<&[u8]> {
 /// The live sequence, with a `note` for whoever loads it.
 pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<Vec<u8>> {
     ensure!(note.len() <= MAX_NOTE_BYTES as usize, InvalidInput, "the chat is over {MAX_NOTE_BYTES} bytes long");
-    runner.catch_up().await?;
+    runner.compute_to(runner.store.live.tokens.len().saturating_sub(1)).await?;
     let live = &runner.store.live;
     // Without the mark, a template that rewrites the last answer would make the next turn start from nothing.
-    let (mark, last) = (live.latest_mark(), live.checkpoints.last());
+    let (mark, last) = (live.next_start().filter(|mark| mark.rows < live.rows), live.checkpoints.last());
     let header = Header {
         magic: MAGIC,
         version: VERSION,
@@ -145,13 +152,12 @@ pub async fn load<'a>(runner: &mut Runner, fingerprint: u64, bytes: &'a [u8]) ->
     }
 
     // From here on, a failure or a dropped future leaves the new tokens with less state, to be computed again.
-    runner.adopt(&tokens, 0, &[]);
-    runner.store.reserve(tokens.len())?;
-    runner.backend.write_rows(&runner.store.live.pages, tokens.len(), rows).await?;
-    for (rows, marked, values) in [(header.mark, true, mark), (header.tokens, false, last)] {
-        if rows > 0 {
-            runner.restore_checkpoint(rows as usize, marked, &bytemuck::pod_collect_to_vec(values)).await?;
-        }
+    let checkpoints = [(header.mark as usize, mark), (header.rows() as usize, last)];
+    runner.adopt(&tokens, 0, &[if header.mark > 0 { header.mark } else { header.rows() } as usize]);
+    runner.store.reserve(header.rows() as usize)?;
+    runner.backend.write_rows(&runner.store.live.pages, header.rows() as usize, rows).await?;
+    for (rows, values) in checkpoints.into_iter().filter(|(rows, _)| *rows > 0) {
+        runner.restore_checkpoint(rows, &bytemuck::pod_collect_to_vec(values)).await?;
     }
     Ok(note)
 }

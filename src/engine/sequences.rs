@@ -1,7 +1,20 @@
 //! What a caller can do with a model's sequences. It is the same for every family.
 
+use super::runner::{Runner, WORTH_A_CHECKPOINT};
 use super::{Model, Sequence, saved};
 use crate::error::{Result, ensure};
+
+/// Takes appended tokens back, unless their logits arrive.
+struct Undo<'a> {
+    runner: &'a mut Runner,
+    length: Option<usize>,
+}
+
+impl Drop for Undo<'_> {
+    fn drop(&mut self) {
+        self.length.into_iter().for_each(|length| self.runner.store.live.rewind(length));
+    }
+}
 
 impl Model {
     /// The tokens of the selected sequence: the last prompt and its answer so far, or whatever was appended.
@@ -10,15 +23,23 @@ impl Model {
     }
 
     /// Adds `tokens` to the selected sequence, and returns the logits after the last of them. All are finite.
+    ///
+    /// After an error, or if the future is dropped, the sequence is as it was.
     pub async fn append(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
         ensure!(!tokens.is_empty(), InvalidInput, "the input is empty");
-        let (length, all, mut last) = (self.tokens().len(), [self.tokens(), tokens].concat(), Vec::new());
-        let keep = |_, logits: &[f32]| {
-            last = logits.to_vec();
+        let (length, all) = (self.tokens().len(), [self.tokens(), tokens].concat());
+        self.runner.admit(&all, 0)?;
+        let (mut undo, last, mut logits) =
+            (Undo { runner: &mut self.runner, length: Some(length) }, all.len() - 1, Vec::new());
+        // Saving and generating both go on from just before the last token.
+        undo.runner.adopt(&all, last, (tokens.len() > WORTH_A_CHECKPOINT).then_some(last).as_slice());
+        let keep = |_, row: &[f32]| {
+            logits = row.to_vec();
             Ok(())
         };
-        let result = self.runner.evaluate(&all, all.len() - 1, None, keep).await;
-        result.inspect_err(|_| self.runner.store.live.rewind(length)).map(|()| last)
+        undo.runner.run_rest(last, None, keep).await?;
+        undo.length = None;
+        Ok(logits)
     }
 
     /// Keeps the first `length` tokens of the selected sequence.

@@ -16,6 +16,17 @@ const MARK_WEIGHT: f64 = 16.0;
 #[derive(Clone, Debug)]
 pub struct Sequence(Arc<()>);
 
+/// What a state slot is held for, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    None,
+    Rewinding,
+    /// The end of a sequence that is not selected.
+    End,
+    NextStart,
+    Running,
+}
+
 pub struct Store {
     pub live: Track,
     name: Sequence,
@@ -87,19 +98,21 @@ impl Store {
     /// step in flight turns out to be its last.
     pub fn free_slot(&mut self) -> Result<u32> {
         self.forget_dropped();
-        let mut worth = vec![(0, 0.0); self.state_slots as usize];
+        let mut worth = vec![(Need::None, 0.0); self.state_slots as usize];
         let settled = self.live.resumable(self.live.tokens.len());
         for (age, track) in self.tracks().enumerate() {
-            let (mut before, latest_mark) = (0, track.latest_mark());
+            let (mut before, next_start) = (0, track.next_start().or(track.checkpoints.last()));
             for checkpoint @ &Checkpoint { rows, slot, marked } in &track.checkpoints {
                 let own = if age == self.parked.len() && rows >= settled {
-                    (usize::MAX, 0.0)
-                } else if rows == track.rows || Some(checkpoint) == latest_mark {
-                    (2 + age, rows as f64)
+                    (Need::Running, 0.0)
+                } else if Some(checkpoint) == next_start {
+                    (Need::NextStart, age as f64)
+                } else if rows == track.rows {
+                    (Need::End, age as f64)
                 } else {
                     // The rows that it saves, against how far back it is: checkpoints thin out into the past.
                     let weight = if marked { MARK_WEIGHT } else { 1.0 };
-                    (1, weight * (rows - before) as f64 / (track.rows - rows) as f64)
+                    (Need::Rewinding, weight * (rows - before) as f64 / (track.rows - rows) as f64)
                 };
                 if own > worth[slot as usize] {
                     worth[slot as usize] = own;
@@ -108,7 +121,7 @@ impl Store {
             }
         }
         let cheapest = (0..).zip(worth).min_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        let cheapest = cheapest.filter(|(_, worth)| worth.0 < usize::MAX);
+        let cheapest = cheapest.filter(|(_, worth)| worth.0 < Need::Running);
         let (slot, _) = cheapest.ok_or_else(|| error!(OutOfMemory, "every state slot is in use"))?;
         self.parked.iter_mut().for_each(|(_, track)| track.release(slot));
         self.live.checkpoints.retain(|checkpoint| checkpoint.slot != slot);

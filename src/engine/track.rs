@@ -9,7 +9,7 @@ use crate::graph::PAGE_ROWS;
 pub struct Checkpoint {
     pub rows: usize,
     pub slot: u32,
-    /// A later prompt is expected to part ways here. Other checkpoints are just what steps left behind.
+    /// A later prompt may well part ways here. Other checkpoints are just what steps left behind.
     pub marked: bool,
 }
 
@@ -21,6 +21,8 @@ pub struct Track {
     pub pages: Vec<u32>,
     /// In order. With recurrent state, the last one is at `rows`.
     pub checkpoints: Vec<Checkpoint>,
+    /// Where the next prompt is expected to part ways with the tokens.
+    pub parting: Option<usize>,
     pub is_recurrent: bool,
 }
 
@@ -43,6 +45,7 @@ impl Track {
 
     pub fn rewind(&mut self, length: usize) {
         self.tokens.truncate(length);
+        self.parting = self.parting.filter(|&parting| parting <= length);
         self.settle();
     }
 
@@ -61,9 +64,10 @@ impl Track {
         common_prefix(&self.tokens, tokens)
     }
 
-    /// The last marked checkpoint that has tokens after it.
-    pub fn latest_mark(&self) -> Option<&Checkpoint> {
-        self.checkpoints.iter().rfind(|checkpoint| checkpoint.marked && checkpoint.rows < self.tokens.len())
+    /// The marked checkpoint that the next prompt is expected to go on from.
+    pub fn next_start(&self) -> Option<&Checkpoint> {
+        let parting = self.parting.unwrap_or(usize::MAX);
+        self.checkpoints.iter().rfind(|checkpoint| checkpoint.marked && checkpoint.rows <= parting)
     }
 }
 

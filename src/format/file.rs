@@ -8,17 +8,22 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 struct FileSource {
     path: PathBuf,
     size: u64,
+    modified: Option<SystemTime>,
     file: Mutex<File>,
 }
 
 /// `None` when there is no such file.
 pub fn open_file(path: &Path) -> Result<Option<Source>> {
-    match File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))) {
-        Ok((size, file)) => Ok(Some(Arc::new(FileSource { path: path.to_owned(), size, file: Mutex::new(file) }))),
+    match File::open(path).and_then(|file| Ok((file.metadata()?, file))) {
+        Ok((about, file)) => {
+            let (size, modified) = (about.len(), about.modified().ok());
+            Ok(Some(Arc::new(FileSource { path: path.to_owned(), size, modified, file: Mutex::new(file) })))
+        }
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(Error::io("open", path, cause)),
     }
@@ -36,6 +41,10 @@ impl ByteSource for FileSource {
             file.seek(SeekFrom::Start(offset))
                 .and_then(|_| file.read_exact(&mut bytes))
                 .map_err(|cause| Error::io("read", &self.path, cause))?;
+            // A model's fingerprint is read long after its weights, and must describe the same bytes.
+            if file.metadata().is_ok_and(|now| now.modified().ok() != self.modified) {
+                return Err(Error::io("read", &self.path, "it has changed since it was opened"));
+            }
             Ok(bytes)
         })
     }

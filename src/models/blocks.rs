@@ -1,7 +1,7 @@
 //! The blocks that families share.
 
 use super::net::Net;
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::graph::{Expr, NormKind, Pairing, Rope, Unary, ValueId};
 
 const MAX_VOCABULARY: u32 = 1 << 22;
@@ -67,22 +67,24 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
     let value_size = net.layer_size("attention.value_length", layer)?.unwrap_or(head_size);
     ensure!(value_size == head_size, Unsupported, "value heads of {value_size} differ from key heads of {head_size}");
     let total = (heads + 2 * kv_heads).checked_mul(head_size).filter(|total| (1..1 << 30).contains(total));
-    let total = total.ok_or_else(|| error!(InvalidModel, "{heads} heads of {head_size} channels make no sense"))?;
+    ensure!(total.is_some(), InvalidModel, "{heads} heads of {head_size} channels make no sense");
     let (q_width, kv_width) = (heads * head_size, kv_heads * head_size);
 
     let name = |part: &str| format!("blk.{layer}.attn_{part}");
-    let mut gate = None;
-    let [mut q, mut k, v] = if style.gated {
-        let [q, gates] = gated_queries(net, &name("q"), x, heads, head_size)?;
-        gate = Some(gates);
-        [q, net.linear(&name("k"), x, kv_width)?, net.linear(&name("v"), x, kv_width)?]
-    } else if net.graph.has(&name("qkv.weight")) {
-        let qkv = net.linear(&name("qkv"), x, total)?;
-        net.split(qkv, [q_width, kv_width, kv_width])?
-    } else {
-        let mut project = |part, width| net.linear(&name(part), x, width);
-        [project("q", q_width)?, project("k", kv_width)?, project("v", kv_width)?]
+    let is_joined = net.graph.has(&name("qkv.weight"));
+    let (first, rest) = if is_joined { (name("qkv"), 2 * kv_width) } else { (name("q"), 0) };
+    let gate_width = if style.gated { q_width } else { 0 };
+    let projected = match style.gated {
+        true => gates_apart(net, &first, x, [heads, head_size], rest)?,
+        false => net.linear(&first, x, q_width + rest)?,
     };
+    let mut q = if rest + gate_width > 0 { net.graph.slice(projected, 0, q_width)? } else { projected };
+    let gate = style.gated.then(|| net.graph.slice(projected, q_width, q_width)).transpose()?;
+    let mut key_or_value = |part, offset: u32| match is_joined {
+        true => net.graph.slice(projected, q_width + gate_width + offset, kv_width),
+        false => net.linear(&name(part), x, kv_width),
+    };
+    let (mut k, v) = (key_or_value("k", 0)?, key_or_value("v", kv_width)?);
     if style.head_norms {
         q = net.norm(&name("q_norm"), q, NormKind::Rms, head_size)?;
         k = net.norm(&name("k_norm"), k, NormKind::Rms, head_size)?;
@@ -102,16 +104,14 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
     net.linear(&name("output"), attended, net.width)
 }
 
-/// The matrix's rows are reordered as they load, so that queries and gates are each one slice.
-fn gated_queries(net: &mut Net, name: &str, x: ValueId, heads: u32, head_size: u32) -> Result<[ValueId; 2]> {
+/// All queries, then all gates, then the `rest` of the matrix's rows. They are reordered as they load.
+fn gates_apart(net: &mut Net, name: &str, x: ValueId, [heads, head_size]: [u32; 2], rest: u32) -> Result<ValueId> {
     ensure!(!net.graph.has(&format!("{name}.bias")), Unsupported, "a bias on gated queries ({name}) is not supported");
-    let (name, width) = (format!("{name}.weight"), heads * head_size);
+    let (name, both) = (format!("{name}.weight"), 2 * heads * head_size);
     let runs = (0..2).flat_map(|half| (0..heads).map(move |head| (2 * head + half) * head_size));
-    let apart =
-        net.graph.tensor(&name, net.width, Some(2 * width))?.pick_rows(runs.flat_map(|at| at..at + head_size))?;
-    let weight = net.graph.add_weight(&name, apart);
-    let both = net.graph.matmul(x, weight)?;
-    net.split(both, [width; 2])
+    let rows = runs.flat_map(|at| at..at + head_size).chain(both..both + rest);
+    let weight = net.graph.add_weight(&name, net.graph.tensor(&name, net.width, Some(both + rest))?.pick_rows(rows)?);
+    net.graph.matmul(x, weight)
 }
 
 /// Height and width each take every third pair, as many as their sections say, and time takes the rest.

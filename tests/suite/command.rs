@@ -80,6 +80,16 @@ fn run_goes_on_from_its_state_file_as_one_chat_would() {
     assert_mentions(run(command("qwen35", "cpu").args(["four", "--state", "no/chat"])).error(), "cannot write");
     assert_eq!(std::fs::read(folder.path().join("chat")).unwrap(), saved);
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
+
+    feed(command("qwen35", "cpu").args(["--state", "chat"]), "/clear\n").ok();
+    assert_eq!(run(command("qwen35", "cpu").args(["one", "--state", "chat"])).ok(), apart[0]);
+
+    let raw = |prompt, flags: &[&str]| run(command("lfm2", "cpu").args([prompt, "--raw"]).args(flags)).ok();
+    let pieces = ["The", ""].map(|prompt| raw(prompt, &["--state", "text"]));
+    let mut model = load(&fixture("lfm2"), &crate::state::exact(weft_llm::Backend::Cpu));
+    let wanted = ["The", ""].map(|prompt| block_on(model.resume(prompt, &greedy(9)).unwrap().text()).unwrap() + "\n");
+    assert!(pieces == wanted && model.tokens().len() > 19);
+    assert_mentions(run(command("lfm2", "cpu").args(["hi", "--state", "text"])).error(), "using --raw");
 }
 
 #[test]

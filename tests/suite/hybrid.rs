@@ -34,6 +34,8 @@ fn qwen35_reads_merged_projections_and_skips_a_draft_block() {
             model.tensors.insert(format!("blk.{layer}.{merged}.weight"), tensor);
         }
     }
+    let rows = ["q", "k", "v"].map(|part| values(&model.tensors.remove(&format!("blk.3.attn_{part}.weight")).unwrap()));
+    model.tensors.insert("blk.3.attn_qkv.weight".into(), Tensor::from_values(&[64, 384], &rows.concat()).unwrap());
     model.metadata.0.remove("qwen35.attention.recurrent_layers");
     model.metadata.set("qwen35.block_count", 5);
     model.metadata.set("qwen35.nextn_predict_layers", 1);

@@ -85,6 +85,38 @@ fn regenerating_or_editing_computes_only_what_follows_the_nearest_checkpoint() {
 }
 
 #[test]
+fn two_chats_that_take_turns_keep_their_checkpoints_in_the_fewest_slots() {
+    for backend in [Backend::Cpu, Backend::Gpu] {
+        let mut model = chatting(TEMPLATE, backend, Some(0));
+        let mut chats =
+            [(model.sequence(), "Weft?"), (model.fork(), "Warp?")].map(|(name, text)| (name, text, Vec::new(), None));
+        for turn in 0..6 {
+            let (sequence, text, messages, most) = &mut chats[turn % 2];
+            model.select(sequence).unwrap();
+            messages.push(Message::user(*text));
+            let (answer, rows) = ask(&mut model, messages, 12);
+            assert!(rows <= most.unwrap_or(usize::MAX), "turn {turn}");
+            *most = Some(turn_length(&model, &answer, text, OPENING));
+            messages.push(Message::assistant(answer));
+        }
+    }
+}
+
+#[test]
+fn a_prompt_that_is_computed_again_saves_the_checkpoint_for_its_next_turn() {
+    let (mut model, mut messages) = (chatting(TEMPLATE, Backend::Cpu, None), vec![Message::user("Weave. ".repeat(40))]);
+    ask(&mut model, &messages, 2);
+    // Its tokens stay, with no checkpoint before their end.
+    let prompt = model.tokens().to_vec();
+    block_on(model.logits(&prompt)).unwrap();
+    let (answer, _) = ask(&mut model, &messages, 8);
+    let saved = block_on(model.save_state()).unwrap();
+    block_on(model.load_state(&saved)).unwrap();
+    messages.extend([Message::assistant(&answer), Message::user("More?")]);
+    assert!(ask(&mut model, &messages, 2).1 <= turn_length(&model, &answer, "More?", OPENING));
+}
+
+#[test]
 fn the_place_where_two_texts_part_becomes_a_checkpoint() {
     let (mut model, shared) = (chatting(TEMPLATE, Backend::Cpu, None), "The weaver's loom is never idle. ".repeat(8));
     let computed = ["a", "b", "c", "c"].map(|ending| {

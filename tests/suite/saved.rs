@@ -28,9 +28,38 @@ fn saved_state_goes_on_alike_on_either_backend_and_saves_to_the_same_bytes() {
                 let tolerance = if other == backend { 0.0 } else { EQUAL };
                 assert_close(&block_on(loaded.append(&[11])).unwrap(), &next, tolerance, name);
             });
-            assert_eq!(rows, 1);
+            assert_eq!(rows, 2);
         }
     });
+}
+
+#[test]
+fn a_saved_text_resumes_as_if_it_had_never_stopped() {
+    each_family_and_backend(|name, backend| {
+        let (mut model, mut loaded) = (fresh(name, backend), fresh(name, backend));
+        block_on(model.append(&tokens(9, 70))).unwrap();
+        let prompt = saved(&mut model);
+        block_on(model.resume("", &endless(12)).unwrap().text()).unwrap();
+        let whole = model.tokens().to_vec();
+        let rows = rows_of(&mut loaded, |loaded| {
+            block_on(loaded.load_state(&prompt)).unwrap();
+            block_on(loaded.resume("", &endless(5)).unwrap().text()).unwrap();
+            let halfway = saved(loaded);
+            block_on(loaded.load_state(&halfway)).unwrap();
+            block_on(loaded.resume("", &endless(7)).unwrap().text()).unwrap();
+        });
+        assert_eq!((loaded.tokens(), rows), (&whole[..], 12), "{name}");
+    });
+}
+
+#[test]
+fn a_model_whose_file_has_changed_does_not_save_under_the_new_one() {
+    let folder = copy_of("rwkv7");
+    let mut model = load(&folder.path().join("model.gguf"), &on(Backend::Cpu));
+    let mut file = std::fs::OpenOptions::new().write(true).open(folder.path().join("model.gguf")).unwrap();
+    std::io::Write::write_all(&mut file, b"GGUF").unwrap();
+    file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_mentions(block_on(model.save_state()).unwrap_err(), "has changed");
 }
 
 #[test]
@@ -108,7 +137,7 @@ fn state_of_version_1_still_loads() {
         let mut model = fresh(name, backend);
         block_on(model.load_state_from(fixture("states").join(format!("{name}-v1.weft")))).unwrap();
         assert!(model.tokens().len() > 8);
-        assert_eq!(rows_of(&mut model, |model| assert_continues(name, model, &[4])), 1);
+        assert_eq!(rows_of(&mut model, |model| assert_continues(name, model, &[4])), 2);
     });
 }
 

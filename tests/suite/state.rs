@@ -1,6 +1,7 @@
 //! What every family must do with its sequences. A new family joins through `FIXTURES`.
 
 use crate::support::*;
+use std::task::{Context, Waker};
 use weft_llm::internals::check::{self, Outcome, Trial};
 use weft_llm::internals::engine::bench::rows_run;
 use weft_llm::internals::gpu::choice::CHUNKED_FROM;
@@ -154,6 +155,25 @@ fn a_stop_among_steps_in_flight_leaves_the_state_of_the_tokens_seen() {
         }
         assert!(overran, "{name}: no step ran past a stop");
     });
+}
+
+#[test]
+fn an_append_that_is_dropped_adds_nothing() {
+    for name in FIXTURES {
+        let (mut model, more, mut dropped) = (fresh(name, Backend::Gpu), tokens(9, 70), 0);
+        block_on(model.append(&[1, 2, 3])).unwrap();
+        let _sharing_a_page = model.fork();
+        for polls in 1..6 {
+            let mut call = Box::pin(model.append(&more));
+            let finished = (0..polls).any(|_| call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready());
+            drop(call);
+            assert_eq!(model.tokens().len(), if finished { 73 } else { 3 });
+            dropped += u32::from(!finished);
+            model.rewind(3).unwrap();
+        }
+        assert!(dropped > 0);
+        assert_continues(name, &mut model, &more);
+    }
 }
 
 /// With the fewest state slots and two pages, so that sequences keep taking them from each other.
