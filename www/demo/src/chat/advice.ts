@@ -1,0 +1,18 @@
+import type { WeftError } from 'weft-llm';
+import { codeOf, messageOf } from '../shared/errors.js';
+
+const ADVICE: Partial<Record<WeftError['code'], string>> = {
+  context_full: 'Shorten the message, start a new chat, or raise the context in Settings.',
+  no_adapter: 'Choose Automatic or CPU in Settings.',
+  out_of_memory: 'Try a smaller model, or less context in Settings.',
+  non_finite: 'If this model works elsewhere, “Check this device” may find the fault.',
+  device: '“Try again” loads the model and asks once more.',
+  crashed: '“Try again” loads the model and asks once more.',
+};
+
+/** What went wrong, and what to do about it. */
+export function explain(error: unknown): string {
+  const code = codeOf(error);
+  const advice = code && ADVICE[code];
+  return advice ? `${messageOf(error)}\n${advice}` : messageOf(error);
+}

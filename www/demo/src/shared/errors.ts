@@ -1,0 +1,10 @@
+import { WeftError } from 'weft-llm';
+import { sentence } from './format.js';
+
+export function codeOf(error: unknown): WeftError['code'] | undefined {
+  return error instanceof WeftError ? error.code : undefined;
+}
+
+export function messageOf(error: unknown): string {
+  return sentence(error instanceof Error ? error.message : String(error));
+}
