@@ -1,0 +1,99 @@
+// Lets Weft and wllama take turns, checks that they did the same work, and prints the medians and their ratios.
+
+import { spawn } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { createInterface } from 'node:readline';
+import { parseArgs } from 'node:util';
+
+const USAGE = 'usage: scripts/bench-peers MODEL.gguf [-p PROMPT_TOKENS] [-n NEW_TOKENS] [-r ROUNDS] [--require]';
+const TARGETS = { prefill: 1.5, decode: 2.5 };
+const PHASES = Object.keys(TARGETS);
+
+function readOptions() {
+  const count = (short, value) => ({ type: 'string', short, default: value });
+  const options = { p: count('p', '64'), n: count('n', '16'), r: count('r', '3'), require: { type: 'boolean' } };
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
+  const [prefill, decode, rounds] = [values.p, values.n, values.r].map(Number);
+  if (positionals.length !== 1) throw new Error(USAGE);
+  if (![prefill, decode, rounds].every((n) => Number.isInteger(n) && n > 0)) {
+    throw new Error('-p, -n and -r take whole numbers above 0');
+  }
+  const model = resolve(positionals[0]);
+  if (!existsSync(model)) throw new Error(`there is no file ${model}`);
+  return { model, tokens: { prefill, decode }, rounds, require: values.require };
+}
+
+function check(name, turn, tokens) {
+  if (!turn.dispatches) throw new Error(`${name} did not use the GPU: it made no dispatch`);
+  if (turn.reused) throw new Error(`${name} reused ${turn.reused} tokens of the prompt`);
+  for (const phase of PHASES) {
+    const done = turn[phase].tokens;
+    if (done !== tokens[phase]) throw new Error(`${name}'s ${phase} had ${done} tokens, not ${tokens[phase]}`);
+  }
+  return turn;
+}
+
+/** Resolves once the engine is warm. Its process ends with this one, which closes its stdin. */
+async function start(name, { model, tokens }) {
+  const args = [`${import.meta.dirname}/contender.js`, name.toLowerCase(), model, tokens.prefill, tokens.decode];
+  const child = spawn(process.execPath, args, { stdio: ['pipe', 'inherit', 'inherit', 'pipe'] });
+  const reports = createInterface({ input: child.stdio[3] })[Symbol.asyncIterator]();
+  async function read() {
+    const { value, done } = await reports.next();
+    if (done) throw new Error(`${name}'s process failed`);
+    return check(name, JSON.parse(value), tokens);
+  }
+  console.error(`warming up ${name}`);
+  const { adapter } = await read();
+  const takeTurn = () => {
+    child.stdin.write('.');
+    return read();
+  };
+  return { name, adapter, takeTurn, turns: [] };
+}
+
+function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+function printRow(label, ...cells) {
+  console.log(label.padEnd(7) + cells.map((cell) => String(cell).padStart(16)).join(''));
+}
+
+async function main() {
+  const options = readOptions();
+  const engines = [await start('Weft', options), await start('wllama', options)];
+  const [ours, theirs] = engines;
+  const { name: adapter, software } = ours.adapter;
+  if (theirs.adapter.name !== adapter) throw new Error(`Weft took ${adapter}, but wllama ${theirs.adapter.name}`);
+
+  for (let round = 1; round <= options.rounds; round++) {
+    for (const { name, takeTurn, turns } of engines) {
+      const turn = await takeTurn();
+      turns.push(turn);
+      const [prefill, decode, wall] = [turn.prefill.ms, turn.decode.ms, turn.wallMs].map(Math.round);
+      console.error(`round ${round}, ${name}: prefill ${prefill} ms, decode ${decode} ms, whole call ${wall} ms`);
+    }
+  }
+
+  const speed = ({ turns }, phase) => (1000 * options.tokens[phase]) / median(turns.map((turn) => turn[phase].ms));
+  const ratio = (phase) => speed(ours, phase) / speed(theirs, phase);
+  console.log(`Both ran on Dawn, on ${adapter}${software ? ' (a software adapter)' : ''}.`);
+  console.log(`${options.tokens.prefill} prompt tokens, ${options.tokens.decode} decoded; medians of ${options.rounds}.\n`);
+  printRow('', 'prefill tok/s', 'decode tok/s', 'GPU dispatches');
+  for (const engine of engines) {
+    printRow(engine.name, ...PHASES.map((phase) => speed(engine, phase).toFixed(2)), engine.turns[0].dispatches);
+  }
+  printRow('ratio', ...PHASES.map((phase) => `${ratio(phase).toFixed(2)}x`));
+  if (options.require && !PHASES.every((phase) => ratio(phase) >= TARGETS[phase])) {
+    throw new Error(`the targets are ${TARGETS.prefill}x in prefill and ${TARGETS.decode}x in decoding`);
+  }
+}
+
+await main().catch((error) => {
+  console.error(`error: ${error.message}`);
+  process.exitCode = 1;
+});
+process.exit();
