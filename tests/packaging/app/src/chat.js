@@ -1,0 +1,11 @@
+import { load } from 'weft-llm';
+
+export async function chat(source, options) {
+  const llm = await load(source, options);
+  const messages = [{ role: 'user', content: 'What is a weft?' }];
+  const stream = await llm.chat.completions.create({ messages, stream: true, temperature: 0, max_tokens: 24 });
+  let text = '';
+  for await (const chunk of stream) text += chunk.choices[0].delta.content ?? '';
+  await llm.dispose();
+  return { text, backend: llm.info.backend };
+}

@@ -1,0 +1,3 @@
+import { chat } from './chat.js';
+
+window.chat = chat;
