@@ -4,7 +4,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 export default defineConfig(
-  { ignores: ['target', 'www/dist', 'www/wasm'] },
+  { ignores: ['target', 'www/dist', 'www/site', 'www/wasm'] },
   js.configs.recommended,
   // Browser tests hold code that runs in the page.
   { files: ['**/*.js'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },

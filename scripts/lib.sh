@@ -107,7 +107,7 @@ need_node() {
     download "https://nodejs.org/dist/$NODE/node-$NODE-$(uname -s | tr LD ld)-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/').tar.gz" |
       tar -xz -C "$TOOLS/node" --strip-components 1 || fail "Node.js 20.19 or later is needed: see https://nodejs.org"
   fi
-  [ "$ROOT/node_modules/.package-lock.json" -nt "$ROOT/package-lock.json" ] || (cd "$ROOT" && npm ci --no-audit --no-fund)
+  [ "$ROOT/node_modules/.package-lock.json" -nt "$ROOT/package-lock.json" ] || (cd "$ROOT" && npm ci --ignore-scripts --no-audit --no-fund)
 }
 
 # Points Vulkan at lavapipe, Mesa's software adapter. conda-forge's is far newer than Debian's.

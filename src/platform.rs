@@ -1,6 +1,6 @@
-//! What differs between native programs and wasm: threads, and what may cross them.
+//! What differs between native programs and wasm: threads, what may cross them, the event loop, and Unicode.
 
-use std::{future::Future, pin::Pin};
+use std::{borrow::Cow, future::Future, pin::Pin};
 
 pub use inner::*;
 
@@ -8,8 +8,20 @@ pub use inner::*;
 mod inner {
     use super::*;
     use rayon::prelude::*;
+    use unicode_normalization::{UnicodeNormalization, is_nfc};
 
     pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+    /// Keeps a step's activations near the processor's caches.
+    pub const CPU_STEP_ROWS: u32 = 128;
+
+    /// Lets an event loop deliver an abort during long work. A native caller has other threads for that.
+    pub async fn pause() {}
+
+    /// Unicode's NFC.
+    pub fn composed(text: &str) -> Cow<'_, str> {
+        if is_nfc(text) { text.into() } else { text.nfc().collect() }
+    }
 
     /// `Send + Sync` wherever threads exist.
     pub trait Shareable: Send + Sync {}
@@ -29,8 +41,31 @@ mod inner {
 #[cfg(target_arch = "wasm32")]
 mod inner {
     use super::*;
+    use std::cell::OnceCell;
 
     pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
+
+    /// A step blocks the only thread.
+    pub const CPU_STEP_ROWS: u32 = 32;
+
+    thread_local! {
+        static PAUSE: OnceCell<js_sys::Function> = const { OnceCell::new() };
+    }
+
+    pub fn set_pause(pause: js_sys::Function) {
+        PAUSE.with(|slot| drop(slot.set(pause)));
+    }
+
+    pub async fn pause() {
+        if let Some(Ok(pausing)) = PAUSE.with(|slot| slot.get().map(|pause| pause.call0(pause))) {
+            let _ = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::resolve(&pausing)).await;
+        }
+    }
+
+    /// JavaScript has the tables already.
+    pub fn composed(text: &str) -> Cow<'_, str> {
+        if text.is_ascii() { text.into() } else { String::from(js_sys::JsString::from(text).normalize("NFC")).into() }
+    }
 
     pub trait Shareable {}
     impl<T> Shareable for T {}

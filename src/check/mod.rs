@@ -13,7 +13,7 @@ pub mod timing;
 
 use crate::cpu::CpuBackend;
 use crate::engine::backend::AnyBackend;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::gpu::layout::Layout;
 use crate::gpu::{Capabilities, Gpu, GpuBackend};
 use crate::graph::{Batch, Draw, Graph, StateConfig, StateSize, TokenRecord};
@@ -59,6 +59,14 @@ pub fn cases() -> Vec<Case> {
         .into_iter()
         .flatten()
         .collect()
+}
+
+/// The cases whose op or name contains `text`.
+pub fn matching(text: &str) -> Result<Vec<Case>> {
+    let mut cases = cases();
+    cases.retain(|case| format!("{} {}", case.op, case.name).to_lowercase().contains(&text.to_lowercase()));
+    ensure!(!cases.is_empty(), InvalidInput, "no case matches {text:?}");
+    Ok(cases)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

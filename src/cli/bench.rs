@@ -96,7 +96,7 @@ impl Bench {
         let profiled =
             [workloads[0], ("decode", Workload::decode(self.n.min(16), self.d + self.n.saturating_sub(16) / 2))];
         for (phase, workload) in profiled.into_iter().filter(|(_, workload)| self.profile && workload.rows() > 0) {
-            report["profile"][phase] = bench::profile(&mut model, workload).await?.map_or(Json::Null, kernel_table);
+            report["profile"][phase] = bench::profile(&mut model, workload).await?.map_or(Json::Null, Profile::table);
         }
         Ok(report)
     }
@@ -112,15 +112,6 @@ impl Bench {
         report["bandwidth_share"] =
             json!(bytes.zip(copy_rate).map(|(bytes, rate)| bytes as f64 * run.tokens_per_second / rate));
     }
-}
-
-/// Slowest first.
-fn kernel_table(profile: Profile) -> Json {
-    let mut rows: Vec<_> = profile.0.into_iter().collect();
-    rows.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
-    let total: f64 = rows.iter().map(|row| row.1.1).sum();
-    let row = |(kernel, (dispatches, seconds)): (String, (u64, f64))| json!({ "kernel": kernel, "dispatches": dispatches, "ms": seconds * 1e3, "share": seconds / total });
-    rows.into_iter().map(row).collect()
 }
 
 fn print_report(report: &Json) -> Result<()> {

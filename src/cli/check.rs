@@ -19,9 +19,7 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
-        let mut cases = check::cases();
-        cases.retain(|case| format!("{} {}", case.op, case.name).to_lowercase().contains(&self.only.to_lowercase()));
-        ensure!(!cases.is_empty(), InvalidInput, "no case matches {:?}", self.only);
+        let cases = check::matching(&self.only)?;
         let gpu = choose_gpu(&options).await?;
         let device = gpu.as_ref().map_or("CPU".into(), |gpu| gpu.name());
         note(format_args!("checking {} cases on {device}", cases.len()));

@@ -3,13 +3,12 @@
 use super::io::{mebibytes, say};
 use crate::LoadOptions;
 use crate::engine::load::{self, Opened};
+use crate::engine::memory::Memory;
 use crate::error::Result;
 use crate::format::{Container, Value};
-use crate::gpu::layout::Layout;
+use crate::gpu::StepSize;
 use crate::gpu::recipe::{PlanKey, Recipe};
-use crate::gpu::{Capabilities, StepSize};
 use crate::locate::locate;
-use crate::models;
 use crate::text::ChatTemplate;
 use clap::Args;
 use std::collections::BTreeMap;
@@ -28,24 +27,19 @@ impl Inspect {
         let opened = locate(&self.model, &options)?.open(&options).await?;
         describe_file(&opened.container)?;
 
-        let architecture = models::build(&opened.container).map_err(|cause| cause.about("it does not run here"))?;
-        let context = load::context(&architecture, &options)?;
-        let capabilities = gpu.as_ref().map_or(Capabilities::BASELINE, |gpu| gpu.capabilities);
-        let config = load::state_config(&architecture.graph, context, &options);
-        let layout = Layout::new(architecture.graph, capabilities, config)?;
-        let recipe = |rows: u32| Recipe::new(&layout, PlanKey::new(rows as usize, 1, true), true);
-        let prompt_rows = layout.step_rows().min(context);
-        let activations = recipe(prompt_rows).scratch.iter().sum::<u64>() + layout.record_bytes();
+        let memory = Memory::of(&opened, gpu.as_ref().map(|gpu| gpu.capabilities), &options);
+        let memory @ Memory { layout, context, prompt_rows, activations } =
+            &memory.map_err(|cause| cause.about("it does not run here"))?;
         say!("\nMemory for a context of {context} tokens")?;
-        let slots = format!("{} state slots", config.state_slots);
+        let slots = format!("{} state slots", layout.config.state_slots);
         let mut parts = vec![
             ("weights", layout.weight_bytes()),
             ("attention cache", layout.cache_bytes()),
             (&slots, layout.slot_bytes()),
-            ("activations", activations),
+            ("activations", *activations),
+            ("total", memory.total()),
         ];
         parts.retain(|part| part.1 > 0);
-        parts.push(("total", parts.iter().map(|part| part.1).sum()));
         for (name, bytes) in parts {
             say!("  {name:16} {:>12}", mebibytes(bytes))?;
         }
@@ -53,8 +47,12 @@ impl Inspect {
         describe_text(&opened)?;
 
         if self.plan {
-            for (title, rows) in [("Decoding step", 1), ("Prompt step", prompt_rows)] {
-                list(title, &recipe(rows), &StepSize::of_sequence(rows, context))?;
+            for (title, rows) in [("Decoding step", 1), ("Prompt step", *prompt_rows)] {
+                list(
+                    title,
+                    &Recipe::new(layout, PlanKey::new(rows as usize, 1, true), true),
+                    &StepSize::of_sequence(rows, *context),
+                )?;
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Causal attention over a paged cache.
 
 use super::cache::Cache;
-use super::simd::{dot, mul_add, vectorized};
+use super::loops::blend;
+use super::simd::{dot, vectorized};
 use crate::graph::{Attention, Batch, Row, SequenceView};
 use crate::platform::for_each_chunk;
 
@@ -32,10 +33,7 @@ vectorized! {
         for key in 0..keys {
             cache.read(sequence, key as u32, cache.width + kv_head * size, &mut cached);
             for (head, out) in out.chunks_exact_mut(size).enumerate() {
-                let share = scores[head * keys + key];
-                for (sum, value) in out.iter_mut().zip(&cached) {
-                    *sum = mul_add::<FMA>(share, *value, *sum);
-                }
+                blend::<FMA>(out, 1.0, scores[head * keys + key], &cached);
             }
         }
     }

@@ -1,14 +1,13 @@
 //! `x · weightᵀ`, decoding a few rows of weights at a time. Activations stay in f32.
 
-use super::simd::{LANES, Lanes, accumulate, dot, scalar_dot, total, vectorized, wide_total};
+use super::loops::{accumulate, tile_products};
+use super::simd::{TILE_ROWS, TILE_TOKENS, dot, vectorized, wide_total};
 use super::weights::Matrix;
 use crate::format::blocks::{self, UNIT};
 use crate::platform::for_each_chunk;
 
 /// Rows of weights in one task of the thread pool.
 const TASK_ROWS: usize = 48;
-const TILE_ROWS: usize = 3;
-const TILE_TOKENS: usize = 4;
 
 pub fn matmul(x: &[f32], weight: &Matrix) -> Vec<f32> {
     let tokens = x.len() / weight.columns;
@@ -42,7 +41,7 @@ vectorized! {
                 weight.dtype,
                 weight.row(row),
                 #[inline(always)]
-                |unit, values| accumulate::<FMA, UNIT>(&mut sums, &values, &x[unit]),
+                |unit, values| accumulate::<FMA>(&mut sums, &values, &x[unit]),
             );
             *out = wide_total(&sums);
         }
@@ -72,27 +71,4 @@ vectorized! {
             }
         }
     }
-}
-
-/// Twelve vectors of sums and their operands just fit AVX2's registers.
-#[inline(always)]
-fn tile_products<const FMA: bool>(weights: &[f32], x: &[f32], columns: usize) -> [[f32; TILE_TOKENS]; TILE_ROWS] {
-    let steps = columns / LANES;
-    let weights: [(&[Lanes], _); TILE_ROWS] = std::array::from_fn(|i| weights[i * columns..][..columns].as_chunks());
-    let x: [(&[Lanes], _); TILE_TOKENS] = std::array::from_fn(|i| x[i * columns..][..columns].as_chunks());
-    let mut sums = [[[0.0; LANES]; TILE_TOKENS]; TILE_ROWS];
-    for step in 0..steps {
-        for token in 0..TILE_TOKENS {
-            for row in 0..TILE_ROWS {
-                accumulate::<FMA, LANES>(&mut sums[row][token], &weights[row].0[step], &x[token].0[step]);
-            }
-        }
-    }
-    let mut products = [[0.0; TILE_TOKENS]; TILE_ROWS];
-    for row in 0..TILE_ROWS {
-        for token in 0..TILE_TOKENS {
-            products[row][token] = total(&sums[row][token]) + scalar_dot(weights[row].1, x[token].1);
-        }
-    }
-    products
 }

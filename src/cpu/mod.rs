@@ -4,6 +4,8 @@ mod attention;
 mod cache;
 mod convolve;
 mod gather;
+#[cfg_attr(target_feature = "simd128", path = "loops_wasm.rs")]
+mod loops;
 mod map;
 mod matmul;
 mod norm;

@@ -1,7 +1,8 @@
 //! The recurrences, a row at a time.
 
+use super::loops::blend;
 use super::norm::norm;
-use super::simd::{mul_add, scalar_dot, vectorized};
+use super::simd::{scalar_dot, vectorized};
 use super::state::Piece;
 use super::weights::Weights;
 use crate::graph::{LEAST_SQUARES, Recurrence, Rule, Span, Streams};
@@ -115,7 +116,7 @@ vectorized! {
 fn read<const FMA: bool>(matrix: &[f32], key: &[f32]) -> Vec<f32> {
     let mut sums = vec![0.0; key.len()];
     for (row, key) in matrix.chunks_exact(key.len()).zip(key) {
-        sums.iter_mut().zip(row).for_each(|(sum, value)| *sum = mul_add::<FMA>(*key, *value, *sum));
+        blend::<FMA>(&mut sums, 1.0, *key, row);
     }
     sums
 }
@@ -124,6 +125,6 @@ fn read<const FMA: bool>(matrix: &[f32], key: &[f32]) -> Vec<f32> {
 #[inline(always)]
 fn write<const FMA: bool>(matrix: &mut [f32], decay: &[f32], key: &[f32], value: &[f32]) {
     for ((row, decay), key) in matrix.chunks_exact_mut(value.len()).zip(decay).zip(key) {
-        row.iter_mut().zip(value).for_each(|(entry, value)| *entry = mul_add::<FMA>(*key, *value, decay * *entry));
+        blend::<FMA>(row, *decay, *key, value);
     }
 }

@@ -1,4 +1,6 @@
-//! Loops that the compiler vectorises, and the choice of instruction set at run time.
+//! Sums over vectors, and the choice of instruction set at run time.
+
+use super::loops::accumulate;
 
 /// Defines a function whose body is compiled for AVX2 as well, and that picks at run time.
 /// In the body, the constant `FMA` says whether a fused multiply-add is one instruction.
@@ -25,20 +27,12 @@ macro_rules! vectorized {
 
 pub(super) use vectorized;
 
+/// Rows of weights, and of input, whose products are summed together.
+pub const TILE_ROWS: usize = 3;
+pub const TILE_TOKENS: usize = 4;
+
 pub const LANES: usize = 8;
 pub type Lanes = [f32; LANES];
-
-#[inline(always)]
-pub fn mul_add<const FMA: bool>(a: f32, b: f32, sum: f32) -> f32 {
-    if FMA { a.mul_add(b, sum) } else { a * b + sum }
-}
-
-#[inline(always)]
-pub fn accumulate<const FMA: bool, const N: usize>(sums: &mut [f32; N], a: &[f32; N], b: &[f32; N]) {
-    for lane in 0..N {
-        sums[lane] = mul_add::<FMA>(a[lane], b[lane], sums[lane]);
-    }
-}
 
 #[inline(always)]
 pub fn total(lanes: &Lanes) -> f32 {
@@ -57,7 +51,7 @@ pub fn dot<const FMA: bool>(a: &[f32], b: &[f32]) -> f32 {
     let mut sums = [0.0; 4 * LANES];
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks(), b.as_chunks());
     for (a, b) in a.iter().zip(b) {
-        accumulate::<FMA, { 4 * LANES }>(&mut sums, a, b);
+        accumulate::<FMA>(&mut sums, a, b);
     }
     wide_total(&sums) + scalar_dot(a_rest, b_rest)
 }

@@ -4,9 +4,7 @@ use crate::cpu::CpuBackend;
 use crate::error::Result;
 use crate::gpu::GpuBackend;
 use crate::graph::{Batch, Draw, TokenRecord};
-
-/// Keeps a step's activations near the processor's caches.
-const CPU_STEP_ROWS: u32 = 128;
+use crate::platform::{CPU_STEP_ROWS, pause};
 
 pub enum AnyBackend {
     Cpu(Box<CpuBackend>),
@@ -40,7 +38,10 @@ impl AnyBackend {
     /// Passes the logits of the batch's output rows to `take`, a row at a time.
     pub async fn logits(&mut self, batch: &Batch, take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         match self {
-            Self::Cpu(cpu) => cpu.logits(batch)?.chunks_exact(cpu.output_width()).try_for_each(take),
+            Self::Cpu(cpu) => {
+                pause().await;
+                cpu.logits(batch)?.chunks_exact(cpu.output_width()).try_for_each(take)
+            }
             Self::Gpu(gpu) => gpu.logits(batch, take).await,
         }
     }
@@ -48,7 +49,10 @@ impl AnyBackend {
     /// Starts a step that draws a token for each output row.
     pub async fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
         match self {
-            Self::Cpu(cpu) => cpu.submit(batch, draws),
+            Self::Cpu(cpu) => {
+                pause().await;
+                cpu.submit(batch, draws)
+            }
             Self::Gpu(gpu) => gpu.submit(batch, draws).await,
         }
     }

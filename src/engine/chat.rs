@@ -43,37 +43,46 @@ impl Message {
     }
 }
 
-/// Only the template can make control tokens: a message that spells one stays text.
-pub fn prompt(messages: &[Message], template: &ChatTemplate, tokenizer: &Tokenizer) -> Result<Vec<u32>> {
-    ensure!(!messages.is_empty(), InvalidInput, "a chat needs at least one message");
-    // Unicode keeps these 32 code points out of all real text.
-    let mark = ('\u{fdd0}'..='\u{fdef}').find(|&mark| messages.iter().all(|message| !message.content.contains(mark)));
-    let mark =
-        mark.ok_or_else(|| error!(InvalidInput, "the messages hold every noncharacter from U+FDD0 to U+FDEF"))?;
-    let escaped =
-        |message: &Message| json!({ "role": message.role, "content": tokenizer.escape(&message.content, mark) });
-    let variables = Map::from_iter([("add_generation_prompt".to_owned(), true.into())]);
-    let text = template.render(messages.iter().map(escaped).collect(), Json::Null, variables)?;
-    Ok(tokenizer.with_bos(tokenizer.encode(&text, Specials::Escaped(mark))))
+/// Turns messages into tokens.
+pub struct Prompter<'a> {
+    pub template: &'a ChatTemplate,
+    pub variables: &'a Map<String, Json>,
+    pub tokenizer: &'a Tokenizer,
 }
 
-/// The lengths at which later prompts will part ways with the chat's `tokens`, of which `cached` need not run.
-///
-/// Templates may rewrite an answer once another turn follows it, so this renders such prompts and compares them.
-pub fn marks(
-    messages: &[Message],
-    tokens: &[u32],
-    cached: usize,
-    template: &ChatTemplate,
-    tokenizer: &Tokenizer,
-) -> Vec<usize> {
-    let shared = |before: &[Message], after: &[Message]| {
-        prompt(&[before, after].concat(), template, tokenizer).map(|other| common_prefix(tokens, &other)).ok()
-    };
-    // White space at the start of an answer can merge with the token before it.
-    let answered = ["x", "\n 0"].map(|answer| shared(messages, &[Message::assistant(answer), Message::user("x")]));
-    let next_turn = answered.into_iter().flatten().min().unwrap_or(tokens.len());
-    let may_save = |rows: &usize| *rows >= cached + WORTH_A_CHECKPOINT;
-    let edited = || shared(&messages[..messages.len() - 1], &[Message::user("\u{fffc}")]);
-    [Some(next_turn), may_save(&tokens.len()).then(edited).flatten().filter(may_save)].into_iter().flatten().collect()
+impl Prompter<'_> {
+    /// Only the template can make control tokens: a message that spells one stays text.
+    pub fn prompt(&self, messages: &[Message]) -> Result<Vec<u32>> {
+        let Self { template, tokenizer, .. } = self;
+        ensure!(!messages.is_empty(), InvalidInput, "a chat needs at least one message");
+        // Unicode keeps these 32 code points out of all real text.
+        let mark =
+            ('\u{fdd0}'..='\u{fdef}').find(|&mark| messages.iter().all(|message| !message.content.contains(mark)));
+        let mark =
+            mark.ok_or_else(|| error!(InvalidInput, "the messages hold every noncharacter from U+FDD0 to U+FDEF"))?;
+        let escaped =
+            |message: &Message| json!({ "role": message.role, "content": tokenizer.escape(&message.content, mark) });
+        let mut variables = Map::from_iter([("add_generation_prompt".to_owned(), true.into())]);
+        variables.extend(self.variables.clone());
+        let text = template.render(messages.iter().map(escaped).collect(), Json::Null, variables)?;
+        Ok(tokenizer.with_bos(tokenizer.encode(&text, Specials::Escaped(mark))))
+    }
+
+    /// The lengths at which later prompts will part ways with the chat's `tokens`, of which `cached` need not run.
+    ///
+    /// Templates may rewrite an answer once another turn follows it, so this renders such prompts and compares them.
+    pub fn marks(&self, messages: &[Message], tokens: &[u32], cached: usize) -> Vec<usize> {
+        let shared = |before: &[Message], after: &[Message]| {
+            self.prompt(&[before, after].concat()).map(|other| common_prefix(tokens, &other)).ok()
+        };
+        // White space at the start of an answer can merge with the token before it.
+        let answered = ["x", "\n 0"].map(|answer| shared(messages, &[Message::assistant(answer), Message::user("x")]));
+        let next_turn = answered.into_iter().flatten().min().unwrap_or(tokens.len());
+        let may_save = |rows: &usize| *rows >= cached + WORTH_A_CHECKPOINT;
+        let edited = || shared(&messages[..messages.len() - 1], &[Message::user("\u{fffc}")]);
+        [Some(next_turn), may_save(&tokens.len()).then(edited).flatten().filter(may_save)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
 }

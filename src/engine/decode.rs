@@ -1,6 +1,8 @@
 //! The token loop: a prompt, then one draw after another, with several steps in flight.
 
+use super::logprobs::Logprobs;
 use super::runner::{Runner, SAMPLER_SLOT, non_finite};
+use crate::cpu::sample::sample;
 use crate::error::{Result, error};
 use crate::graph::{BANNED, Draw, Input, SamplingRule, TokenRecord};
 
@@ -24,6 +26,9 @@ pub struct Decoder {
     /// Draws submitted and not yet taken. `None` until the prompt is submitted, and after a failure: then whatever
     /// is in flight is abandoned, and the loop starts again from `tokens`.
     in_flight: Option<usize>,
+    /// If this is set before the first token, each one leaves an entry in `logprobs` with that many rivals.
+    pub top_logprobs: Option<usize>,
+    pub logprobs: Vec<Logprobs>,
 }
 
 impl Decoder {
@@ -49,6 +54,8 @@ impl Decoder {
             rule,
             bias: bias.to_vec(),
             in_flight: None,
+            top_logprobs: None,
+            logprobs: Vec::new(),
         })
     }
 
@@ -61,9 +68,31 @@ impl Decoder {
         if self.tokens.len() >= self.limit {
             return Ok(None);
         }
-        let token = self.next_token(runner).await;
+        let token = match self.top_logprobs {
+            Some(count) => self.next_in_lock_step(runner, count).await,
+            None => self.next_token(runner).await,
+        };
         self.in_flight = self.in_flight.filter(|_| token.is_ok());
-        token.map(Some)
+        let token = token?;
+        runner.store.live.tokens.push(token);
+        self.tokens.push(token);
+        Ok(Some(token))
+    }
+
+    /// Reads the logits back, and draws on the host by the same rule and noise.
+    async fn next_in_lock_step(&mut self, runner: &mut Runner, count: usize) -> Result<u32> {
+        let (last, mut outcome) = (self.tokens.len() - 1, None);
+        let (draw, mut records) = (self.draw(last), self.records(runner.vocabulary));
+        runner.adopt(&self.tokens, last, &self.marks);
+        let take = |_, logits: &[f32]| {
+            outcome = sample(logits, &draw, &mut records).map(|token| Logprobs::new(logits, token, count));
+            Ok(())
+        };
+        runner.run_rest(last, None, take).await?;
+        let logprobs = outcome.ok_or_else(|| non_finite(last))?;
+        let token = logprobs.drawn.0;
+        self.logprobs.push(logprobs);
+        Ok(token)
     }
 
     async fn next_token(&mut self, runner: &mut Runner) -> Result<u32> {
@@ -86,8 +115,6 @@ impl Decoder {
         let drawn = runner.backend.take_tokens().await?;
         let token = drawn.first().ok_or_else(|| error!(Device, "a step gave no token"))?;
         let token = token.ok_or_else(|| non_finite(length - 1))?;
-        runner.store.live.tokens.push(token);
-        self.tokens.push(token);
         self.in_flight = self.in_flight.map(|count| count - 1);
         Ok(token)
     }

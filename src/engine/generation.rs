@@ -5,6 +5,7 @@ use super::decode::{Decoder, Prompt};
 use super::runner::Runner;
 use crate::error::Result;
 use crate::text::{TextStream, Tokenizer};
+use web_time::Instant;
 
 /// Why an answer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +34,8 @@ pub struct Generation<'a> {
     runner: &'a mut Runner,
     tokenizer: &'a Tokenizer,
     is_end: fn(&Tokenizer, u32) -> bool,
-    decoder: Decoder,
+    pub(crate) decoder: Decoder,
+    pub(crate) first_token_at: Option<Instant>,
     stream: TextStream,
     finish: Option<FinishReason>,
 }
@@ -47,7 +49,19 @@ impl<'a> Generation<'a> {
         options: &GenerateOptions,
     ) -> Result<Self> {
         let decoder = Decoder::new(runner, prompt, options.max_tokens, options.rule()?, &options.logit_bias)?;
-        Ok(Self { runner, tokenizer, is_end, decoder, stream: TextStream::new(&options.stop), finish: None })
+        Ok(Self {
+            runner,
+            tokenizer,
+            is_end,
+            decoder,
+            first_token_at: None,
+            stream: TextStream::new(&options.stop),
+            finish: None,
+        })
+    }
+
+    pub(crate) fn is_end(&self, token: u32) -> bool {
+        (self.is_end)(self.tokenizer, token)
     }
 
     /// The next piece of text, which is whole characters, or `None` at the end.
@@ -57,9 +71,10 @@ impl<'a> Generation<'a> {
         while self.finish.is_none() {
             let (text, finish) = match self.decoder.next(self.runner).await? {
                 None => (self.stream.finish(), Some(FinishReason::Length)),
-                Some(token) if (self.is_end)(self.tokenizer, token) => (self.stream.finish(), Some(FinishReason::Stop)),
+                Some(token) if self.is_end(token) => (self.stream.finish(), Some(FinishReason::Stop)),
                 Some(token) => (self.stream.push(self.tokenizer.bytes(token)), None),
             };
+            self.first_token_at.get_or_insert_with(Instant::now);
             self.finish = if self.stream.stopped() { Some(FinishReason::Stop) } else { finish };
             if !text.is_empty() {
                 return Ok(Some(text));

@@ -2,6 +2,7 @@
 
 use super::backend::AnyBackend;
 use super::runner::Runner;
+use super::self_test::trusted_capabilities;
 use super::{Backend, Event, LoadOptions, Model};
 use crate::cpu::CpuBackend;
 use crate::error::{Error, Result, bail, ensure};
@@ -96,13 +97,13 @@ impl Opened {
         };
         let backend = match gpu {
             Some(gpu) => {
-                let layout = Layout::new(graph, gpu.capabilities, config)?;
+                let layout = Layout::new(graph, trusted_capabilities(&gpu, options).await?, config)?;
                 AnyBackend::Gpu(Box::new(GpuBackend::load(gpu, layout, loaded).await?))
             }
             None => AnyBackend::Cpu(Box::new(CpuBackend::load(graph, config, loaded).await?)),
         };
         options.report(Event::Load { done: total, total });
-        let (tokenizer, template) = (self.tokenizer(), ChatTemplate::of_model(&self.container.metadata));
+        let (tokenizer, template) = (self.tokenizer().map(Arc::new), ChatTemplate::of_model(&self.container.metadata));
         let runner = Runner::new(backend, config, size, context, vocabulary);
         Ok(Model { runner, fingerprint: Fingerprint::of(&self.container)?, tokenizer, template })
     }
@@ -136,6 +137,13 @@ pub fn state_config(graph: &Graph, context: u32, options: &LoadOptions) -> State
 
 /// The device that the options ask for, or `None` for the CPU. Call it before any download.
 pub async fn choose_gpu(options: &LoadOptions) -> Result<Option<Arc<Gpu>>> {
+    choose_gpu_through(|| Ok(adapter::Search::new(false)), options).await
+}
+
+pub async fn choose_gpu_through(
+    search: impl FnOnce() -> Result<adapter::Search>,
+    options: &LoadOptions,
+) -> Result<Option<Arc<Gpu>>> {
     let picks_adapter = options.baseline || options.adapter.is_some();
     let insists = picks_adapter || options.device.is_some();
     if options.backend == Backend::Cpu {
@@ -152,7 +160,7 @@ pub async fn choose_gpu(options: &LoadOptions) -> Result<Option<Arc<Gpu>>> {
     }
     let insists = insists || options.backend == Backend::Gpu;
     let opened = async {
-        let found = adapter::find(options.adapter.as_deref()).await?;
+        let found = adapter::find(search()?, options.adapter.as_deref()).await?;
         let name = adapter::describe(&found.get_info());
         ensure!(insists || !adapter::is_software(&found.get_info()), NoAdapter, "the only adapter is {name}");
         adapter::open(&found, options.baseline).await

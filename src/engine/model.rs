@@ -1,11 +1,14 @@
 //! A loaded model.
 
+use super::chat::Prompter;
 use super::decode::Prompt;
 use super::runner::Runner;
-use super::{GenerateOptions, Generation, Message, chat};
+use super::{GenerateOptions, Generation, Message};
 use crate::error::Result;
 use crate::format::Fingerprint;
 use crate::text::{ChatTemplate, Specials, Tokenizer};
+use serde_json::{Map, Value as Json};
+use std::sync::Arc;
 
 /// A language model in GPU or host memory. Dropping it frees that memory.
 ///
@@ -15,19 +18,29 @@ pub struct Model {
     pub(crate) runner: Runner,
     pub(crate) fingerprint: Fingerprint,
     /// A model without these can still give logits, so their errors wait until text is asked for.
-    pub(crate) tokenizer: Result<Tokenizer>,
+    pub(crate) tokenizer: Result<Arc<Tokenizer>>,
     pub(crate) template: Result<ChatTemplate>,
 }
 
 impl Model {
     /// Starts the assistant's answer to `messages`, through the model's own chat template.
     pub fn chat(&mut self, messages: &[Message], options: &GenerateOptions) -> Result<Generation<'_>> {
+        self.chat_with(messages, &Map::new(), options)
+    }
+
+    /// With `variables` for the template.
+    pub(crate) fn chat_with(
+        &mut self,
+        messages: &[Message],
+        variables: &Map<String, Json>,
+        options: &GenerateOptions,
+    ) -> Result<Generation<'_>> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        let template = self.template.as_ref().map_err(Clone::clone)?;
-        let tokens = chat::prompt(messages, template, tokenizer)?;
+        let prompter = Prompter { template: self.template.as_ref().map_err(Clone::clone)?, variables, tokenizer };
+        let tokens = prompter.prompt(messages)?;
         self.runner.admit(&tokens, 1)?;
         let marks = match self.runner.store.live.is_recurrent {
-            true => chat::marks(messages, &tokens, self.runner.reusable(&tokens, tokens.len()), template, tokenizer),
+            true => prompter.marks(messages, &tokens, self.runner.reusable(&tokens, tokens.len())),
             false => Vec::new(),
         };
         Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_turn, Prompt { tokens, marks }, options)
@@ -47,6 +60,11 @@ impl Model {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
         let new = tokenizer.encode(text, Specials::Parsed);
         let tokens = if kept == 0 { tokenizer.with_bos(new) } else { [&self.tokens()[..kept], &new].concat() };
+        self.complete_tokens(tokens, options)
+    }
+
+    pub(crate) fn complete_tokens(&mut self, tokens: Vec<u32>, options: &GenerateOptions) -> Result<Generation<'_>> {
+        let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
         // The same text may be continued again.
         let marks = vec![tokens.len()];
         Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_text, Prompt { tokens, marks }, options)

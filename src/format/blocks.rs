@@ -3,6 +3,7 @@
 //! Everything is `inline(always)` so that it is compiled with the vector instructions of its caller.
 
 use super::DType;
+use super::units::{affine, centered, float_unit, merge, nibbles};
 
 /// The f16 at `offset`, without branches or a call.
 #[inline(always)]
@@ -13,17 +14,6 @@ fn half_at(block: &[u8], offset: usize) -> f32 {
     let subnormal = (magnitude as i32 as f32 * (1.0 / 16_777_216.0)).to_bits();
     let widened = if magnitude < 0x400 { subnormal } else { normal };
     f32::from_bits(widened | (bits & 0x8000) << 16)
-}
-
-/// Unsigned codes of 32 values from 16 bytes: low nibbles first, then high.
-#[inline(always)]
-fn nibbles(bytes: &[u8]) -> [u8; 32] {
-    let mut codes = [0; 32];
-    for i in 0..16 {
-        codes[i] = bytes[i] & 15;
-        codes[i + 16] = bytes[i] >> 4;
-    }
-    codes
 }
 
 #[inline(always)]
@@ -55,36 +45,11 @@ pub fn k_codes(dtype: DType, block: &[u8], part: usize) -> [u8; 32] {
         DType::Q5_K => (48 + part / 2 * 32, part % 2 * 4, 16, part, 1),
         _ => (half * 64 + quarter % 2 * 32, quarter / 2 * 4, 128 + half * 32, quarter * 2, 3),
     };
-    let (low, high) = (&block[low..low + 32], &block[high..high + 32]);
-    let mut codes = [0; 32];
-    for i in 0..32 {
-        codes[i] = (low[i] >> low_shift & 15) | (high[i] >> high_shift & high_mask) << 4;
-    }
-    codes
+    merge(&block[low..low + 32], low_shift, &block[high..high + 32], high_shift, high_mask)
 }
 
 /// Values are decoded this many at a time, into an array that can stay in registers.
 pub const UNIT: usize = 32;
-
-/// `code * scale - offset`, with a scale and an offset for each half of the unit.
-#[inline(always)]
-fn affine(codes: [u8; UNIT], scales: [f32; 2], offsets: [f32; 2]) -> [f32; UNIT] {
-    let mut values = [0.0; UNIT];
-    for i in 0..UNIT {
-        values[i] = scales[i / 16] * f32::from(codes[i]) - offsets[i / 16];
-    }
-    values
-}
-
-/// `code - zero`, times the f16 scale that starts the block.
-#[inline(always)]
-fn centered(block: &[u8], codes: [u8; UNIT], zero: u8) -> [f32; UNIT] {
-    let (scale, mut values) = (half_at(block, 0), [0.0; UNIT]);
-    for i in 0..UNIT {
-        values[i] = scale * f32::from(codes[i].wrapping_sub(zero) as i8);
-    }
-    values
-}
 
 #[inline(always)]
 fn k_unit(dtype: DType, block: &[u8], part: usize) -> [f32; UNIT] {
@@ -99,32 +64,12 @@ fn k_unit(dtype: DType, block: &[u8], part: usize) -> [f32; UNIT] {
 }
 
 #[inline(always)]
-fn float_at(dtype: DType, bytes: &[u8], index: usize) -> f32 {
+pub(super) fn float_at(dtype: DType, bytes: &[u8], index: usize) -> f32 {
     match dtype {
         DType::F16 => half_at(bytes, 2 * index),
         DType::BF16 => f32::from_bits(u32::from(u16::from_le_bytes([bytes[2 * index], bytes[2 * index + 1]])) << 16),
         _ => bytemuck::pod_read_unaligned(&bytes[4 * index..][..4]),
     }
-}
-
-#[inline(always)]
-fn float_unit(dtype: DType, bytes: &[u8]) -> [f32; UNIT] {
-    #[cfg(target_arch = "x86_64")]
-    if dtype == DType::F16 && is_x86_feature_detected!("f16c") {
-        #[inline]
-        #[target_feature(enable = "f16c")]
-        fn widen(halves: [std::arch::x86_64::__m128i; UNIT / 8]) -> [f32; UNIT] {
-            use std::arch::x86_64::_mm256_cvtph_ps as convert;
-            bytemuck::cast([convert(halves[0]), convert(halves[1]), convert(halves[2]), convert(halves[3])])
-        }
-        // SAFETY: the feature was detected just above.
-        return unsafe { widen(bytemuck::pod_read_unaligned(bytes)) };
-    }
-    let mut values = [0.0; UNIT];
-    for (i, value) in values.iter_mut().enumerate() {
-        *value = float_at(dtype, bytes, i);
-    }
-    values
 }
 
 /// Calls `take` with the number and the values of each whole unit. Plain floats may leave a shorter tail.
@@ -146,9 +91,11 @@ pub fn for_each_unit(dtype: DType, bytes: &[u8], mut take: impl FnMut(usize, [f3
         DType::F32 => units!(F32, |block, _| float_unit(DType::F32, block)),
         DType::F16 => units!(F16, |block, _| float_unit(DType::F16, block)),
         DType::BF16 => units!(BF16, |block, _| float_unit(DType::BF16, block)),
-        DType::Q8_0 => units!(Q8_0, |block, _| centered(block, bytemuck::pod_read_unaligned(&block[2..]), 0)),
-        DType::Q4_0 => units!(Q4_0, |block, _| centered(block, nibbles(&block[2..]), 8)),
-        DType::Q5_0 => units!(Q5_0, |block, _| centered(block, q5_0_codes(block), 16)),
+        DType::Q8_0 => {
+            units!(Q8_0, |block, _| centered(half_at(block, 0), bytemuck::pod_read_unaligned(&block[2..]), 0))
+        }
+        DType::Q4_0 => units!(Q4_0, |block, _| centered(half_at(block, 0), nibbles(&block[2..]), 8)),
+        DType::Q5_0 => units!(Q5_0, |block, _| centered(half_at(block, 0), q5_0_codes(block), 16)),
         DType::Q4_K => units!(Q4_K, |block, part| k_unit(DType::Q4_K, block, part)),
         DType::Q5_K => units!(Q5_K, |block, part| k_unit(DType::Q5_K, block, part)),
         DType::Q6_K => units!(Q6_K, |block, part| k_unit(DType::Q6_K, block, part)),

@@ -10,12 +10,16 @@ mod fingerprint;
 pub mod gguf;
 pub mod gguf_write;
 mod metadata;
+mod names;
 pub mod quantize;
 pub mod safetensors;
 mod source;
+#[cfg_attr(target_feature = "simd128", path = "units_wasm.rs")]
+mod units;
 
 pub use container::{Container, Rearrange, Tensor};
 pub use dtype::DType;
 pub use fingerprint::Fingerprint;
 pub use metadata::{Array, Metadata, Value};
+pub use names::{choose_gguf, is_gguf};
 pub use source::{ByteSource, Folder, PIECE_BYTES, Source, parse_json, read_json, read_text};

@@ -3,17 +3,27 @@
 use super::Gpu;
 use crate::error::{Result, error};
 
-/// The fastest adapter, or the one whose name contains `name`.
-pub async fn find(name: Option<&str>) -> Result<wgpu::Adapter> {
-    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-    descriptor.flags = wgpu::InstanceFlags::empty();
-    let instance = wgpu::Instance::new(descriptor.with_env());
+/// Where adapters are looked for.
+pub struct Search {
+    instance: wgpu::Instance,
+    power_preference: wgpu::PowerPreference,
+}
+
+impl Search {
+    pub fn new(low_power: bool) -> Self {
+        use wgpu::PowerPreference::{HighPerformance, LowPower};
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        let power_preference = if low_power { LowPower } else { HighPerformance };
+        Self { instance: wgpu::Instance::new(descriptor.with_env()), power_preference }
+    }
+}
+
+/// The preferred adapter, or the one whose name contains `name`.
+pub async fn find(Search { instance, power_preference }: Search, name: Option<&str>) -> Result<wgpu::Adapter> {
     let Some(name) = name else {
-        let options = wgpu::RequestAdapterOptions {
-            power_preference: wgpu::PowerPreference::HighPerformance,
-            ..Default::default()
-        };
-        let adapter = instance.request_adapter(&options).await;
+        let adapter =
+            instance.request_adapter(&wgpu::RequestAdapterOptions { power_preference, ..Default::default() }).await;
         return adapter.map_err(|_| error!(NoAdapter, "no GPU adapter was found"));
     };
     let adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
@@ -31,7 +41,7 @@ pub fn is_software(info: &wgpu::AdapterInfo) -> bool {
 
 pub fn describe(info: &wgpu::AdapterInfo) -> String {
     // Browsers withhold the name.
-    let name = if info.name.is_empty() { "GPU" } else { &info.name };
+    let name = if info.name.is_empty() { "the browser's GPU" } else { &info.name };
     let lavapipe = if name.starts_with("llvmpipe") { ", lavapipe" } else { "" };
     format!("{name} ({}{lavapipe}{})", info.backend, if is_software(info) { ", software adapter" } else { "" })
 }

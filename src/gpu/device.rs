@@ -43,6 +43,8 @@ pub struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub capabilities: Capabilities,
+    /// Set once the subgroup kernels have been checked.
+    pub subgroups_work: OnceLock<bool>,
     pub(super) pipelines: Pipelines,
     counts: SharedCounts,
     fault: Arc<OnceLock<Error>>,
@@ -92,8 +94,8 @@ impl Gpu {
             subgroup_width: if has_subgroups { device.adapter_info().subgroup_min_size.max(1) } else { 1 },
         };
         let waiter = Waiter::new(&device)?;
-        let (pipelines, counts, fault) = Default::default();
-        Ok(Self { device, queue, capabilities, pipelines, counts, fault, waiter })
+        let (subgroups_work, pipelines, counts, fault) = Default::default();
+        Ok(Self { device, queue, capabilities, subgroups_work, pipelines, counts, fault, waiter })
     }
 
     /// Only for a device of our own: a host program's handlers stay in place, and error scopes do the work.

@@ -5,6 +5,7 @@ use super::device::READBACK;
 use super::pacer::Pacer;
 use super::plan::Command;
 use crate::error::Result;
+use serde_json::{Value as Json, json};
 use std::collections::BTreeMap;
 use web_time::Instant;
 use wgpu::BufferUsages;
@@ -17,6 +18,17 @@ const PIECE: usize = 64;
 pub struct Profile(pub BTreeMap<String, (u64, f64)>);
 
 impl Profile {
+    /// Slowest first.
+    pub fn table(self) -> Json {
+        let mut rows: Vec<(String, (u64, f64))> = Vec::new();
+        for row in self.0 {
+            rows.insert(rows.partition_point(|known| known.1.1 >= row.1.1), row);
+        }
+        let total = rows.iter().map(|row| row.1.1).sum::<f64>().max(f64::MIN_POSITIVE);
+        let row = |(kernel, (dispatches, seconds)): (String, (u64, f64))| json!({ "kernel": kernel, "dispatches": dispatches, "ms": seconds * 1e3, "share": seconds / total });
+        rows.into_iter().map(row).collect()
+    }
+
     /// Runs the commands one pass each, under the GPU's own clock where it has one.
     pub(super) async fn run(&mut self, gpu: &Gpu, pacer: &Pacer, mut commands: &[Command<'_>]) -> Result<()> {
         let has_clock = gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);

@@ -27,6 +27,10 @@ impl AddedTokens {
         }
     }
 
+    pub fn text_of(&self, id: u32) -> Option<&str> {
+        self.by_text.iter().find(|(_, added)| added.id == id).map(|(text, _)| text.as_str())
+    }
+
     /// Those that `text` starts with, longest first.
     pub fn starting<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Added> + 'a {
         let lengths = text.bytes().take(1).flat_map(|first| self.lengths[usize::from(first)].iter().rev());

@@ -7,8 +7,8 @@ use super::split::{Scheme, Splitter};
 use super::token_type;
 use crate::error::{Result, bail, ensure, error};
 use crate::format::Metadata;
+use crate::platform::composed;
 use std::collections::HashMap;
-use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 /// Control tokens that end a turn, which exporters often leave out of the metadata.
 const TURN_ENDS: [&str; 6] = ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>"];
@@ -141,13 +141,11 @@ impl Tokenizer {
     }
 
     fn encode_plain(&self, text: &str, specials: Specials, ids: &mut Vec<u32>) {
-        let mut text = match specials {
+        let text = match specials {
             Specials::Escaped(mark) => text.replace(mark, "").into(),
             _ => std::borrow::Cow::from(text),
         };
-        if self.composes && !is_nfc(&text) {
-            text = text.nfc().collect();
-        }
+        let text = if self.composes { composed(&text) } else { text.as_ref().into() };
         match &self.method {
             Method::Merges { splitter, bpe, whole } => {
                 splitter.split(&text, |piece| match whole.get(piece.as_bytes()) {
@@ -172,6 +170,15 @@ impl Tokenizer {
     /// What a token prints. It may be part of a character.
     pub fn bytes(&self, id: u32) -> &[u8] {
         self.bytes.get(id as usize).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn size(&self) -> u32 {
+        self.bytes.len() as u32
+    }
+
+    /// How a token that prints nothing is spelled.
+    pub fn control_name(&self, id: u32) -> Option<&str> {
+        self.bytes(id).is_empty().then(|| self.added.text_of(id)).flatten()
     }
 
     pub fn ends_turn(&self, id: u32) -> bool {

@@ -1,168 +1,117 @@
-//! The wasm-bindgen shell that `www/` drives.
+//! The wasm-bindgen shell that the npm package in `www/` drives. Settings and results cross it as JSON.
 
+mod device;
+mod diagnostics;
+mod engine;
 mod files;
+mod generate;
 
-use crate::engine::load::{Location, choose_gpu};
-use crate::error::{Error, Result, error};
-use crate::{Backend, Event, GenerateOptions, LoadOptions, Message, Model, Quantization};
-use files::PageFolder;
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::format::{choose_gguf, parse_json};
 use js_sys::{Function, Promise, Reflect};
-use std::cell::Cell;
-use std::rc::Rc;
-use std::sync::Arc;
+use serde_json::Value as Json;
+use sha2::Digest;
+use std::cell::OnceCell;
+use std::pin::{Pin, pin};
+use std::task::Poll;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::future_to_promise;
+use wasm_bindgen_futures::{JsFuture, future_to_promise};
 
-#[wasm_bindgen(typescript_custom_section)]
-const TYPES: &str = r#"
-export interface LoadRequest {
-  /** Resolves to a file of the model's folder, or to null if there is none of that name. */
-  open(name: string): Promise<Blob | null>;
-  /** The GGUF file to open. Without it, the folder is a Hugging Face checkpoint. */
-  gguf: string | undefined;
-  backend: string;
-  quant: string | undefined;
-  onLoad(done: number, total: number): void;
-  onNotice(text: string): void;
+thread_local! {
+    static ON_PANIC: OnceCell<Function> = const { OnceCell::new() };
 }
-export interface ChatRequest {
-  prompt: string;
-  temperature: number;
-  maxTokens: number;
-  onText(text: string, tokens: number): void;
+
+/// `pause` gives a promise that lets the event loop run. `on_panic` is told the message of a panic, after which no
+/// pending promise settles.
+#[wasm_bindgen]
+pub fn start(pause: Function, on_panic: Function) {
+    crate::platform::set_pause(pause);
+    ON_PANIC.with(|slot| drop(slot.set(on_panic)));
+    std::panic::set_hook(Box::new(|panic| {
+        ON_PANIC.with(|slot| slot.get().map(|listener| listener.call1(&JsValue::NULL, &panic.to_string().into())));
+    }));
 }
-"#;
+
+/// The crate's version.
+#[wasm_bindgen]
+pub fn version() -> String {
+    env!("CARGO_PKG_VERSION").into()
+}
+
+/// The GGUF file among a repository's `files` that a hub id means.
+#[wasm_bindgen(js_name = chooseGguf)]
+pub fn choose_file(files: Vec<String>, tag: Option<String>) -> Result<Option<String>> {
+    choose_gguf(&files, tag.as_deref())
+}
+
+/// Browsers can hash only what is whole in memory.
+#[wasm_bindgen]
+#[derive(Default)]
+pub struct Sha256(sha2::Sha256);
 
 #[wasm_bindgen]
-extern "C" {
-    #[wasm_bindgen(typescript_type = "LoadRequest")]
-    pub type LoadRequest;
-    #[wasm_bindgen(method, getter)]
-    fn open(this: &LoadRequest) -> Function;
-    #[wasm_bindgen(method, getter)]
-    fn gguf(this: &LoadRequest) -> Option<String>;
-    #[wasm_bindgen(method, getter)]
-    fn backend(this: &LoadRequest) -> String;
-    #[wasm_bindgen(method, getter)]
-    fn quant(this: &LoadRequest) -> Option<String>;
-    #[wasm_bindgen(method, catch, js_name = onLoad)]
-    fn on_load(this: &LoadRequest, done: f64, total: f64) -> std::result::Result<(), JsValue>;
-    #[wasm_bindgen(method, catch, js_name = onNotice)]
-    fn on_notice(this: &LoadRequest, text: &str) -> std::result::Result<(), JsValue>;
+impl Sha256 {
+    /// Of no bytes so far.
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
 
-    #[wasm_bindgen(typescript_type = "ChatRequest")]
-    pub type ChatRequest;
-    #[wasm_bindgen(method, getter)]
-    fn prompt(this: &ChatRequest) -> String;
-    #[wasm_bindgen(method, getter)]
-    fn temperature(this: &ChatRequest) -> f32;
-    #[wasm_bindgen(method, getter, js_name = maxTokens)]
-    fn max_tokens(this: &ChatRequest) -> u32;
-    #[wasm_bindgen(method, catch, js_name = onText)]
-    fn on_text(this: &ChatRequest, text: &str, tokens: u32) -> std::result::Result<(), JsValue>;
+    /// Adds bytes.
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// In hexadecimal.
+    pub fn digest(&self) -> String {
+        self.0.clone().finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
 }
 
 impl From<Error> for JsValue {
     fn from(error: Error) -> Self {
+        let code = match error.kind() {
+            ErrorKind::InvalidInput => "invalid_input",
+            ErrorKind::Io => "io",
+            ErrorKind::InvalidModel => "invalid_model",
+            ErrorKind::Unsupported => "unsupported",
+            ErrorKind::ContextFull => "context_full",
+            ErrorKind::Template => "template",
+            ErrorKind::NoAdapter => "no_adapter",
+            ErrorKind::OutOfMemory => "out_of_memory",
+            ErrorKind::Device => "device",
+            ErrorKind::NonFinite => "non_finite",
+            ErrorKind::InvalidState => "invalid_state",
+        };
         let thrown = js_sys::Error::new(&error.to_string());
-        let _ = Reflect::set(&thrown, &"code".into(), &format!("{:?}", error.kind()).into());
+        let _ = Reflect::set(&thrown, &"weftCode".into(), &code.into());
         thrown.into()
     }
 }
 
-fn load_options(request: LoadRequest) -> Result<LoadOptions> {
-    let backend = named(Backend::NAMES, &request.backend())?;
-    let quantize = request.quant().map(|name| named(Quantization::NAMES, &name)).transpose()?;
-    // A listener that throws must not break the load.
-    let listener = move |event: Event| match event {
-        Event::Load { done, total } => drop(request.on_load(done as f64, total as f64)),
-        Event::Notice(text) => drop(request.on_notice(text)),
-        Event::Download { .. } => {}
-    };
-    Ok(LoadOptions { backend, quantize, on_event: Some(Arc::new(listener)), ..LoadOptions::default() })
+fn parse(text: &str) -> Result<Json> {
+    parse_json(text.as_bytes(), "the request").map_err(|cause| error!(InvalidInput, "{cause}"))
 }
 
-fn named<T: Copy>(choices: &[(&str, T)], name: &str) -> Result<T> {
-    let choice = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(name));
-    choice.map(|choice| choice.1).ok_or_else(|| error!(InvalidInput, "{name:?} is not a known option"))
+/// A listener that throws must not break the work.
+fn tell(listener: &Function, event: &Json) {
+    let _ = listener.call1(&JsValue::NULL, &event.to_string().into());
 }
 
-/// A loaded model. It serves one call at a time.
-#[wasm_bindgen]
-pub struct Engine {
-    /// Empty during a call.
-    model: Rc<Cell<Option<Model>>>,
-    device_name: String,
+/// Runs `work` until it ends or `cancel` settles. It is dropped before the promise settles, either way.
+fn cancellable(cancel: Promise, work: impl Future<Output = Result<JsValue>> + 'static) -> Promise {
+    race(cancel, Box::pin(work))
 }
 
-#[wasm_bindgen]
-impl Engine {
-    /// Chooses the device, then opens the model's files.
-    pub async fn load(request: LoadRequest) -> Result<Engine> {
-        console_error_panic_hook::set_once();
-        let location = Location { folder: Box::new(PageFolder(request.open())), gguf: request.gguf() };
-        let options = load_options(request)?;
-        let gpu = choose_gpu(&options).await?;
-        let model = location.open(&options).await?.load(gpu, &options).await?;
-        Ok(Self { device_name: model.device_name(), model: Rc::new(Cell::new(Some(model))) })
-    }
-
-    /// The adapter that the model runs on, or `CPU`.
-    #[wasm_bindgen(getter, js_name = deviceName)]
-    pub fn device_name(&self) -> String {
-        self.device_name.clone()
-    }
-
-    /// Streams the answer to one message.
-    #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
-    pub fn chat(&self, request: ChatRequest) -> Promise {
-        self.with_model(async move |model| {
-            let (temperature, max_tokens) = (request.temperature(), Some(request.max_tokens()));
-            let options = GenerateOptions { temperature, max_tokens, ..GenerateOptions::default() };
-            let mut generation = model.chat(&[Message::user(request.prompt())], &options)?;
-            while let Some(text) = generation.next().await? {
-                request.on_text(&text, generation.usage().completion_tokens)?;
-            }
-            Ok(JsValue::UNDEFINED)
+fn race(cancel: Promise, mut work: Pin<Box<dyn Future<Output = Result<JsValue>>>>) -> Promise {
+    future_to_promise(async move {
+        let mut cancel = pin!(JsFuture::from(cancel));
+        let result = std::future::poll_fn(|context| match cancel.as_mut().poll(context) {
+            Poll::Ready(_) => Poll::Ready(Err(error!(InvalidInput, "the call was cancelled"))),
+            Poll::Pending => work.as_mut().poll(context),
         })
-    }
-
-    /// The logits after each token, row after row.
-    #[wasm_bindgen(unchecked_return_type = "Promise<Float32Array>")]
-    pub fn logits(&self, tokens: Vec<u32>) -> Promise {
-        self.with_model(async move |model| {
-            Ok(js_sys::Float32Array::from(&model.logits(&tokens).await?.concat()[..]).into())
-        })
-    }
-
-    /// Adds tokens to the sequence, and gives the logits after the last.
-    #[wasm_bindgen(unchecked_return_type = "Promise<Float32Array>")]
-    pub fn append(&self, tokens: Vec<u32>) -> Promise {
-        self.with_model(async move |model| Ok(js_sys::Float32Array::from(&model.append(&tokens).await?[..]).into()))
-    }
-
-    /// The sequence as bytes, which load into the same model on any backend.
-    #[wasm_bindgen(js_name = saveState, unchecked_return_type = "Promise<Uint8Array>")]
-    pub fn save_state(&self) -> Promise {
-        self.with_model(async move |model| Ok(js_sys::Uint8Array::from(&model.save_state().await?[..]).into()))
-    }
-
-    /// Replaces the sequence with a saved one. If that is refused, the sequence is left as it was.
-    #[wasm_bindgen(js_name = loadState, unchecked_return_type = "Promise<void>")]
-    pub fn load_state(&self, saved: Vec<u8>) -> Promise {
-        self.with_model(async move |model| Ok(model.load_state(&saved).await.map(|()| JsValue::UNDEFINED)?))
-    }
-
-    fn with_model(
-        &self,
-        call: impl AsyncFnOnce(&mut Model) -> std::result::Result<JsValue, JsValue> + 'static,
-    ) -> Promise {
-        let (slot, taken) = (self.model.clone(), self.model.take());
-        future_to_promise(async move {
-            let mut model = taken.ok_or_else(|| error!(InvalidInput, "the model is busy with another call"))?;
-            let result = call(&mut model).await;
-            slot.set(Some(model));
-            result
-        })
-    }
+        .await;
+        drop(work);
+        Ok(result?)
+    })
 }

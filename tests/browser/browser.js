@@ -1,4 +1,4 @@
-// Headless Chromium with WebGPU, and a loopback server for the page and for models.
+// Headless Chromium, and a blank page that has imported the package.
 
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
@@ -7,33 +7,41 @@ import { serveSite } from '../../scripts/site.js';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 
-/** The files of the folder `models` are served under /models/. */
-export async function openPage(models, { webgpu = true } = {}) {
+export function launchOptions({ webgpu = true } = {}) {
   assert.ok(process.env.CHROMIUM, 'set CHROMIUM to the path of the browser, or run scripts/test');
   const args = ['--disable-background-networking', '--disable-component-update', '--disable-quic'];
-  if (webgpu) args.push('--enable-unsafe-webgpu');
-  else args.push('--disable-gpu');
-  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
-
-  const { server, url } = await serveSite(0, models);
-  const page = await browser.newPage({ viewport: { width: 820, height: 640 } });
-  await page.goto(url);
-  const close = async () => {
-    await browser.close();
-    server.close();
-  };
-  return { page, close };
+  return { executablePath: process.env.CHROMIUM, args: [...args, webgpu ? '--enable-unsafe-webgpu' : '--disable-gpu'] };
 }
 
-/** Fills in the form as a visitor would, and returns what the page then shows. */
-export async function ask(page, { model, backend, prompt, tokens, quant = '', timeout = 300_000 }) {
-  await page.fill('[name=model]', model);
-  await page.selectOption('[name=backend]', backend);
-  await page.selectOption('[name=quant]', { value: quant });
-  await page.fill('[name=prompt]', prompt);
-  await page.fill('[name=tokens]', String(tokens));
-  await page.click('button');
-  await page.waitForSelector('button:enabled', { timeout });
-  const parts = ['answer', 'status', 'notice', 'error'];
-  return Object.fromEntries(await Promise.all(parts.map(async (id) => [id, await page.textContent(`#${id}`)])));
+export function launch(options) {
+  return chromium.launch(launchOptions(options));
+}
+
+/**
+ * Serves the package under the strictest policy that it supports, and `models` under /models/. In a page from
+ * `newPage`, the package is the global `weft`.
+ */
+export async function servePackage(models) {
+  const mounts = { '/': `${root}/tests/browser/page`, '/weft/': `${root}/www`, '/models/': models };
+  const { server, url } = await serveSite(0, mounts, { 'content-security-policy': "script-src 'self' 'wasm-unsafe-eval'" });
+  const newPage = async (context) => {
+    const page = await context.newPage();
+    await page.goto(url);
+    return page;
+  };
+  const close = () => {
+    server.closeAllConnections();
+    server.close();
+  };
+  return { url, newPage, close };
+}
+
+export async function openPage(models, options) {
+  const [browser, site] = [await launch(options), await servePackage(models)];
+  const context = await browser.newContext();
+  const close = async () => {
+    await browser.close();
+    site.close();
+  };
+  return { page: await site.newPage(context), newPage: () => site.newPage(context), browser, url: site.url, close };
 }

@@ -1,25 +1,31 @@
-// Runs conformance models on WebGPU, whole and in steps of 7 and 1: node conformance.js FOLDER NAME...
+// Runs conformance models through the package on the GPU: node conformance.js dawn|chromium FOLDER NAME...
 
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
+import * as onNode from 'weft-llm';
 import { openPage } from './browser.js';
-import { callEngine, nmse, readNpy } from './engine.js';
+import { nmse, readNpy } from './fixtures.js';
 
-const [folder, ...names] = process.argv.slice(2);
-const { page, close } = await openPage(folder);
+/** The whole input, then prefixes that take the kernels for few rows and for one. */
+async function evaluate([model, input], { load } = globalThis.weft) {
+  const llm = await load(model, { backend: 'gpu' });
+  const results = [];
+  for (const rows of [input.length, 7, 1]) results.push((await llm.logits(input.slice(0, rows))).flatMap((row) => [...row]));
+  await llm.dispose();
+  return results;
+}
+
+const [place, folder, ...names] = process.argv.slice(2);
+const browser = place === 'chromium' ? await openPage(folder) : undefined;
 try {
   for (const name of names) {
     const { input } = JSON.parse(readFileSync(`${folder}/${name}/input.json`, 'utf8'));
+    const results = await (browser?.page.evaluate(evaluate, [`/models/${name}/model.gguf`, input]) ?? evaluate([`${folder}/${name}/model.gguf`, input], onNode));
     const reference = readNpy(`${folder}/${name}/logits.npy`);
-    const vocabulary = reference.length / input.length;
-    const ends = [7, 14, 21, 22, 23, 24, 25];
-    const steps = ends.map((end, at) => ['append', input.slice(ends[at - 1] ?? 0, end)]);
-    const results = await callEngine(page, `/models/${name}/model.gguf`, [...steps, ['logits', input]]);
-    const whole = nmse(results.pop(), reference);
-    const stepwise = nmse(results.flat(), ends.flatMap((end) => [...reference.subarray((end - 1) * vocabulary, end * vocabulary)]));
-    console.log(`${name.padEnd(20)} in Chromium: NMSE ${whole.toExponential(1)}, in steps ${stepwise.toExponential(1)}`);
-    assert.ok(whole <= 1e-4 && stepwise <= 1e-4);
+    const errors = results.map((logits, index) => nmse(logits, index === 0 ? reference : reference.subarray(0, logits.length)));
+    console.log(`${name.padEnd(20)} on ${place}: NMSE ${errors.map((error) => error.toExponential(1)).join(', ')}`);
+    assert.ok(errors.every((error) => error <= 1e-4));
   }
 } finally {
-  await close();
+  await browser?.close();
 }

@@ -1,16 +1,12 @@
-// Asks the page one question on WebGPU and prints the answer: node real-model.js CHECKPOINT QUESTION SCREENSHOT
+// Asks a checkpoint one question on WebGPU in Chromium, and prints the answer: node real-model.js CHECKPOINT QUESTION
 
-import assert from 'node:assert/strict';
-import { ask, openPage } from './browser.js';
+import { openPage } from './browser.js';
 
-const [checkpoint, prompt, screenshot] = process.argv.slice(2);
+const [checkpoint, content] = process.argv.slice(2);
 const { page, close } = await openPage(checkpoint);
-try {
-  const shown = await ask(page, { model: '/models/', backend: 'gpu', prompt, tokens: 16, timeout: 1_800_000 });
-  await page.screenshot({ path: screenshot });
-  assert.equal(shown.error, '');
-  assert.match(shown.status, /webgpu/i);
-  console.log(`${shown.answer} (${shown.status})`);
-} finally {
-  await close();
-}
+const ask = async (content) => {
+  const llm = await globalThis.weft.load('/models/', { backend: 'gpu' });
+  const { choices } = await llm.chat.completions.create({ messages: [{ role: 'user', content }], temperature: 0, max_tokens: 16 });
+  return `${choices[0].message.content} (${llm.info.device})`;
+};
+console.log(await page.evaluate(ask, content).finally(close));

@@ -11,7 +11,7 @@ test('every WGSL variant compiles under Tint', async (t) => {
   const nonUniformBarrier = `@compute @workgroup_size(2)
     fn main(@builtin(local_invocation_index) thread: u32) { if (thread == 0u) { workgroupBarrier(); } }`;
 
-  const { page, close } = await openPage(root + '/tests/fixtures');
+  const { page, close } = await openPage();
   t.after(close);
   const complaints = await page.evaluate(
     async (variants) => {

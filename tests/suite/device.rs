@@ -18,7 +18,10 @@ fn reference() -> serde_json::Value {
 }
 
 fn own_device() -> (wgpu::Device, LoadOptions) {
-    let (device, queue) = block_on(block_on(adapter::find(None)).unwrap().request_device(&Default::default())).unwrap();
+    let (device, queue) = block_on(
+        block_on(adapter::find(adapter::Search::new(false), None)).unwrap().request_device(&Default::default()),
+    )
+    .unwrap();
     let mut options = LoadOptions::default();
     options.device = Some((device.clone(), queue));
     (device, options)

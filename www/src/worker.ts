@@ -1,75 +1,60 @@
-/** Runs the engine off the page's thread, and keeps the last model loaded. */
+/** The worker's script: a host behind messages. */
 
-import init, { Engine } from '../wasm/weft.js';
-import { locate } from './files.js';
-import type { ModelChoice, Question, Report } from './messages.js';
+import { messageOf, toWeftError } from './errors.js';
+import { browser } from './host/browser.js';
+import { createHost } from './host/host.js';
+import type { FromWorker, HostEvent, ToWorker } from './protocol.js';
 
-let loaded: { key: string; engine: Engine } | undefined;
+const host = createHost(browser);
+const running = new Map<number, AbortController>();
 
-function report(message: Report): void {
-  postMessage(message);
+function send(message: FromWorker, transfer: Transferable[] = []): void {
+  self.postMessage(message, { transfer });
 }
 
-function showProgress(what: string, bytes: number, total: number): void {
-  const megabytes = (count: number): string => (count / 1e6).toFixed(0);
-  report({ kind: 'status', text: `${what}: ${megabytes(bytes)}${total >= bytes ? ` of ${megabytes(total)}` : ''} MB` });
+function buffersOf(result: unknown): Transferable[] {
+  return [result].flat().flatMap((item) => (ArrayBuffer.isView(item) ? [item.buffer as ArrayBuffer] : []));
 }
 
-function unload(): void {
-  loaded?.engine.free();
-  loaded = undefined;
-}
+self.onmessage = ({ data }: MessageEvent<ToWorker>) => {
+  const { id } = data;
+  if ('abort' in data) {
+    running.get(id)?.abort();
+    return;
+  }
+  const controller = new AbortController();
+  running.set(id, controller);
+  const emit = (event: HostEvent): void => {
+    send({ id, event });
+  };
+  host
+    .call(data.method, data.argument, { signal: controller.signal, emit })
+    .then((result) => {
+      send({ id, result }, buffersOf(result));
+    })
+    .catch((cause: unknown) => {
+      const { code, message } = toWeftError(cause, 'crashed');
+      send({ id, error: { code, message } });
+    })
+    .finally(() => running.delete(id));
+};
 
-async function engineFor(choice: ModelChoice): Promise<Engine> {
-  const key = JSON.stringify(choice);
-  if (loaded?.key === key) return loaded.engine;
-  unload();
-  report({ kind: 'notice', text: '' });
-  await init();
-  const engine = await Engine.load({
-    ...locate(choice.model, (name, bytes, total) => {
-      showProgress(`Downloading ${name}`, bytes, total);
-    }),
-    backend: choice.backend,
-    quant: choice.quant === '' ? undefined : choice.quant,
-    onLoad(bytes, total) {
-      showProgress('Loading', bytes, total);
-    },
-    onNotice(text) {
-      report({ kind: 'notice', text: `Note: ${text}` });
-    },
-  });
-  loaded = { key, engine };
-  return engine;
-}
+// A trap in the wasm module leaves its promises pending.
+self.onunhandledrejection = ({ reason }) => {
+  if (reason instanceof WebAssembly.RuntimeError) send({ crashed: messageOf(reason) });
+};
+void host.crashed.then((crashed) => {
+  send({ crashed });
+});
 
-async function answer({ choice, prompt, temperature, maxTokens }: Question): Promise<void> {
-  const engine = await engineFor(choice);
-  const device = `Running on ${engine.deviceName}`;
-  report({ kind: 'status', text: `${device}: reading the question` });
-  let first: { time: number; tokens: number } | undefined;
-  await engine.chat({
-    prompt,
-    temperature,
-    maxTokens,
-    onText(text, tokens) {
-      first ??= { time: performance.now(), tokens };
-      const speed = (1000 * (tokens - first.tokens)) / (performance.now() - first.time);
-      report({ kind: 'text', text });
-      report({ kind: 'status', text: speed > 0 ? `${device}: ${speed.toFixed(1)} tokens a second` : device });
-    },
+async function announce(): Promise<void> {
+  const lock = `weft-llm/worker/${crypto.randomUUID()}`;
+  await navigator.locks.request(lock, () => {
+    send({ ready: true, lock });
+    return new Promise(() => undefined);
   });
 }
 
-addEventListener('message', (event: MessageEvent<Question>) => {
-  answer(event.data).then(
-    () => {
-      report({ kind: 'done' });
-    },
-    (error: unknown) => {
-      // A lost device is of no more use, so the next question loads the model again.
-      if (error instanceof Error && 'code' in error && error.code === 'Device') unload();
-      report({ kind: 'error', text: error instanceof Error ? error.message : String(error) });
-    },
-  );
+announce().catch(() => {
+  send({ ready: true, lock: undefined });
 });

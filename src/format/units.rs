@@ -1,0 +1,65 @@
+//! The steps of decoding 32 values, as loops that the compiler vectorises.
+
+use super::DType;
+use super::blocks::{UNIT, float_at};
+
+/// Unsigned codes of 32 values from 16 bytes: low nibbles first, then high.
+#[inline(always)]
+pub fn nibbles(bytes: &[u8]) -> [u8; 32] {
+    let mut codes = [0; 32];
+    for i in 0..16 {
+        codes[i] = bytes[i] & 15;
+        codes[i + 16] = bytes[i] >> 4;
+    }
+    codes
+}
+
+/// A nibble of each of `low`, under some bits of each of `high`.
+#[inline(always)]
+pub fn merge(low: &[u8], low_shift: usize, high: &[u8], high_shift: usize, high_mask: u8) -> [u8; UNIT] {
+    let mut codes = [0; UNIT];
+    for i in 0..UNIT {
+        codes[i] = (low[i] >> low_shift & 15) | (high[i] >> high_shift & high_mask) << 4;
+    }
+    codes
+}
+
+/// `code * scale - offset`, with a scale and an offset for each half of the unit.
+#[inline(always)]
+pub fn affine(codes: [u8; UNIT], scales: [f32; 2], offsets: [f32; 2]) -> [f32; UNIT] {
+    let mut values = [0.0; UNIT];
+    for i in 0..UNIT {
+        values[i] = scales[i / 16] * f32::from(codes[i]) - offsets[i / 16];
+    }
+    values
+}
+
+/// `(code - zero) * scale`.
+#[inline(always)]
+pub fn centered(scale: f32, codes: [u8; UNIT], zero: u8) -> [f32; UNIT] {
+    let mut values = [0.0; UNIT];
+    for i in 0..UNIT {
+        values[i] = scale * f32::from(codes[i].wrapping_sub(zero) as i8);
+    }
+    values
+}
+
+#[inline(always)]
+pub fn float_unit(dtype: DType, bytes: &[u8]) -> [f32; UNIT] {
+    #[cfg(target_arch = "x86_64")]
+    if dtype == DType::F16 && is_x86_feature_detected!("f16c") {
+        #[inline]
+        #[target_feature(enable = "f16c")]
+        fn widen(halves: [std::arch::x86_64::__m128i; UNIT / 8]) -> [f32; UNIT] {
+            use std::arch::x86_64::_mm256_cvtph_ps as convert;
+            bytemuck::cast([convert(halves[0]), convert(halves[1]), convert(halves[2]), convert(halves[3])])
+        }
+        // SAFETY: the feature was detected just above.
+        return unsafe { widen(bytemuck::pod_read_unaligned(bytes)) };
+    }
+    let mut values = [0.0; UNIT];
+    for (i, value) in values.iter_mut().enumerate() {
+        *value = float_at(dtype, bytes, i);
+    }
+    values
+}

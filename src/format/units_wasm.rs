@@ -1,0 +1,87 @@
+//! `units.rs` in wasm SIMD. That build is optimised for size, which keeps the compiler from vectorising.
+
+use super::DType;
+use super::blocks::UNIT;
+use bytemuck::{cast, pod_read_unaligned};
+use std::arch::wasm32::*;
+
+#[inline(always)]
+pub fn nibbles(bytes: &[u8]) -> [u8; UNIT] {
+    let both = load(&bytes[..16]);
+    cast([v128_and(both, u8x16_splat(15)), u8x16_shr(both, 4)])
+}
+
+#[inline(always)]
+pub fn merge(low: &[u8], low_shift: usize, high: &[u8], high_shift: usize, high_mask: u8) -> [u8; UNIT] {
+    // Wider shifts are the cheaper ones, and the masks drop what they carry over.
+    #[inline(always)]
+    fn bits(bytes: &[u8], shift: usize, mask: u8) -> v128 {
+        v128_and(u16x8_shr(load(bytes), shift as u32), u8x16_splat(mask))
+    }
+    cast([
+        v128_or(bits(&low[..16], low_shift, 15), u16x8_shl(bits(&high[..16], high_shift, high_mask), 4)),
+        v128_or(bits(&low[16..32], low_shift, 15), u16x8_shl(bits(&high[16..32], high_shift, high_mask), 4)),
+    ])
+}
+
+#[inline(always)]
+pub fn affine(codes: [u8; UNIT], scales: [f32; 2], offsets: [f32; 2]) -> [f32; UNIT] {
+    #[inline(always)]
+    fn half(codes: v128, scale: f32, offset: f32) -> [v128; 4] {
+        let ([a, b, c, d], offset) = (scaled(codes, scale), f32x4_splat(offset));
+        [f32x4_sub(a, offset), f32x4_sub(b, offset), f32x4_sub(c, offset), f32x4_sub(d, offset)]
+    }
+    cast([half(load(&codes[..16]), scales[0], offsets[0]), half(load(&codes[16..]), scales[1], offsets[1])])
+}
+
+#[inline(always)]
+pub fn centered(scale: f32, codes: [u8; UNIT], zero: u8) -> [f32; UNIT] {
+    let (low, high, zero) = (load(&codes[..16]), load(&codes[16..]), u8x16_splat(zero));
+    cast([scaled(i8x16_sub(low, zero), scale), scaled(i8x16_sub(high, zero), scale)])
+}
+
+#[inline(always)]
+pub fn float_unit(dtype: DType, bytes: &[u8]) -> [f32; UNIT] {
+    #[inline(always)]
+    fn sixteen(dtype: DType, bytes: &[u8]) -> [v128; 4] {
+        let (a, b) = (load(&bytes[..16]), load(&bytes[16..32]));
+        let (low, high) = (u32x4_extend_low_u16x8, u32x4_extend_high_u16x8);
+        [widen(dtype, low(a)), widen(dtype, high(a)), widen(dtype, low(b)), widen(dtype, high(b))]
+    }
+    match dtype {
+        DType::F32 => pod_read_unaligned(bytes),
+        _ => cast([sixteen(dtype, &bytes[..32]), sixteen(dtype, &bytes[32..])]),
+    }
+}
+
+/// Four F16 or BF16 values, each in the low half of a lane.
+#[inline(always)]
+fn widen(dtype: DType, bits: v128) -> v128 {
+    if dtype == DType::BF16 {
+        return u32x4_shl(bits, 16);
+    }
+    let magnitude = v128_and(bits, u32x4_splat(0x7fff));
+    let is_special = i32x4_gt(magnitude, i32x4_splat(0x7bff));
+    let bias = v128_bitselect(u32x4_splat(224 << 23), u32x4_splat(112 << 23), is_special);
+    let normal = u32x4_add(u32x4_shl(magnitude, 13), bias);
+    let subnormal = f32x4_mul(f32x4_convert_i32x4(magnitude), f32x4_splat(1.0 / 16_777_216.0));
+    let widened = v128_bitselect(subnormal, normal, i32x4_lt(magnitude, i32x4_splat(0x400)));
+    v128_or(widened, u32x4_shl(v128_xor(bits, magnitude), 16))
+}
+
+/// Sixteen signed bytes, times `scale`.
+#[inline(always)]
+fn scaled(codes: v128, scale: f32) -> [v128; 4] {
+    let (low, high, scale) = (i16x8_extend_low_i8x16(codes), i16x8_extend_high_i8x16(codes), f32x4_splat(scale));
+    [
+        f32x4_mul(f32x4_convert_i32x4(i32x4_extend_low_i16x8(low)), scale),
+        f32x4_mul(f32x4_convert_i32x4(i32x4_extend_high_i16x8(low)), scale),
+        f32x4_mul(f32x4_convert_i32x4(i32x4_extend_low_i16x8(high)), scale),
+        f32x4_mul(f32x4_convert_i32x4(i32x4_extend_high_i16x8(high)), scale),
+    ]
+}
+
+#[inline(always)]
+fn load(bytes: &[u8]) -> v128 {
+    pod_read_unaligned(bytes)
+}

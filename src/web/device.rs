@@ -1,0 +1,130 @@
+//! Choosing where to run, and what can be done there before a model is loaded.
+
+use super::engine::Engine;
+use super::files::{JsFolder, location};
+use super::{cancellable, diagnostics, parse, tell};
+use crate::engine::load::choose_gpu_through;
+use crate::engine::memory::Memory;
+use crate::error::{Result, error};
+use crate::gpu::Gpu;
+use crate::gpu::adapter::Search;
+use crate::text::ChatTemplate;
+use crate::{Backend, Event, KvType, LoadOptions, Quantization};
+use js_sys::{Function, Promise};
+use serde_json::{Value as Json, json};
+use std::sync::Arc;
+use wasm_bindgen::prelude::*;
+
+/// A GPU device, or the CPU. Freeing it destroys the device.
+#[wasm_bindgen]
+pub struct Device {
+    gpu: Option<Arc<Gpu>>,
+    options: LoadOptions,
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.gpu.iter().for_each(|gpu| gpu.device.destroy());
+    }
+}
+
+fn named<T: Copy>(choices: &[(&str, T)], name: &Json) -> Option<T> {
+    choices.iter().find(|choice| *name == choice.0).map(|choice| choice.1)
+}
+
+/// The package has checked the settings.
+fn load_options(settings: &Json, listener: Function) -> LoadOptions {
+    let listener = move |event: Event| match event {
+        Event::Load { done, total } => {
+            tell(&listener, &json!({ "progress": { "phase": "load", "loaded": done, "total": total } }));
+        }
+        Event::Notice(text) => tell(&listener, &json!({ "notice": text })),
+        Event::Download { .. } => {}
+    };
+    LoadOptions {
+        backend: named(Backend::NAMES, &settings["backend"]).unwrap_or_default(),
+        adapter: settings["adapter"].as_str().map(String::from),
+        baseline: settings["baseline"] == true,
+        device: None,
+        context: settings["ctx"].as_u64().map(|context| context as u32),
+        kv: if settings["kv"] == "f32" { KvType::F32 } else { KvType::F16 },
+        state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
+        quantize: named(Quantization::NAMES, &settings["quant"]),
+        on_event: Some(Arc::new(listener)),
+    }
+}
+
+#[wasm_bindgen]
+impl Device {
+    /// `missing` says why there is no WebGPU. Otherwise `navigator.gpu` is read before this returns, and not later.
+    #[wasm_bindgen(unchecked_return_type = "Promise<Device>")]
+    pub fn open(settings: &str, missing: Option<String>, listener: Function, cancel: Promise) -> Result<Promise> {
+        let settings = parse(settings)?;
+        let options = load_options(&settings, listener);
+        let search = match missing {
+            Some(cause) => Err(error!(NoAdapter, "{cause}")),
+            None => Ok(Search::new(settings["powerPreference"] == "low-power")),
+        };
+        Ok(cancellable(cancel, async move {
+            Ok(Self { gpu: choose_gpu_through(|| search, &options).await?, options }.into())
+        }))
+    }
+
+    /// Whether models run on a GPU.
+    #[wasm_bindgen(getter, js_name = isGpu)]
+    pub fn is_gpu(&self) -> bool {
+        self.gpu.is_some()
+    }
+
+    /// Reads a model's files and loads it.
+    #[wasm_bindgen(unchecked_return_type = "Promise<Engine>")]
+    pub fn load(&self, folder: JsFolder, opened: Function, cancel: Promise) -> Promise {
+        let (gpu, options) = (self.gpu.clone(), self.options.clone());
+        cancellable(cancel, async move {
+            let files = location(folder).open(&options).await?;
+            // Every file is here now, and worth keeping even if the model turns out too large.
+            if let Ok(noted) = opened.call0(&JsValue::NULL) {
+                let _ = wasm_bindgen_futures::JsFuture::from(Promise::resolve(&noted)).await;
+            }
+            let model = files.load(gpu, &options).await?;
+            Ok(Engine::new(model, files.container.metadata.text("general.architecture")?).into())
+        })
+    }
+
+    /// What a model needs, from its headers alone.
+    #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
+    pub fn inspect(&self, folder: JsFolder, cancel: Promise) -> Promise {
+        let (capabilities, options) = (self.gpu.as_ref().map(|gpu| gpu.capabilities), self.options.clone());
+        cancellable(cancel, async move {
+            let opened = location(folder).open(&options).await?;
+            let (memory, metadata) = (Memory::of(&opened, capabilities, &options)?, &opened.container.metadata);
+            let report = json!({
+                "architecture": metadata.text("general.architecture")?,
+                "context": memory.context,
+                "chats": opened.tokenizer().and(ChatTemplate::of_model(metadata)).is_ok(),
+                "memory": {
+                    "weights": memory.layout.weight_bytes(),
+                    "cache": memory.layout.cache_bytes(),
+                    "state": memory.layout.slot_bytes(),
+                    "activations": memory.activations,
+                    "total": memory.total(),
+                },
+            });
+            Ok(report.to_string().into())
+        })
+    }
+
+    /// Runs the op table's cases that match `only`, and tells `listener` of each.
+    #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
+    pub fn check(&self, only: String, listener: Function, cancel: Promise) -> Promise {
+        let gpu = self.gpu.clone();
+        cancellable(cancel, async move { diagnostics::check(gpu, &only, &listener).await.map(|()| JsValue::UNDEFINED) })
+    }
+
+    /// A short benchmark on random weights.
+    #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
+    pub fn benchmark(&self, cancel: Promise) -> Promise {
+        let (gpu, options) = (self.gpu.clone(), self.options.clone());
+        cancellable(cancel, async move { Ok(diagnostics::benchmark(gpu, options).await?.to_string().into()) })
+    }
+}

@@ -1,0 +1,96 @@
+//! A loaded model.
+
+use super::{cancellable, generate, parse};
+use crate::Model;
+use crate::error::{Result, ensure, error};
+use crate::text::{Specials, Tokenizer};
+use js_sys::{Array, Float32Array, Function, Promise, Uint8Array};
+use serde_json::json;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use wasm_bindgen::prelude::*;
+
+/// It serves one call at a time, besides those on text alone.
+#[wasm_bindgen]
+pub struct Engine {
+    model: Rc<RefCell<Model>>,
+    tokenizer: Result<Arc<Tokenizer>>,
+    info: String,
+}
+
+impl Engine {
+    pub fn new(model: Model, architecture: Option<&str>) -> Self {
+        let (device, context, vocabulary) = (model.device_name(), model.context(), model.runner.vocabulary);
+        let backend = if device == "CPU" { "cpu" } else { "gpu" };
+        let info = json!({ "backend": backend, "device": device, "architecture": architecture, "context": context, "vocabulary": vocabulary });
+        Self { tokenizer: model.tokenizer.clone(), model: Rc::new(RefCell::new(model)), info: info.to_string() }
+    }
+
+    // The borrow is what marks the model as busy.
+    #[allow(clippy::await_holding_refcell_ref)]
+    fn with_model(&self, cancel: Promise, call: impl AsyncFnOnce(&mut Model) -> Result<JsValue> + 'static) -> Promise {
+        let model = self.model.clone();
+        cancellable(cancel, async move {
+            let mut model = model.try_borrow_mut().map_err(|_| error!(InvalidInput, "the model is busy"))?;
+            call(&mut model).await
+        })
+    }
+}
+
+#[wasm_bindgen]
+impl Engine {
+    /// A `ModelInfo`.
+    #[wasm_bindgen(getter)]
+    pub fn info(&self) -> String {
+        self.info.clone()
+    }
+
+    /// Tells `listener` each piece of an answer, and resolves to how it ended.
+    #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
+    pub fn generate(&self, request: String, listener: Function, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| {
+            Ok(generate::run(model, &parse(&request)?, &listener).await?.to_string().into())
+        })
+    }
+
+    /// Control tokens are parsed, and no BOS is added.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.tokenizer.clone()?.encode(text, Specials::Parsed))
+    }
+
+    /// Control tokens print nothing.
+    pub fn detokenize(&self, tokens: &[u32]) -> Result<String> {
+        let (tokenizer, mut bytes) = (self.tokenizer.clone()?, Vec::new());
+        for &token in tokens {
+            ensure!(token < tokenizer.size(), InvalidInput, "token {token} is outside the vocabulary");
+            bytes.extend(tokenizer.bytes(token));
+        }
+        Ok(String::from_utf8_lossy(&bytes).into())
+    }
+
+    /// The logits after each token. Each row leaves the wasm heap as it arrives.
+    #[wasm_bindgen(unchecked_return_type = "Promise<Float32Array[]>")]
+    pub fn logits(&self, tokens: Vec<u32>, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| {
+            let rows = Array::new();
+            let keep = |_, logits: &[f32]| {
+                rows.push(&Float32Array::from(logits));
+                Ok(())
+            };
+            model.runner.evaluate(&tokens, 0, None, keep).await.map(|()| rows.into())
+        })
+    }
+
+    /// The sequence as bytes.
+    #[wasm_bindgen(js_name = saveState, unchecked_return_type = "Promise<Uint8Array>")]
+    pub fn save_state(&self, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| Ok(Uint8Array::from(&model.save_state().await?[..]).into()))
+    }
+
+    /// Replaces the sequence with a saved one.
+    #[wasm_bindgen(js_name = loadState, unchecked_return_type = "Promise<void>")]
+    pub fn load_state(&self, saved: Vec<u8>, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| model.load_state(&saved).await.map(|()| JsValue::UNDEFINED))
+    }
+}

@@ -1,0 +1,98 @@
+//! One answer, from a request that the package has checked.
+
+use super::tell;
+use crate::engine::logprobs::Logprobs;
+use crate::error::Result;
+use crate::text::Tokenizer;
+use crate::{FinishReason, GenerateOptions, Message, Model};
+use js_sys::Function;
+use serde_json::{Value as Json, json};
+use web_time::Instant;
+
+/// OpenAI's way to ban a token.
+const BANNING_BIAS: f64 = -100.0;
+
+fn items(list: &Json) -> impl Iterator<Item = &Json> {
+    list.as_array().into_iter().flatten()
+}
+
+fn options(request: &Json) -> GenerateOptions {
+    let default = GenerateOptions::default();
+    let number = |name: &str, default: f32| request[name].as_f64().map_or(default, |number| number as f32);
+    let count = |name: &str| request[name].as_u64().map(|count| count as u32);
+    let bias = |(token, bias): (&String, &Json)| {
+        Some((
+            token.parse().ok()?,
+            bias.as_f64().map(|bias| if bias <= BANNING_BIAS { f32::MIN } else { bias as f32 })?,
+        ))
+    };
+    GenerateOptions {
+        max_tokens: count("max_tokens"),
+        stop: items(&request["stop"]).filter_map(Json::as_str).map(String::from).collect(),
+        temperature: number("temperature", default.temperature),
+        top_k: count("top_k").unwrap_or(default.top_k),
+        top_p: number("top_p", default.top_p),
+        min_p: number("min_p", default.min_p),
+        repetition_penalty: number("repetition_penalty", default.repetition_penalty),
+        presence_penalty: number("presence_penalty", default.presence_penalty),
+        frequency_penalty: number("frequency_penalty", default.frequency_penalty),
+        logit_bias: request["logit_bias"].as_object().into_iter().flatten().filter_map(bias).collect(),
+        seed: request["seed"].as_i64().map(|seed| seed as u64),
+    }
+}
+
+fn describe(tokenizer: &Tokenizer, logprobs: &Logprobs) -> Json {
+    let one = |&(token, logprob): &(u32, f32)| {
+        let bytes = tokenizer.bytes(token);
+        let text = tokenizer.control_name(token).map_or_else(|| String::from_utf8_lossy(bytes), Into::into);
+        json!({ "token": text, "bytes": bytes, "logprob": logprob })
+    };
+    let mut described = one(&logprobs.drawn);
+    described["top_logprobs"] = logprobs.top.iter().map(one).collect();
+    described
+}
+
+pub async fn run(model: &mut Model, request: &Json, listener: &Function) -> Result<Json> {
+    let (options, tokenizer, started) = (options(request), model.tokenizer.clone()?, Instant::now());
+    let mut generation = match &request["prompt"] {
+        Json::String(text) => model.complete(text, &options)?,
+        Json::Array(ids) => {
+            model.complete_tokens(ids.iter().filter_map(|id| Some(id.as_u64()? as u32)).collect(), &options)?
+        }
+        _ => {
+            let messages: Vec<_> = items(&request["messages"]).filter_map(Message::from_json).collect();
+            let variables = request["variables"].as_object().cloned().unwrap_or_default();
+            model.chat_with(&messages, &variables, &options)?
+        }
+    };
+    generation.decoder.top_logprobs = request["top_logprobs"].as_u64().map(|count| count as usize);
+    tell(listener, &json!({ "started": true }));
+
+    // A token is described along with its text, so those of a stop string never are.
+    let (mut text_bytes, mut token_bytes) = (0, 0);
+    while let Some(text) = generation.next().await? {
+        text_bytes += text.len();
+        let mut logprobs = Vec::new();
+        let is_out = |token_bytes, next: &Logprobs| token_bytes < text_bytes && !generation.is_end(next.drawn.0);
+        for next in &generation.decoder.logprobs {
+            if !is_out(token_bytes, next) {
+                break;
+            }
+            token_bytes += tokenizer.bytes(next.drawn.0).len();
+            logprobs.push(describe(&tokenizer, next));
+        }
+        generation.decoder.logprobs.drain(..logprobs.len());
+        tell(listener, &json!({ "text": text, "logprobs": logprobs }));
+    }
+
+    let (usage, ended) = (generation.usage(), Instant::now());
+    let first = generation.first_token_at.unwrap_or(ended);
+    Ok(json!({
+        "finish": if generation.finish_reason() == Some(FinishReason::Stop) { "stop" } else { "length" },
+        "prompt": usage.prompt_tokens,
+        "cached": usage.cached_tokens,
+        "drawn": usage.completion_tokens,
+        "promptMs": (first - started).as_secs_f64() * 1e3,
+        "drawnMs": (ended - first).as_secs_f64() * 1e3,
+    }))
+}

@@ -1,0 +1,48 @@
+// The wasm build on Dawn, under Node.
+
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { globals } from 'webgpu';
+import * as weft from 'weft-llm';
+import { testFaults } from './fault-tests.js';
+import { answer, expected, fixtures, modelOf, nmse, question, readNpy } from './fixtures.js';
+import { faults } from './page/faults.js';
+
+async function nmseOn(model, input, reference, options) {
+  const llm = await weft.load(model, { backend: 'gpu', ...options });
+  assert.equal(llm.info.backend, 'gpu');
+  const rows = await llm.logits(input).finally(llm.dispose);
+  return nmse(rows.flatMap((row) => [...row]), readNpy(reference));
+}
+
+// scripts/acceptance runs every conformance model here.
+test('the recurrences that Chromium is not given match their references', async () => {
+  for (const name of ['rwkv6qwen2', 'rwkv7']) {
+    const error = await nmseOn(`${fixtures}/${modelOf(name)}`, expected(name).input, `${fixtures}/${name}/logits.npy`);
+    assert.ok(error <= 1e-5, `${name}: ${error}`);
+  }
+});
+
+test('G6: a chat is the same with no optional feature, with log probabilities or without', async () => {
+  const llm = await weft.load(`${fixtures}/llama`, { baseline: true, kv: 'f32' });
+  for (const logprobs of [false, true]) {
+    assert.equal((await llm.chat.completions.create({ ...question, logprobs })).choices[0].message.content, answer('llama'));
+  }
+  await llm.dispose();
+  assert.ok(!('WorkerGlobalScope' in globalThis) && !globalThis.navigator?.gpu);
+});
+
+test('G4, G5, G7 and G9: the cases for shards, wide grids, extremes and odd rows pass', async () => {
+  for (const only of ['in shards', '65535', '262144 outputs', 'extremes', 'activations of 70000', 'twice', 'gather q']) {
+    const { checks } = await weft.checkDevice({ only, benchmark: false });
+    assert.deepEqual(checks.filter(({ passed, portable }) => !passed || typeof portable !== 'number'), []);
+  }
+});
+
+test('G3: a prompt of 8,000 tokens is cut into many submissions, with few in flight', async () => {
+  const seen = await faults(weft, globals, `${fixtures}/qwen2`).longPrompt(8000);
+  assert.equal(seen.tokens, 8001);
+  assert.ok(seen.mostInPiece * 10 <= seen.dispatches && seen.mostFlying <= 9, JSON.stringify(seen));
+});
+
+await testFaults((name, argument) => faults(weft, globals, `${fixtures}/gpt2`)[name](argument), [0, 9, 22, 31, 40]);

@@ -1,0 +1,3 @@
+import * as weft from '/weft/dist/index.js';
+
+globalThis.weft = weft;

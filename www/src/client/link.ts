@@ -1,0 +1,85 @@
+/** Calls to a host that always settle: on an abort, a crash or disposal they reject at once, whatever the host does. */
+
+import { WeftError, abortError, toWeftError } from '../errors.js';
+import type { Calls, Endpoint, HostEvent, Method } from '../protocol.js';
+
+/** How long a host may take to free its device before its worker is ended anyway. */
+const DISPOSAL_MS = 3000;
+
+export interface CallSetup {
+  signal?: AbortSignal | null | undefined;
+  onEvent?: (event: HostEvent) => void;
+}
+
+export class Link {
+  readonly #endpoint: Endpoint;
+  readonly #pending = new Set<(error: WeftError) => void>();
+  #ended: WeftError | undefined;
+  #disposal: Promise<void> | undefined;
+
+  constructor(endpoint: Endpoint) {
+    this.#endpoint = endpoint;
+    void endpoint.crashed.then((cause) => {
+      this.#end(new WeftError('crashed', `the engine stopped (${cause}); load the model again`));
+      endpoint.close();
+    });
+  }
+
+  call<M extends Method>(method: M, argument: Calls[M][0], { signal, onEvent }: CallSetup = {}): Promise<Calls[M][1]> {
+    return new Promise((resolve, reject) => {
+      if (this.#ended) throw this.#ended;
+      if (signal?.aborted) throw abortError(signal);
+      const own = new AbortController();
+      const forget = (): void => {
+        this.#pending.delete(fail);
+        signal?.removeEventListener('abort', onAbort);
+      };
+      const fail = (error: WeftError): void => {
+        forget();
+        reject(error);
+        own.abort();
+      };
+      const onAbort = (): void => {
+        if (signal) fail(abortError(signal));
+      };
+      const emit = (event: HostEvent): void => {
+        try {
+          if (!own.signal.aborted) onEvent?.(event);
+        } catch (cause) {
+          console.error('weft-llm: a listener threw', cause);
+        }
+      };
+      this.#pending.add(fail);
+      signal?.addEventListener('abort', onAbort);
+      this.#endpoint.call(method, argument, { signal: own.signal, emit }).then(
+        (result) => {
+          forget();
+          resolve(result);
+        },
+        (cause: unknown) => {
+          forget();
+          reject(toWeftError(cause, 'crashed'));
+        },
+      );
+    });
+  }
+
+  dispose(): Promise<void> {
+    return (this.#disposal ??= this.#dispose());
+  }
+
+  async #dispose(): Promise<void> {
+    this.#end(new WeftError('disposed', 'the model has been disposed of'));
+    const freed = this.#endpoint.call('dispose', null, { signal: new AbortController().signal, emit: () => undefined });
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const late = new Promise((resolve) => (timer = setTimeout(resolve, DISPOSAL_MS)));
+    await Promise.race([freed.catch(() => null), this.#endpoint.crashed, late]);
+    clearTimeout(timer);
+    this.#endpoint.close();
+  }
+
+  #end(error: WeftError): void {
+    this.#ended ??= error;
+    for (const fail of [...this.#pending]) fail(error);
+  }
+}

@@ -1,0 +1,67 @@
+/** A host in a worker. */
+
+import { WeftError } from '../errors.js';
+import type { CallContext, Calls, Endpoint, FromWorker, Method, ToWorker } from '../protocol.js';
+
+interface Pending {
+  resolve(result: unknown): void;
+  reject(error: WeftError): void;
+  context: CallContext;
+}
+
+/** Resolves once the worker's script runs, and rejects if it cannot. */
+export function connectWorker(worker: Worker): Promise<Endpoint> {
+  const pending = new Map<number, Pending>();
+  const closing = new AbortController();
+  const send = (message: ToWorker): void => {
+    worker.postMessage(message);
+  };
+  let crash: (cause: string) => void;
+  let nextId = 0;
+  const endpoint: Endpoint = {
+    crashed: new Promise((resolve) => (crash = resolve)),
+    call: <M extends Method>(method: M, argument: Calls[M][0], context: CallContext) =>
+      new Promise<Calls[M][1]>((resolve, reject) => {
+        const id = nextId++;
+        send({ id, method, argument });
+        pending.set(id, { resolve, reject, context });
+        context.signal.addEventListener('abort', () => {
+          send({ id, abort: true });
+        });
+      }),
+    close() {
+      closing.abort();
+      worker.terminate();
+    },
+  };
+
+  return new Promise((ready, failed) => {
+    const onFailure = (event: Event): void => {
+      event.preventDefault();
+      const cause = (event as Partial<ErrorEvent>).message ?? 'its script could not be loaded';
+      failed(new WeftError('crashed', `the worker did not start: ${cause}`));
+      crash(cause);
+      endpoint.close();
+    };
+    worker.onerror = worker.onmessageerror = onFailure;
+    worker.onmessage = ({ data }: MessageEvent<FromWorker>) => {
+      if ('ready' in data) {
+        // A worker that is killed sends no event, but its lock comes free.
+        const onFree = (): void => {
+          crash('the worker died');
+        };
+        if (data.lock) navigator.locks.request(data.lock, { signal: closing.signal }, onFree).catch(() => undefined);
+        ready(endpoint);
+      } else if ('crashed' in data) {
+        crash(data.crashed);
+      } else if ('event' in data) {
+        pending.get(data.id)?.context.emit(data.event);
+      } else {
+        const call = pending.get(data.id);
+        pending.delete(data.id);
+        if ('error' in data) call?.reject(new WeftError(data.error.code, data.error.message));
+        else call?.resolve(data.result);
+      }
+    };
+  });
+}

@@ -1,0 +1,100 @@
+/** From OpenAI's requests to the engine's. */
+
+import { WeftError } from '../errors.js';
+import type { ChatMessage, ChatParams, CompletionParams, SamplingParams } from '../openai.js';
+import type { GenerateRequest } from '../protocol.js';
+import * as is from './validate.js';
+
+const MAX_TOP_LOGPROBS = 20;
+
+const isBias = ([token, bias]: [string, unknown]): boolean =>
+  /^\d{1,9}$/.test(token) && (Number.isFinite(bias) || bias === -Infinity);
+
+const SAMPLING = {
+  model: is.text,
+  max_tokens: is.integer(0),
+  temperature: is.finite,
+  top_p: is.finite,
+  top_k: is.integer(0),
+  min_p: is.finite,
+  repetition_penalty: is.finite,
+  presence_penalty: is.finite,
+  frequency_penalty: is.finite,
+  logit_bias: ['numbers by token id', (value) => is.isRecord(value) && Object.entries(value).every(isBias)],
+  seed: is.integer(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
+  stop: is.either(is.text, is.listOf(is.text)),
+  n: is.integer(1),
+  stream: is.flag,
+  stream_options: is.record,
+} satisfies Record<keyof SamplingParams, is.Rule>;
+
+const CHAT = {
+  ...SAMPLING,
+  messages: is.listOf(is.record),
+  max_completion_tokens: is.integer(0),
+  logprobs: is.flag,
+  top_logprobs: is.integer(0, MAX_TOP_LOGPROBS),
+  chat_template_kwargs: is.record,
+} satisfies Record<keyof ChatParams, is.Rule>;
+
+const COMPLETION = {
+  ...SAMPLING,
+  prompt: is.either(is.text, is.tokens),
+  logprobs: is.integer(0, MAX_TOP_LOGPROBS),
+} satisfies Record<keyof CompletionParams, is.Rule>;
+
+function sampling(params: SamplingParams): GenerateRequest {
+  if (((params.n as number | undefined) ?? 1) !== 1) throw new WeftError('unsupported', 'n other than 1 is not supported');
+  is.checked('stream_options', params.stream_options ?? {}, { include_usage: is.flag });
+  // JSON has no infinity.
+  const biases = Object.entries(params.logit_bias ?? {}).map(([token, bias]) => [token, Math.max(bias, -100)] as const);
+  const plain = Object.entries(params).filter(([name, value]) => name in SAMPLING && typeof value === 'number');
+  return { ...Object.fromEntries(plain), stop: [params.stop ?? []].flat(), logit_bias: Object.fromEntries(biases) };
+}
+
+function message(given: ChatMessage): { role: ChatMessage['role']; content: string } {
+  const rules = { role: is.text, content: is.either(is.text, is.listOf(is.record)) };
+  const { role, content } = is.checked('a message', given, rules);
+  is.expect("a message's role", role, rules.role);
+  is.expect("a message's content", content, rules.content);
+  if (!['system', 'developer', 'user', 'assistant'].includes(role)) {
+    throw new WeftError('unsupported', `the role ${JSON.stringify(role)} is not supported`);
+  }
+  const textOf = (part: { type: string; text: string }): string => {
+    if (part.type !== 'text') throw new WeftError('unsupported', `content of type ${part.type} is not supported`);
+    is.expect('text', is.checked('a part of a message', part, { type: is.text, text: is.text }).text, is.text);
+    return part.text;
+  };
+  return {
+    role: role === 'developer' ? 'system' : role,
+    content: typeof content === 'string' ? content : content.map(textOf).join(''),
+  };
+}
+
+export function chatRequest(given: ChatParams): GenerateRequest {
+  const params = is.checked('a chat request', given, CHAT);
+  is.expect('messages', params.messages, CHAT.messages);
+  if (params.top_logprobs !== undefined && !params.logprobs) {
+    throw new WeftError('invalid_input', 'top_logprobs needs logprobs: true');
+  }
+  const limits = [params.max_tokens, params.max_completion_tokens].filter((limit) => typeof limit === 'number');
+  let variables: unknown;
+  try {
+    variables = JSON.parse(JSON.stringify(params.chat_template_kwargs ?? {}));
+  } catch (cause) {
+    throw new WeftError('invalid_input', 'chat_template_kwargs must be plain JSON', { cause });
+  }
+  return {
+    ...sampling(params),
+    messages: params.messages.map(message),
+    max_tokens: limits.length > 0 ? Math.min(...limits) : null,
+    top_logprobs: params.logprobs ? (params.top_logprobs ?? 0) : null,
+    variables,
+  };
+}
+
+export function completionRequest(given: CompletionParams): GenerateRequest {
+  const params = is.checked('a completion request', given, COMPLETION);
+  is.expect('prompt', params.prompt, COMPLETION.prompt);
+  return { ...sampling(params), prompt: params.prompt, top_logprobs: params.logprobs ?? null };
+}

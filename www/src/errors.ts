@@ -1,0 +1,64 @@
+/** The one error type of the package. */
+
+/**
+ * These never change meaning. Later releases may add others.
+ *
+ * - `invalid_input`: an argument or option is wrong.
+ * - `unsupported`: an option or a model needs something that Weft does not implement.
+ * - `io`: a file or download could not be read.
+ * - `invalid_model`: a model file is damaged or contradicts itself.
+ * - `invalid_state`: saved state is truncated, damaged or from another model.
+ * - `context_full`: the prompt does not fit the context.
+ * - `template`: the chat template failed, or raised an error of its own.
+ * - `no_adapter`: the GPU was asked for, and there is none.
+ * - `out_of_memory`: memory could not be allocated.
+ * - `non_finite`: the model gave a NaN or infinite logit.
+ * - `aborted`: the call's signal fired. Its reason is the `cause`.
+ * - `device`: the GPU device was lost or reported an error. Load the model again.
+ * - `crashed`: the worker or the wasm module stopped. Load the model again.
+ * - `disposed`: the model has been disposed of.
+ */
+export type ErrorCode =
+  | 'invalid_input'
+  | 'unsupported'
+  | 'io'
+  | 'invalid_model'
+  | 'invalid_state'
+  | 'context_full'
+  | 'template'
+  | 'no_adapter'
+  | 'out_of_memory'
+  | 'non_finite'
+  | 'aborted'
+  | 'device'
+  | 'crashed'
+  | 'disposed';
+
+export class WeftError extends Error {
+  override readonly name = 'WeftError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function messageOf(cause: unknown): string {
+  return cause instanceof Error ? cause.message : String(cause);
+}
+
+/** The wasm module throws plain errors that have a `weftCode`. Anything else gets `fallback`. */
+export function toWeftError(cause: unknown, fallback: ErrorCode): WeftError {
+  if (cause instanceof WeftError) return cause;
+  const code = (cause as { weftCode?: ErrorCode } | null | undefined)?.weftCode;
+  return new WeftError(code ?? fallback, messageOf(cause), code ? undefined : { cause });
+}
+
+export function abortError(signal: AbortSignal): WeftError {
+  return new WeftError('aborted', 'the call was aborted', { cause: signal.reason });
+}
+
+export function throwIfAborted(signal: AbortSignal | null | undefined): void {
+  if (signal?.aborted) throw abortError(signal);
+}

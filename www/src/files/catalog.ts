@@ -1,0 +1,118 @@
+/** The layout of the model cache. `docs/browser.md` describes it. */
+
+import type { ByteSource } from '../../wasm/weft.js';
+import type { CachedModel } from '../types.js';
+import type { Shelf } from './shelf.js';
+
+export const PART_BYTES = 8 << 20;
+export const SOURCE = 'source.json';
+export const MANIFEST = 'complete.json';
+
+export interface StoredFile {
+  /** Its parts are named `KEY.0`, `KEY.1` and so on. */
+  key: string;
+  size: number;
+}
+
+/** Written last, once every file has been checked. */
+export interface Manifest {
+  gguf?: string | undefined;
+  files: [name: string, StoredFile][];
+}
+
+export async function digest(text: string): Promise<string> {
+  const bytes = new Uint8Array(await crypto.subtle.digest('SHA-256', new TextEncoder().encode(text)), 0, 12);
+  return [...bytes].map((byte) => byte.toString(16).padStart(2, '0')).join('');
+}
+
+export function partName(key: string, index: number): string {
+  return `${key}.${String(index)}`;
+}
+
+/** How many bytes of a file are there, without a gap. */
+export function storedBytes(entries: ReadonlyMap<string, number>, key: string): number {
+  for (let index = 0; ; index++) {
+    const size = entries.get(partName(key, index)) ?? 0;
+    if (size !== PART_BYTES) return index * PART_BYTES + (size < PART_BYTES ? size : 0);
+  }
+}
+
+export function writeJson(shelf: Shelf, folder: string, name: string, value: unknown): Promise<void> {
+  return shelf.write(folder, name, new TextEncoder().encode(JSON.stringify(value)));
+}
+
+async function readJson(shelf: Shelf, folder: string, name: string, entries: ReadonlyMap<string, number>): Promise<unknown> {
+  try {
+    return JSON.parse(new TextDecoder().decode(await shelf.read(folder, name, 0, entries.get(name) ?? 0)));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The manifest, if there is one and every byte that it lists is still there. */
+export async function readManifest(shelf: Shelf, folder: string): Promise<Manifest | undefined> {
+  const entries = await shelf.entries(folder);
+  const manifest = (await readJson(shelf, folder, MANIFEST, entries)) as Manifest | undefined;
+  try {
+    return manifest?.files.every(([, { key, size }]) => storedBytes(entries, key) === size) ? manifest : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function storedSource(shelf: Shelf, folder: string, { key, size }: StoredFile): ByteSource {
+  const readPart = (offset: number, most: number): Promise<Uint8Array> => {
+    const within = offset % PART_BYTES;
+    return shelf.read(folder, partName(key, Math.floor(offset / PART_BYTES)), within, Math.min(most, PART_BYTES - within));
+  };
+  return {
+    size,
+    async read(offset, length) {
+      if (length > 0 && (offset % PART_BYTES) + length <= PART_BYTES) return readPart(offset, length);
+      const out = new Uint8Array(length);
+      for (let at = 0; at < length; at += PART_BYTES - ((offset + at) % PART_BYTES)) {
+        const piece = await readPart(offset + at, length - at);
+        if (piece.length < Math.min(length - at, PART_BYTES - ((offset + at) % PART_BYTES))) return out.slice(0, at);
+        out.set(piece, at);
+        release(piece);
+      }
+      return out;
+    },
+  };
+}
+
+/** Frees a buffer now. The garbage collector would let dozens pile up first. */
+export function release(bytes: Uint8Array): void {
+  try {
+    (bytes.buffer as ArrayBuffer).transfer(0);
+  } catch {
+    // Older runtimes lack this, and some buffers cannot be detached.
+  }
+}
+
+/** Removes the parts that `isStale` picks, by their key. */
+export async function removeParts(shelf: Shelf, folder: string, isStale: (key: string) => boolean): Promise<void> {
+  for (const name of (await shelf.entries(folder)).keys()) {
+    if (name !== SOURCE && name !== MANIFEST && isStale(name.replace(/\..*/, ''))) await shelf.remove(folder, name);
+  }
+}
+
+export async function listModels(shelf: Shelf): Promise<CachedModel[]> {
+  const models = [];
+  for (const folder of await shelf.folders()) {
+    const entries = await shelf.entries(folder);
+    const source = await readJson(shelf, folder, SOURCE, entries);
+    const bytes = [...entries.values()].reduce((sum, size) => sum + size, 0);
+    if (typeof source === 'string') models.push({ source, bytes, complete: Boolean(await readManifest(shelf, folder)) });
+  }
+  return models.sort((a, b) => a.source.localeCompare(b.source));
+}
+
+export async function deleteModel(shelf: Shelf, source: string, signal: AbortSignal): Promise<boolean> {
+  const folder = await digest(source);
+  return shelf.lock(folder, { exclusive: true, signal }, async () => {
+    const existed = (await shelf.entries(folder)).size > 0;
+    await shelf.remove(folder);
+    return existed;
+  });
+}

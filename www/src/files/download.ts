@@ -1,0 +1,122 @@
+/** Downloads one file into the cache, going on from whatever an earlier attempt left. */
+
+import { Sha256 } from '../../wasm/weft.js';
+import { WeftError, messageOf } from '../errors.js';
+import type { CallContext } from '../protocol.js';
+import { PART_BYTES, type StoredFile, digest, partName, release, removeParts, storedBytes } from './catalog.js';
+import { type Answer, type RemoteFile, Transient, request, retrying, shown } from './http.js';
+import type { Shelf } from './shelf.js';
+
+const PROGRESS_MS = 50;
+
+/** The cache cannot hold the file, though the file itself is fine. */
+export class NoRoom extends Error {}
+
+export interface Destination {
+  shelf: Shelf;
+  folder: string;
+  /** Keys of the model as it is cached now, which stay until a newer one is whole. */
+  kept: ReadonlySet<string>;
+}
+
+/** `null` if there is no such file. */
+export function download(file: RemoteFile, to: Destination, context: CallContext): Promise<StoredFile | null> {
+  return retrying(context.signal, async (reached) => {
+    let answer = await request(file, context.signal);
+    if (!answer) return null;
+    const { size, version } = answer;
+    try {
+      // Bytes of a file that has no version can never be told to match.
+      const identity = file.sha256 ?? (version ? `${version} ${String(size)}` : crypto.randomUUID());
+      const prefix = await digest(file.name);
+      const key = `${prefix}-${await digest(identity)}`;
+      await removeParts(to.shelf, to.folder, (other) => other.startsWith(prefix) && other !== key && !to.kept.has(other));
+      let have = storedBytes(await to.shelf.entries(to.folder), key);
+      if (have > 0 && have !== size && answer.ranged && size !== undefined && have < size) {
+        answer.cancel();
+        answer = await request(file, context.signal, have);
+        if (answer?.version !== version) throw new Transient(file, 'it changed during the download', 0);
+      }
+      if (have !== size && answer.start !== have) {
+        await removeParts(to.shelf, to.folder, (other) => other === key);
+        if (answer.start > 0) throw new Transient(file, 'the server sent other bytes than those asked for');
+        have = 0;
+      }
+      if ((size ?? 0) - have > ((await to.shelf.room()) ?? Infinity)) throw new NoRoom('there is not enough storage');
+      const stored = { key, size: have === size ? have : await pump(answer, file, to, key, context, reached) };
+      await verify(file, to, stored);
+      return stored;
+    } finally {
+      answer?.cancel();
+    }
+  });
+}
+
+/** Stores the answer's bytes, and what there is of a last part even after a failure. Returns the file's size. */
+async function pump(
+  answer: Answer,
+  file: RemoteFile,
+  { shelf, folder }: Destination,
+  key: string,
+  { emit }: CallContext,
+  reached: (bytes: number) => void,
+): Promise<number> {
+  const part = new Uint8Array(PART_BYTES);
+  let [index, filled] = [Math.floor(answer.start / PART_BYTES), answer.start % PART_BYTES];
+  if (filled > 0) part.set(await shelf.read(folder, partName(key, index), 0, filled));
+  const loaded = (): number => index * PART_BYTES + filled;
+  const store = async (): Promise<void> => {
+    await shelf.write(folder, partName(key, index), part.subarray(0, filled)).catch((cause: unknown) => {
+      throw new NoRoom(messageOf(cause));
+    });
+  };
+  let toldAt = -Infinity;
+  const tell = (): void => {
+    toldAt = performance.now();
+    const total = answer.size === undefined ? {} : { total: Math.max(answer.size, loaded()) };
+    emit({ progress: { phase: 'download', file: file.name, loaded: loaded(), ...total } });
+  };
+
+  try {
+    tell();
+    for (let bytes = await answer.next(); bytes; bytes = await answer.next()) {
+      for (let taken = 0; taken < bytes.length; ) {
+        if (filled === PART_BYTES) {
+          await store();
+          [index, filled] = [index + 1, 0];
+        }
+        const piece = bytes.subarray(taken, taken + PART_BYTES - filled);
+        part.set(piece, filled);
+        [filled, taken] = [filled + piece.length, taken + piece.length];
+      }
+      // Node's chunks may share a pool.
+      if (bytes.length === bytes.buffer.byteLength) release(bytes);
+      reached(loaded());
+      if (performance.now() - toldAt >= PROGRESS_MS) tell();
+    }
+  } finally {
+    await store();
+    release(part);
+  }
+  if (loaded() < (answer.size ?? 0)) throw new Transient(file, 'the connection closed early');
+  tell();
+  return loaded();
+}
+
+/** Hashes what was stored, and not what was received, so that the parts of earlier attempts count too. */
+async function verify(file: RemoteFile, { shelf, folder }: Destination, { key, size }: StoredFile): Promise<void> {
+  if (file.sha256 === undefined) return;
+  const hash = new Sha256();
+  try {
+    for (let index = 0; index * PART_BYTES < size; index++) {
+      const part = await shelf.read(folder, partName(key, index), 0, PART_BYTES);
+      hash.update(part);
+      release(part);
+    }
+    if (hash.digest() === file.sha256) return;
+  } finally {
+    hash.free();
+  }
+  await removeParts(shelf, folder, (other) => other === key);
+  throw new WeftError('io', `${shown(file)} arrived damaged: its SHA-256 is not the one that the hub gives`);
+}

@@ -1,0 +1,170 @@
+/** Requests for a file's bytes, from servers that may cut, stall, refuse or change it. */
+
+import { WeftError, messageOf, throwIfAborted } from '../errors.js';
+
+/** Failures in a row that a download survives without getting further. */
+const ATTEMPTS = 4;
+const FIRST_DELAY_MS = 250;
+const MAX_DELAY_MS = 60_000;
+const STALL_MS = 60_000;
+
+export interface RemoteFile {
+  name: string;
+  url: string;
+  headers: Record<string, string>;
+  /** Known in advance for a hub's large files. */
+  sha256?: string | undefined;
+}
+
+export interface Answer {
+  /** Where the bytes start. It is 0 if the server ignores ranges. */
+  start: number;
+  ranged: boolean;
+  /** Of the whole file. */
+  size: number | undefined;
+  /** What changes when the file does. Empty if the server does not say. */
+  version: string;
+  /** The next bytes, or `undefined` at the end. */
+  next(): Promise<Uint8Array | undefined>;
+  cancel(): void;
+}
+
+/** A failure that another attempt may not meet. */
+export class Transient extends WeftError {
+  readonly delayMs: number | undefined;
+
+  constructor(file: RemoteFile, cause: string, delayMs?: number) {
+    super('io', `cannot download ${shown(file)}: ${cause}`);
+    this.delayMs = delayMs;
+  }
+}
+
+/** Without its query, which may be a secret. */
+export function shown(file: RemoteFile): string {
+  return file.url.replace(/\?.*/, '');
+}
+
+export function sleep(ms: number, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const done = (): void => {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', done);
+      resolve();
+    };
+    const timer = setTimeout(done, ms);
+    signal.addEventListener('abort', done);
+  });
+}
+
+/** `attempt` reports how far it has got, and getting further than ever earns it new attempts. */
+export async function retrying<T>(signal: AbortSignal, attempt: (reached: (bytes: number) => void) => Promise<T>): Promise<T> {
+  let [failures, furthest] = [0, 0];
+  const reached = (bytes: number): void => {
+    if (bytes > furthest) [failures, furthest] = [0, bytes];
+  };
+  for (;;) {
+    throwIfAborted(signal);
+    try {
+      return await attempt(reached);
+    } catch (cause) {
+      throwIfAborted(signal);
+      if (!(cause instanceof Transient) || ++failures >= ATTEMPTS || Number(cause.delayMs) > MAX_DELAY_MS) throw cause;
+      await sleep(cause.delayMs ?? FIRST_DELAY_MS * 3 ** (failures - 1), signal);
+    }
+  }
+}
+
+function isOptional({ name }: RemoteFile): boolean {
+  return ['chat_template.jinja', 'generation_config.json', 'tokenizer_config.json'].includes(name);
+}
+
+function refusal(file: RemoteFile, { status, headers }: Response): WeftError {
+  const said = `the server answered ${String(status)}`;
+  if (status === 408 || status === 429 || status >= 500) {
+    const after = headers.get('retry-after') ?? '';
+    const delayMs = /^\d+$/.test(after) ? 1000 * Number(after) : Date.parse(after) - Date.now();
+    return new Transient(file, said, Number.isNaN(delayMs) ? undefined : delayMs);
+  }
+  const hint = status === 401 || status === 403 ? '; it may not exist, or it may need a token' : '';
+  return new WeftError('io', `cannot download ${shown(file)}: ${said}${hint}`);
+}
+
+/** The bytes from `start` on, up to `end` if that is given. `null` if there is no such file. */
+export async function request(file: RemoteFile, signal: AbortSignal, start = 0, end?: number): Promise<Answer | null> {
+  throwIfAborted(signal);
+  const own = new AbortController();
+  const cancel = (): void => {
+    signal.removeEventListener('abort', cancel);
+    own.abort();
+  };
+  signal.addEventListener('abort', cancel);
+  const watched = async <T>(work: Promise<T>): Promise<T> => {
+    const timer = setTimeout(cancel, STALL_MS);
+    try {
+      return await work;
+    } catch (cause) {
+      const why = own.signal.aborted ? 'the server stopped sending' : `${messageOf(cause)} (no connection, or no CORS)`;
+      cancel();
+      throw new Transient(file, why);
+    } finally {
+      clearTimeout(timer);
+    }
+  };
+
+  // A plain range needs no CORS preflight, and makes browsers ask for the bytes uncompressed. Without `*/*`, a
+  // development server does not answer for a missing file with its index page.
+  const headers = {
+    ...file.headers,
+    range: `bytes=${String(start)}-${end === undefined ? '' : String(end - 1)}`,
+    accept: isOptional(file) || file.name.endsWith('.safetensors') ? 'application/*, text/plain' : '*/*',
+  };
+  const response = await watched(fetch(file.url, { headers, cache: 'no-store', signal: own.signal }));
+  const { status } = response;
+  const header = (name: string): string | undefined => response.headers.get(name) ?? undefined;
+  if (!response.ok || !response.body) {
+    cancel();
+    // Object stores answer 403 for what they do not have.
+    if (status === 404 || (status === 403 && isOptional(file))) return null;
+    throw status === 416 ? new WeftError('io', `${shown(file)} is empty, or has become shorter`) : refusal(file, response);
+  }
+
+  const ranged = status === 206;
+  const [, first, total] = /^bytes (\d+)-\d+\/(\d+)/.exec(header('content-range') ?? '') ?? [];
+  const begin = ranged ? Number(first ?? start) : 0;
+  const length = header('content-encoding') || (ranged && end !== undefined) ? undefined : header('content-length');
+  const reader = response.body.getReader();
+  const read = async (): Promise<Uint8Array | undefined> => (await watched(reader.read())).value;
+  let held = await read();
+  const opening = new TextDecoder().decode(begin === 0 ? held?.subarray(0, 64) : undefined);
+  if (/^\s*<(!doctype|html)/i.test(opening) || (header('content-type')?.startsWith('text/html') && begin > 0)) {
+    cancel();
+    throw new WeftError('io', `${shown(file)} is an HTML page, not a model's file`);
+  }
+  return {
+    start: begin,
+    ranged,
+    size: total ? Number(total) : length ? begin + Number(length) : undefined,
+    version: header('etag')?.replace(/^W\//, '') ?? header('last-modified') ?? '',
+    async next() {
+      const bytes = held ?? (await read());
+      held = undefined;
+      return bytes;
+    },
+    cancel,
+  };
+}
+
+/** All that is left of an answer. A browser may keep a large Blob on disk. */
+export async function toBlob(answer: Answer, onBytes: (count: number) => void = () => undefined): Promise<Blob> {
+  const parts: Blob[] = [];
+  let count = 0;
+  try {
+    for (let bytes = await answer.next(); bytes; bytes = await answer.next()) {
+      parts.push(new Blob([bytes as Uint8Array<ArrayBuffer>]));
+      onBytes((count += bytes.length));
+    }
+  } finally {
+    answer.cancel();
+  }
+  return new Blob(parts);
+}

@@ -1,0 +1,46 @@
+/** What the names of models and of their files say. */
+
+import { WeftError } from '../errors.js';
+
+export interface HubId {
+  repository: string;
+  tag: string | undefined;
+  file: string | undefined;
+}
+
+export function isGguf(name: string): boolean {
+  return /\.gguf$/i.test(name);
+}
+
+export function parseHubId(name: string): HubId | undefined {
+  const [, repository, tag, file] = /^([\w-][\w.-]*\/[\w-][\w.-]*)(?::([\w.-]+)|\/([^?]+\.gguf))?$/i.exec(name) ?? [];
+  if (repository === undefined || isGguf(repository) || file?.split('/').includes('..')) return undefined;
+  return { repository, tag, file };
+}
+
+export function lastSegment(url: string): string {
+  const segment = new URL(url).pathname.replace(/.*\//, '');
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
+}
+
+/**
+ * Names files that were given as a list. A list with a `config.json` is a checkpoint. Any other is the shards of a
+ * GGUF file: in the order of their names if those are numbered, or else as given.
+ */
+export function nameList<T>(items: readonly T[], nameOf: (item: T) => string): { gguf: string | undefined; files: Map<string, T> } {
+  const files = new Map(items.map((item) => [nameOf(item), item]));
+  if (files.has('config.json')) return { gguf: undefined, files };
+  const names = [...files.keys()];
+  if (names.some((name) => name.endsWith('.safetensors'))) {
+    throw new WeftError('invalid_input', 'a checkpoint needs its config.json and tokenizer.json too');
+  }
+  const first = items.length === 1 ? names[0] : names.find((name) => /-00001-of-\d{5}/.test(name));
+  if (first) return { gguf: first, files };
+  const number = (value: number): string => String(value).padStart(5, '0');
+  const shard = (index: number): string => `model-${number(index + 1)}-of-${number(items.length)}.gguf`;
+  return { gguf: shard(0), files: new Map(items.map((item, index) => [shard(index), item])) };
+}

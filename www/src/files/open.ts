@@ -1,0 +1,146 @@
+/** Turns any source into a folder for the engine, through the cache where that applies. */
+
+import type { ByteSource, Folder } from '../../wasm/weft.js';
+import { toWeftError } from '../errors.js';
+import type { CallContext, Settings, SourceSpec } from '../protocol.js';
+import * as catalog from './catalog.js';
+import { NoRoom, download } from './download.js';
+import { parseHubId } from './names.js';
+import { type RemoteModel, findRemote } from './remote.js';
+import type { Shelf } from './shelf.js';
+import { blobFolder, openUncached } from './uncached.js';
+
+export interface Storage {
+  shelf(): Promise<Shelf | null>;
+  /** The folder at a path, if there is such a path. */
+  local(name: string): Promise<Folder | null>;
+}
+
+export interface Opening<T> extends CallContext {
+  storage: Storage;
+  settings: Settings;
+  /** Only headers will be read, so nothing is downloaded into the cache. */
+  headersOnly: boolean;
+  /** It calls `opened` once it has found every file sound. */
+  use(folder: Folder, opened: () => Promise<void>, isRemote: boolean): Promise<T>;
+}
+
+const nothing = (): Promise<void> => Promise.resolve();
+
+export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Promise<T> {
+  const { storage, settings, signal, emit, headersOnly } = opening;
+  if ('blobs' in source) return opening.use(blobFolder(source.blobs), nothing, false);
+  const names = 'name' in source ? [source.name] : source.urls;
+  const [name = ''] = names;
+  const local = 'name' in source ? await storage.local(name) : null;
+  if (local) return opening.use(local, nothing, false);
+
+  const isCacheable = settings.cache !== 'none' && (parseHubId(name) !== undefined || /^https?:/.test(name));
+  const shelf = isCacheable ? await storage.shelf() : null;
+  const uncached = async (): Promise<T> => {
+    const remote = await findRemote(names, settings, signal);
+    const open = async (file: string): Promise<ByteSource | null> => {
+      const found = remote.file(file);
+      return found && openUncached(found, opening, headersOnly);
+    };
+    return opening.use({ gguf: remote.gguf, open }, nothing, true);
+  };
+  if (!shelf) {
+    if (isCacheable) emit({ notice: 'there is no storage for a model cache here, so the model is not kept' });
+    return uncached();
+  }
+
+  const folder = await catalog.digest(name);
+  const fromCache = async (): Promise<{ result: T } | undefined> => {
+    const manifest = settings.cache === 'reload' ? undefined : await catalog.readManifest(shelf, folder);
+    return manifest && useCached(shelf, folder, manifest, opening);
+  };
+  if (headersOnly) return ((await fromCache()) ?? { result: await uncached() }).result;
+  const onWait = (): void => {
+    emit({ progress: { phase: 'waiting', loaded: 0 } });
+  };
+  const cached = await shelf.lock(folder, { exclusive: false, signal, onWait }, fromCache);
+  if (cached) return cached.result;
+  return shelf.lock(folder, { exclusive: true, signal, onWait }, async () => {
+    // Another tab may have finished it in the meantime.
+    const finished = await fromCache();
+    return finished ? finished.result : useDownloaded(shelf, folder, name, await findRemote(names, settings, signal), opening);
+  });
+}
+
+/** `undefined` if the cached files turn out to be damaged. */
+async function useCached<T>(shelf: Shelf, folder: string, manifest: catalog.Manifest, opening: Opening<T>): Promise<{ result: T } | undefined> {
+  const files = new Map(manifest.files);
+  const state = { sound: false };
+  const open = (name: string): Promise<ByteSource | null> => {
+    const stored = files.get(name);
+    return Promise.resolve(stored ? catalog.storedSource(shelf, folder, stored) : null);
+  };
+  const opened = (): Promise<void> => {
+    state.sound = true;
+    return nothing();
+  };
+  try {
+    return { result: await opening.use({ gguf: manifest.gguf, open }, opened, false) };
+  } catch (cause) {
+    if (state.sound || opening.headersOnly || toWeftError(cause, 'io').code !== 'invalid_model') throw cause;
+    opening.emit({ notice: 'the cached copy is damaged, so it is downloaded again' });
+    await shelf.remove(folder);
+    return undefined;
+  }
+}
+
+async function useDownloaded<T>(shelf: Shelf, folder: string, source: string, remote: RemoteModel, opening: Opening<T>): Promise<T> {
+  const earlier = await catalog.readManifest(shelf, folder);
+  let kept = new Set(earlier?.files.map(([, { key }]) => key));
+  const files: catalog.Manifest['files'] = [];
+  const state = { caching: true, committed: false, busy: Promise.resolve() as Promise<unknown> };
+  const isUnkept = (key: string): boolean => !kept.has(key);
+  const giveUp = (cause: unknown): void => {
+    state.caching = false;
+    opening.emit({ notice: `the model cannot be cached, so it is read from the network: ${toWeftError(cause, 'io').message}` });
+  };
+
+  const open = async (name: string): Promise<ByteSource | null> => {
+    const file = remote.file(name);
+    if (!file) return null;
+    try {
+      if (state.caching) {
+        const stored = await download(file, { shelf, folder, kept }, opening);
+        if (stored) files.push([name, stored]);
+        return stored && catalog.storedSource(shelf, folder, stored);
+      }
+    } catch (cause) {
+      if (!(cause instanceof NoRoom)) throw cause;
+      giveUp(cause);
+      await catalog.removeParts(shelf, folder, (key) => isUnkept(key) && !files.some(([, stored]) => stored.key === key));
+    }
+    return openUncached(file, opening, false);
+  };
+  const commit = async (): Promise<void> => {
+    state.committed = true;
+    if (!state.caching) return;
+    await catalog.writeJson(shelf, folder, catalog.MANIFEST, { gguf: remote.gguf, files } satisfies catalog.Manifest);
+    kept = new Set(files.map(([, { key }]) => key));
+    await catalog.removeParts(shelf, folder, isUnkept);
+  };
+  const tracked = <R>(work: Promise<R>): Promise<R> => {
+    state.busy = work.catch(nothing);
+    return work;
+  };
+
+  await catalog.writeJson(shelf, folder, catalog.SOURCE, source).catch(giveUp);
+  try {
+    const files = { gguf: remote.gguf, open: (name: string) => tracked(open(name)) };
+    return await opening.use(files, () => tracked(commit().catch(giveUp)), true);
+  } catch (cause) {
+    // After an abort the last write is still under way, and must end before the lock is given up.
+    await state.busy;
+    const isDamaged = !state.committed && toWeftError(cause, 'io').code === 'invalid_model';
+    if (isDamaged) await catalog.removeParts(shelf, folder, isUnkept).catch(nothing);
+    throw cause;
+  } finally {
+    const isEmpty = async (): Promise<boolean> => [...(await shelf.entries(folder)).keys()].every((name) => name === catalog.SOURCE);
+    await isEmpty().then((empty) => (empty ? shelf.remove(folder) : undefined)).catch(nothing);
+  }
+}

@@ -1,0 +1,71 @@
+/** The model cache in a browser's origin-private file system. */
+
+import { throwIfAborted } from '../errors.js';
+import { LAYOUT, type Shelf } from './shelf.js';
+
+const ROOT = 'weft-llm';
+
+function unlessMissing(cause: unknown): undefined {
+  if ((cause as Partial<DOMException>).name === 'NotFoundError') return undefined;
+  throw cause;
+}
+
+/** `null` where there is none, as on an insecure page or in some private windows. */
+export async function openOpfs(): Promise<Shelf | null> {
+  let root: FileSystemDirectoryHandle;
+  try {
+    const ours = await (await navigator.storage.getDirectory()).getDirectoryHandle(ROOT, { create: true });
+    root = await ours.getDirectoryHandle(LAYOUT, { create: true });
+    await navigator.locks.query();
+  } catch {
+    return null;
+  }
+  const handle = async (folder: string, name: string, create: boolean): Promise<FileSystemFileHandle> =>
+    (await root.getDirectoryHandle(folder, { create })).getFileHandle(name, { create });
+
+  return {
+    async folders() {
+      const names = [];
+      for await (const name of root.keys()) names.push(name);
+      return names;
+    },
+    async entries(folder) {
+      const sizes = new Map<string, number>();
+      for await (const [name, entry] of (await root.getDirectoryHandle(folder).catch(unlessMissing))?.entries() ?? []) {
+        // Another tab may be writing or removing it.
+        const file = entry.kind === 'file' ? await (entry as FileSystemFileHandle).getFile().catch(() => undefined) : undefined;
+        if (file) sizes.set(name, file.size);
+      }
+      return sizes;
+    },
+    async read(folder, name, offset, length) {
+      const file = await (await handle(folder, name, false)).getFile();
+      return new Uint8Array(await file.slice(offset, offset + length).arrayBuffer());
+    },
+    async write(folder, name, bytes) {
+      const writable = await (await handle(folder, name, true)).createWritable();
+      await writable.write(bytes);
+      await writable.close();
+    },
+    async remove(folder, name) {
+      const parent = name === undefined ? root : await root.getDirectoryHandle(folder).catch(unlessMissing);
+      await parent?.removeEntry(name ?? folder, { recursive: true }).catch(unlessMissing);
+    },
+    async room() {
+      const { quota, usage = 0 } = await navigator.storage.estimate();
+      return quota === undefined ? null : Math.max(quota - usage, 0);
+    },
+    async lock(folder, { exclusive, signal, onWait }, work) {
+      const [name, mode] = [`${ROOT}/${LAYOUT}/${folder}`, exclusive ? 'exclusive' : 'shared'] as const;
+      const done = await navigator.locks.request(name, { mode, ifAvailable: true }, async (lock) => lock && { result: await work() });
+      if (done) return done.result;
+      onWait?.();
+      try {
+        return await navigator.locks.request(name, { mode, signal }, work);
+      } catch (cause) {
+        throwIfAborted(signal);
+        throw cause;
+      }
+    },
+  };
+}

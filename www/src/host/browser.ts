@@ -1,0 +1,38 @@
+/** A page, a worker or an extension's service worker. */
+
+import { openOpfs } from '../files/opfs.js';
+import { leftBehind } from '../vite.js';
+import type { Gpu, Platform } from './platform.js';
+
+const GIB = 2 ** 30;
+/** iOS ends a tab near this. */
+const IOS_LIMIT = 1.5 * GIB;
+/** Browsers may report this for any larger memory too. */
+const CAPPED_GIB = 8;
+
+export const browser: Platform = {
+  wasm: () => Promise.resolve(leftBehind('wasm/weft_bg.wasm')),
+  shelf: openOpfs,
+  local: () => Promise.resolve(null),
+  webGpu() {
+    const { gpu } = navigator as unknown as { gpu?: Gpu };
+    const missing = globalThis.isSecureContext ? 'this browser has no WebGPU' : 'WebGPU needs a page on https or localhost';
+    return Promise.resolve(gpu ? { gpu, exposed: (work) => work() } : missing);
+  },
+  // Timers would be slowed to one a second in a hidden tab.
+  pause: () =>
+    new Promise((resolve) => {
+      const { port1, port2 } = new MessageChannel();
+      port1.onmessage = () => {
+        port1.close();
+        resolve();
+      };
+      port2.postMessage(null);
+    }),
+  memory() {
+    const { deviceMemory, userAgent } = navigator as { deviceMemory?: number; userAgent: string };
+    const total = deviceMemory === undefined ? null : deviceMemory * GIB;
+    const share = total !== null && total < CAPPED_GIB * GIB ? total / 2 : Infinity;
+    return { total, limit: /iPhone|iPad|iPod/.test(userAgent) ? IOS_LIMIT : share };
+  },
+};

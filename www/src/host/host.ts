@@ -1,0 +1,146 @@
+/** Drives the wasm engine: one device, at most one model, and one call on it at a time. */
+
+import { Device, type Engine, type Folder, version } from '../../wasm/weft.js';
+import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
+import { withFolder } from '../files/open.js';
+import type { CallContext, Calls, Endpoint, Ending, HostEvent, Method, Settings } from '../protocol.js';
+import type { Benchmark, KernelCheck, ModelInfo, ModelReport } from '../types.js';
+import { onPanic, startModule } from './module.js';
+import type { Platform, WebGpu } from './platform.js';
+import { describeDevice, judge } from './probe.js';
+
+/** A call's context, with what the wasm module takes. */
+interface Context extends CallContext {
+  cancel: Promise<unknown>;
+  listener: (json: string) => void;
+}
+
+type Handlers = { [M in Method]: (argument: Calls[M][0], context: Context) => Calls[M][1] | Promise<Calls[M][1]> };
+
+/** Lone surrogates would make JSON that the engine refuses. */
+function toJson(value: unknown): string {
+  return JSON.stringify(value, (_, item: unknown) => (typeof item === 'string' ? item.toWellFormed() : item));
+}
+
+export function createHost(platform: Platform): Endpoint {
+  let webGpu: WebGpu | string = 'the CPU backend was asked for';
+  let device: Device | undefined;
+  let engine: Engine | undefined;
+  let queue: Promise<unknown> = Promise.resolve();
+  const closers: (() => unknown)[] = [];
+
+  const loaded = (): Engine => {
+    if (!engine) throw new WeftError('disposed', 'no model is loaded');
+    return engine;
+  };
+
+  async function openDevice(settings: Settings, { listener, cancel }: Context, describing: boolean): Promise<Device> {
+    await startModule(platform);
+    if (describing || settings.backend !== 'cpu') webGpu = await platform.webGpu(settings);
+    const open = (missing?: string): Promise<Device> => Device.open(toJson(settings), missing, listener, cancel);
+    return (device = await (typeof webGpu === 'string' ? open(webGpu) : webGpu.exposed(open)));
+  }
+
+  const handlers: Handlers = {
+    async load({ source, settings }, context) {
+      // The device comes first, so that its absence costs no download.
+      const opened = await openDevice(settings, context, false);
+      const use = async (folder: Folder, onOpened: () => Promise<void>): Promise<Engine> => {
+        if ('close' in folder) closers.push(folder.close as () => unknown);
+        return (engine = await opened.load(folder, onOpened, context.cancel));
+      };
+      const model = await withFolder(source, { ...context, storage: platform, settings, headersOnly: false, use });
+      return JSON.parse(model.info) as ModelInfo;
+    },
+
+    async probe({ source, settings }, given) {
+      const [objections, remarks]: [string[], string[]] = [[], []];
+      const emit = (event: HostEvent): void => {
+        if ('notice' in event) remarks.push(event.notice);
+      };
+      const context = withEmit(given, emit);
+      const objecting = (...codes: string[]) => (cause: unknown): null => {
+        const { code, message } = toWeftError(cause, 'io');
+        if (!codes.includes(code)) throw cause;
+        objections.push(message);
+        return null;
+      };
+      const opened = await openDevice(settings, context, true).catch(objecting('no_adapter'));
+      const report = await describeDevice(platform, webGpu, settings, opened?.isGpu ?? false);
+      const use = async (folder: Folder, _: unknown, isRemote: boolean): Promise<ModelReport | null> => {
+        if ('close' in folder) closers.push(folder.close as () => unknown);
+        let downloadBytes = 0;
+        const open: Folder['open'] = async (name) => {
+          const file = await folder.open(name);
+          if (isRemote) downloadBytes += file?.size ?? 0;
+          return file;
+        };
+        const inspected = await opened?.inspect({ gguf: folder.gguf, open }, context.cancel);
+        return inspected === undefined ? null : { ...(JSON.parse(inspected) as ModelReport), downloadBytes };
+      };
+      const opening = { ...context, storage: platform, settings, headersOnly: true, use };
+      const model = source && opened ? await withFolder(source, opening).catch(objecting('unsupported', 'invalid_model')) : null;
+      const verdict = model ? judge(platform, report, model) : { objections: [], remarks: [] };
+      objections.push(...verdict.objections);
+      return { device: report, model, shouldRun: objections.length === 0, reasons: [...objections, ...remarks, ...verdict.remarks] };
+    },
+
+    async check(settings, given) {
+      const checks: KernelCheck[] = [];
+      const context = withEmit(given, (event) => {
+        if ('check' in event) checks.push(event.check);
+        given.emit(event);
+      });
+      const opened = await openDevice(settings, context, true);
+      await opened.check(settings.only ?? '', context.listener, context.cancel);
+      const benchmark = settings.benchmark === false ? null : (JSON.parse(await opened.benchmark(context.cancel)) as Benchmark);
+      return { version: version(), device: await describeDevice(platform, webGpu, settings, true), checks, benchmark };
+    },
+
+    generate: async (request, { listener, cancel }) => JSON.parse(await loaded().generate(toJson(request), listener, cancel)) as Ending,
+    tokenize: (text) => [...loaded().tokenize(text)],
+    detokenize: (tokens) => loaded().detokenize(Uint32Array.from(tokens)),
+    logits: (tokens, { cancel }) => loaded().logits(Uint32Array.from(tokens), cancel),
+    saveState: (_, { cancel }) => loaded().saveState(cancel),
+    restoreState: (state, { cancel }) => loaded().loadState(state, cancel).then(() => null),
+
+    async dispose() {
+      engine?.free();
+      device?.free();
+      [engine, device, webGpu] = [undefined, undefined, 'it has been disposed of'];
+      await Promise.all(closers.splice(0).map((close) => close()));
+      return null;
+    },
+  };
+
+  let stopListening = (): void => undefined;
+  return {
+    crashed: new Promise((resolve) => (stopListening = onPanic(resolve))),
+    close: stopListening,
+    call(method, argument, { signal, emit }) {
+      const run = async (): Promise<Calls[typeof method][1]> => {
+        throwIfAborted(signal);
+        const cancel = new Promise((resolve) => {
+          signal.addEventListener('abort', resolve);
+        });
+        try {
+          return await handlers[method](argument, withEmit({ signal, cancel }, emit));
+        } catch (cause) {
+          throw signal.aborted ? abortError(signal) : toWeftError(cause, cause instanceof WebAssembly.RuntimeError ? 'crashed' : 'io');
+        }
+      };
+      // Text needs no turn, so it does not wait for an answer that is being written.
+      if (method === 'tokenize' || method === 'detokenize') return run();
+      const result = queue.then(run);
+      queue = result.catch(() => undefined);
+      return result;
+    },
+  };
+}
+
+function withEmit(context: Pick<Context, 'signal' | 'cancel'>, emit: Context['emit']): Context {
+  const listener = (json: string): void => {
+    emit(JSON.parse(json) as HostEvent);
+  };
+  return { ...context, emit, listener };
+}

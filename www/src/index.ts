@@ -1,0 +1,44 @@
+/** Runs language models on WebGPU. Importing this starts nothing, so it is harmless during server rendering. */
+
+import { type Api, createApi } from './client/api.js';
+import { connectWorker } from './client/remote.js';
+import { WeftError, messageOf } from './errors.js';
+import { browser } from './host/browser.js';
+import { createHost } from './host/host.js';
+import type { Endpoint } from './protocol.js';
+import { leftBehind } from './vite.js';
+
+export { type ErrorCode, WeftError } from './errors.js';
+export type * from './openai.js';
+export type * from './types.js';
+
+async function connect(worker: boolean | undefined, notice: (text: string) => void): Promise<Endpoint> {
+  // A service worker can start neither a worker nor a dynamic import, so the host is imported statically.
+  if (worker ?? typeof Worker !== 'undefined') {
+    try {
+      const script = leftBehind('dist/worker.js');
+      if (script) return await connectWorker(new Worker(script, { type: 'module' }));
+      // Bundlers look for exactly this expression.
+      return await connectWorker(new Worker(new URL('./worker.js', import.meta.url), { type: 'module' }));
+    } catch (cause) {
+      if (worker) throw new WeftError('crashed', messageOf(cause), { cause });
+      notice(`running in the calling thread: ${messageOf(cause)}`);
+    }
+  }
+  return createHost(browser);
+}
+
+const api: Api = /* @__PURE__ */ createApi({
+  connect,
+  shelf: () => browser.shelf(),
+  base: () => (typeof document === 'undefined' ? location.href : document.baseURI),
+});
+
+/** Loads a model, downloading it into the cache first if need be. */
+export const load = api.load;
+/** Says what this device has and, from a model's headers alone, whether that model should run. */
+export const probe = api.probe;
+/** Checks every kernel on this device's GPU against the CPU, and runs a short benchmark. */
+export const checkDevice = api.checkDevice;
+/** The models that have been downloaded. */
+export const cache = api.cache;

@@ -1,0 +1,50 @@
+/** WebGPU under Node, from the optional `webgpu` package. */
+
+import { messageOf } from '../errors.js';
+import type { Gpu, WebGpu } from '../host/platform.js';
+import type { Settings } from '../protocol.js';
+
+interface Dawn {
+  create(flags: string[]): Gpu;
+  globals: Record<string, unknown>;
+}
+
+/** In a variable, so that a bundler does not look for it. */
+const PACKAGE = 'webgpu';
+/** The engine tells the kinds of error apart by these classes. */
+const ERROR_CLASSES = ['GPUInternalError', 'GPUOutOfMemoryError', 'GPUValidationError'];
+
+/** Dawn crashes if an instance is collected before its last callbacks have run, so each one stays. */
+const instances = new Map<string, Gpu>();
+
+export async function openDawn({ adapter }: Settings): Promise<WebGpu | string> {
+  let dawn: Dawn;
+  try {
+    dawn = (await import(/* @vite-ignore */ /* webpackIgnore: true */ PACKAGE)) as Dawn;
+  } catch (cause) {
+    const isMissing = (cause as { code?: string }).code === 'ERR_MODULE_NOT_FOUND';
+    return isMissing ? 'WebGPU under Node needs `npm install webgpu`' : `the webgpu package does not load: ${messageOf(cause)}`;
+  }
+  for (const name of ERROR_CLASSES) (globalThis as Record<string, unknown>)[name] ??= dawn.globals[name];
+  // The standard has this method, and Dawn's binding lacks it.
+  const features = dawn.globals['GPUSupportedFeatures'] as { prototype: Iterable<string> & { values?: unknown } };
+  features.prototype.values ??= features.prototype[Symbol.iterator];
+  const flags = [...(process.env['DAWN_FLAGS']?.split(' ') ?? []), ...(adapter ? [`adapter=${adapter}`] : [])];
+  const gpu = instances.get(flags.join(' ')) ?? dawn.create(flags);
+  instances.set(flags.join(' '), gpu);
+  return { gpu, exposed: (work) => withGlobals({ navigator: { gpu }, WorkerGlobalScope: Object }, work) };
+}
+
+/** wgpu looks for WebGPU only in what seems to be a page or a worker. Other libraries must not go on seeing one. */
+function withGlobals<T>(values: Record<string, unknown>, work: () => T): T {
+  const before = Object.keys(values).map((name) => [name, Object.getOwnPropertyDescriptor(globalThis, name)] as const);
+  for (const [name, value] of Object.entries(values)) Object.defineProperty(globalThis, name, { value, configurable: true });
+  try {
+    return work();
+  } finally {
+    for (const [name, descriptor] of before) {
+      if (descriptor) Object.defineProperty(globalThis, name, descriptor);
+      else Reflect.deleteProperty(globalThis, name);
+    }
+  }
+}

@@ -1,0 +1,151 @@
+/** Requests and answers, in the shapes of OpenAI's API. A field that is not listed here is refused. */
+
+export interface ChatMessage {
+  /** `developer` counts as `system`. */
+  role: 'system' | 'developer' | 'user' | 'assistant';
+  content: string | readonly { type: 'text'; text: string }[];
+}
+
+/** Penalties and bias apply first, then top-k, top-p, min-p and temperature. */
+export interface SamplingParams {
+  /** Only echoed: the model is the one that was loaded. */
+  model?: string | null | undefined;
+  /** By default only the context limits the answer. */
+  max_tokens?: number | null | undefined;
+  /** 0 always takes the likeliest token. The default is 0.7. */
+  temperature?: number | null | undefined;
+  top_p?: number | null | undefined;
+  top_k?: number | null | undefined;
+  min_p?: number | null | undefined;
+  repetition_penalty?: number | null | undefined;
+  presence_penalty?: number | null | undefined;
+  frequency_penalty?: number | null | undefined;
+  /** By token id, what to add to its logit. -100 or less bans the token. */
+  logit_bias?: Readonly<Record<string, number>> | null | undefined;
+  seed?: number | null | undefined;
+  /** The answer ends before any of these. */
+  stop?: string | readonly string[] | null | undefined;
+  n?: 1 | null | undefined;
+  stream?: boolean | null | undefined;
+  /** With `include_usage`, usage and timings come in a further chunk that has no choices. */
+  stream_options?: { include_usage?: boolean | undefined } | null | undefined;
+}
+
+export interface ChatParams extends SamplingParams {
+  messages: readonly ChatMessage[];
+  /** Another name for `max_tokens`. */
+  max_completion_tokens?: number | null | undefined;
+  /** Reads every token's logits back, which slows decoding. */
+  logprobs?: boolean | null | undefined;
+  /** 0 to 20. It needs `logprobs`. */
+  top_logprobs?: number | null | undefined;
+  /** Variables for the model's chat template, such as `{ enable_thinking: true }`. */
+  chat_template_kwargs?: Readonly<Record<string, unknown>> | null | undefined;
+}
+
+export interface CompletionParams extends SamplingParams {
+  /** Text, in which control tokens count as such, or token ids. */
+  prompt: string | readonly number[];
+  /** How many of the likeliest tokens to list, 0 to 20. */
+  logprobs?: number | null | undefined;
+}
+
+export type FinishReason = 'stop' | 'length';
+
+export interface Usage {
+  prompt_tokens: number;
+  completion_tokens: number;
+  total_tokens: number;
+  /** The prompt's tokens that an earlier call had already computed. */
+  prompt_tokens_details: { cached_tokens: number };
+}
+
+/** The prompt's time runs to the first token, and includes compiling kernels. */
+export interface Timings {
+  prompt_n: number;
+  prompt_ms: number;
+  prompt_per_second: number;
+  /** The tokens after the first. */
+  predicted_n: number;
+  predicted_ms: number;
+  predicted_per_second: number;
+}
+
+/** Of the model's own distribution, before penalties, cut-offs and temperature. */
+export interface TopLogprob {
+  token: string;
+  bytes: number[];
+  logprob: number;
+}
+
+export interface TokenLogprob extends TopLogprob {
+  top_logprobs: TopLogprob[];
+}
+
+export interface ChatLogprobs {
+  content: TokenLogprob[];
+  refusal: null;
+}
+
+export interface CompletionLogprobs {
+  tokens: string[];
+  token_logprobs: number[];
+  top_logprobs: Record<string, number>[];
+  text_offset: number[];
+}
+
+interface Envelope {
+  id: string;
+  /** Seconds since 1970. */
+  created: number;
+  model: string;
+}
+
+export interface ChatCompletion extends Envelope {
+  object: 'chat.completion';
+  choices: [
+    {
+      index: 0;
+      message: { role: 'assistant'; content: string; refusal: null };
+      logprobs: ChatLogprobs | null;
+      finish_reason: FinishReason;
+    },
+  ];
+  usage: Usage;
+  timings: Timings;
+}
+
+export interface ChatChunkChoice {
+  index: 0;
+  delta: { role?: 'assistant'; content?: string };
+  logprobs: ChatLogprobs | null;
+  finish_reason: FinishReason | null;
+}
+
+/** The last chunk has usage and timings. Only with `include_usage` is its `choices` empty. */
+export interface ChatCompletionChunk extends Envelope {
+  object: 'chat.completion.chunk';
+  choices: ChatChunkChoice[];
+  usage?: Usage;
+  timings?: Timings;
+}
+
+export interface CompletionChoice {
+  index: 0;
+  text: string;
+  logprobs: CompletionLogprobs | null;
+  finish_reason: FinishReason | null;
+}
+
+export interface CompletionChunk extends Envelope {
+  object: 'text_completion';
+  choices: CompletionChoice[];
+  usage?: Usage;
+  timings?: Timings;
+}
+
+export interface Completion extends CompletionChunk {
+  choices: [CompletionChoice & { finish_reason: FinishReason }];
+  usage: Usage;
+  timings: Timings;
+}

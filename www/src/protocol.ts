@@ -1,0 +1,77 @@
+/** What the caller's thread asks of the host, which runs the engine in a worker or in that same thread. */
+
+import type { ErrorCode } from './errors.js';
+import type { ChatMessage, FinishReason, TokenLogprob } from './openai.js';
+import type { CheckOptions, CheckReport, KernelCheck, LoadOptions, ModelInfo, ProbeReport, Progress } from './types.js';
+
+/** A source that no longer depends on the page's address. A name is a hub id, a URL or a path. */
+export type SourceSpec = { name: string } | { urls: string[] } | { blobs: Blob[] };
+
+/** The options that can cross to a worker. */
+export type Settings = Omit<LoadOptions, 'signal' | 'onProgress' | 'onNotice' | 'worker' | 'hub'> &
+  Pick<CheckOptions, 'only' | 'benchmark'> & { hub?: string };
+
+export interface GenerateRequest {
+  messages?: { role: ChatMessage['role']; content: string }[];
+  prompt?: string | readonly number[];
+  [setting: string]: unknown;
+}
+
+export interface Ending {
+  finish: FinishReason;
+  /** Counts of tokens. */
+  prompt: number;
+  cached: number;
+  drawn: number;
+  promptMs: number;
+  drawnMs: number;
+}
+
+export interface Piece {
+  text: string;
+  logprobs: TokenLogprob[];
+}
+
+export type HostEvent =
+  | { progress: Progress }
+  | { notice: string }
+  | { check: KernelCheck; done: number; total: number }
+  | { started: true }
+  | Piece;
+
+export interface CallContext {
+  signal: AbortSignal;
+  emit: (event: HostEvent) => void;
+}
+
+/** By method: its argument and its result. */
+export interface Calls {
+  load: [{ source: SourceSpec; settings: Settings }, ModelInfo];
+  probe: [{ source: SourceSpec | undefined; settings: Settings }, ProbeReport];
+  check: [Settings, CheckReport];
+  generate: [GenerateRequest, Ending];
+  tokenize: [string, number[]];
+  detokenize: [readonly number[], string];
+  logits: [readonly number[], Float32Array[]];
+  saveState: [null, Uint8Array];
+  restoreState: [Uint8Array, null];
+  dispose: [null, null];
+}
+
+export type Method = keyof Calls;
+
+export interface Endpoint {
+  call<M extends Method>(method: M, argument: Calls[M][0], context: CallContext): Promise<Calls[M][1]>;
+  /** Settles, with the cause, once no call can be answered any more. */
+  crashed: Promise<string>;
+  close(): void;
+}
+
+export type ToWorker = { id: number; method: Method; argument: Calls[Method][0] } | { id: number; abort: true };
+
+export type FromWorker =
+  | { ready: true; /** A lock that the worker holds for as long as it lives. */ lock: string | undefined }
+  | { crashed: string }
+  | { id: number; event: HostEvent }
+  | { id: number; result: unknown }
+  | { id: number; error: { code: ErrorCode; message: string } };

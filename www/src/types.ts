@@ -1,0 +1,200 @@
+/** The package's interface, but for the shapes of requests and answers. */
+
+import type {
+  ChatCompletion,
+  ChatCompletionChunk,
+  ChatParams,
+  Completion,
+  CompletionChunk,
+  CompletionParams,
+} from './openai.js';
+
+/**
+ * - A hub id: `owner/repo`, `owner/repo:Q4_K_M` or `owner/repo/file.gguf`.
+ * - The URL of a GGUF file or its first shard, or of a checkpoint's folder, ending in `/`. In a page it may be relative,
+ *   starting with `/`, `./` or `../`.
+ * - A `File` or `Blob` that holds a GGUF file. It is read in place.
+ * - A list of URLs or of files: the shards of a GGUF file, or the files of a checkpoint.
+ * - Under Node, a path.
+ */
+export type ModelSource = string | URL | Blob | readonly (string | URL)[] | readonly Blob[];
+
+export interface Progress {
+  /** `waiting` means that another tab is downloading this model. */
+  phase: 'waiting' | 'download' | 'load';
+  /** The file that is being downloaded. */
+  file?: string;
+  /** Bytes. A resumed download starts above 0. */
+  loaded: number;
+  total?: number;
+}
+
+export interface CallOptions {
+  signal?: AbortSignal | null | undefined;
+}
+
+export interface DeviceOptions extends CallOptions {
+  /** `auto`, the default, takes the CPU, and says so, when there is no WebGPU or only a software adapter. */
+  backend?: 'auto' | 'gpu' | 'cpu' | undefined;
+  /** Use the adapter whose name contains this. A browser offers only one. */
+  adapter?: string | undefined;
+  /** Use WebGPU's default limits and no optional feature. */
+  baseline?: boolean | undefined;
+  /** The default is `high-performance`. */
+  powerPreference?: 'high-performance' | 'low-power' | undefined;
+  /** `false` runs in the calling thread. That is the default under Node, and where workers cannot be started. */
+  worker?: boolean | undefined;
+  /** Facts that the user should know, such as a fall back to the CPU. By default they go to `console.warn`. */
+  onNotice?: ((text: string) => void) | undefined;
+}
+
+export interface LoadOptions extends DeviceOptions {
+  /** Tokens of context: 4,096, or the trained length if that is less. */
+  ctx?: number | undefined;
+  /** The attention cache's type. */
+  kv?: 'f16' | 'f32' | undefined;
+  /** Converts a Hugging Face checkpoint while loading it. */
+  quant?: 'Q8_0' | 'Q4_0' | 'F16' | 'BF16' | 'F32' | undefined;
+  /** MiB for checkpoints of a recurrent model's state. The default is 192. */
+  stateMemory?: number | undefined;
+  /** `default` uses a cached model without asking the network. `reload` looks for a newer one. */
+  cache?: 'default' | 'reload' | 'none' | undefined;
+  /** The hub's address. */
+  hub?: string | URL | undefined;
+  /** Sent to the hub alone. */
+  token?: string | undefined;
+  onProgress?: ((progress: Progress) => void) | undefined;
+}
+
+export interface ModelInfo {
+  backend: 'gpu' | 'cpu';
+  /** The adapter's name, or `CPU`. */
+  device: string;
+  /** GGUF's name for the family, such as `qwen35`. */
+  architecture: string;
+  /** The most tokens that a prompt and its answer can have together. */
+  context: number;
+  vocabulary: number;
+}
+
+/** Leaving a `for await` loop early stops the answer. */
+export type Stream<Chunk> = AsyncIterable<Chunk>;
+
+export interface Completions<Params, Whole, Chunk> {
+  create(params: Params & { stream: true }, options?: CallOptions): Promise<Stream<Chunk>>;
+  create(params: Params & { stream?: false | null | undefined }, options?: CallOptions): Promise<Whole>;
+  create(params: Params, options?: CallOptions): Promise<Whole | Stream<Chunk>>;
+}
+
+/** A loaded model. Calls that overlap run one after another. */
+export interface LLM {
+  readonly info: ModelInfo;
+  readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };
+  readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
+  /** Control tokens are parsed, and no BOS is added. */
+  tokenize(text: string): Promise<number[]>;
+  /** Control tokens print nothing. */
+  detokenize(tokens: readonly number[]): Promise<string>;
+  /** The logits after each token, run from position 0. */
+  logits(tokens: readonly number[], options?: CallOptions): Promise<Float32Array[]>;
+  /** What has been computed for the last prompt and its answer. It loads into the same model on any backend. */
+  saveState(options?: CallOptions): Promise<Uint8Array>;
+  /** A prompt that starts as the saved one did then computes only what is new. */
+  restoreState(state: Uint8Array, options?: CallOptions): Promise<void>;
+  /** Frees all memory. Pending and later calls reject. */
+  dispose(): Promise<void>;
+}
+
+export interface DeviceReport {
+  /** Where a model would run with these options. */
+  backend: 'gpu' | 'cpu';
+  /** `null` without WebGPU, or if it offers no adapter. */
+  adapter: {
+    name: string;
+    software: boolean;
+    shaderF16: boolean;
+    /** The narrowest and widest subgroup, if it has them. */
+    subgroups: [number, number] | null;
+    maxBufferBytes: number;
+    maxBindingBytes: number;
+  } | null;
+  /** The device's memory, if the browser tells. Some never say more than 8 GiB. */
+  memoryBytes: number | null;
+  /** Room for the model cache, if there is one. */
+  storageBytes: number | null;
+}
+
+export interface ModelReport {
+  architecture: string;
+  context: number;
+  /** 0 for a model that is cached or local. */
+  downloadBytes: number;
+  /** Bytes, on the GPU or else in wasm memory. */
+  memory: { weights: number; cache: number; state: number; activations: number; total: number };
+  /** Whether it has a tokenizer and a chat template that Weft can use. */
+  chats: boolean;
+}
+
+export interface ProbeReport {
+  device: DeviceReport;
+  /** `null` without a source, or if Weft does not support the model. */
+  model: ModelReport | null;
+  shouldRun: boolean;
+  /** In plain words: why it should not run, and what will be slow or uncached. */
+  reasons: string[];
+}
+
+export interface CachedModel {
+  /** What it was loaded by: a hub id, or the first URL. */
+  source: string;
+  bytes: number;
+  /** `false` for a download that stopped, which the next load resumes. */
+  complete: boolean;
+}
+
+export interface ModelCache {
+  list(): Promise<CachedModel[]>;
+  /** Resolves to whether it was there. It waits for any load of that model to end. */
+  delete(source: string | URL, options?: CallOptions): Promise<boolean>;
+}
+
+export interface KernelCheck {
+  op: string;
+  name: string;
+  /** The worst NMSE where it passed, why it failed, or `null` if the device lacks that variant. */
+  portable: number | string | null;
+  subgroup: number | string | null;
+  passed: boolean;
+}
+
+export interface KernelTime {
+  kernel: string;
+  dispatches: number;
+  ms: number;
+  /** Of the phase's time, from 0 to 1. */
+  share: number;
+}
+
+export interface Benchmark {
+  /** Random weights in this model's shape, cut to `layers`. */
+  preset: string;
+  layers: number;
+  prefill: { tokens: number; tokensPerSecond: number; kernels: KernelTime[] };
+  decode: { tokens: number; tokensPerSecond: number; kernels: KernelTime[] };
+}
+
+export interface CheckOptions extends Omit<DeviceOptions, 'backend'> {
+  /** Run only the cases whose op or name contains this. */
+  only?: string | undefined;
+  /** `false` leaves out the benchmark. */
+  benchmark?: boolean | undefined;
+  onCheck?: ((check: KernelCheck, done: number, total: number) => void) | undefined;
+}
+
+export interface CheckReport {
+  /** Weft's. */
+  version: string;
+  device: DeviceReport;
+  checks: KernelCheck[];
+  benchmark: Benchmark | null;
+}
