@@ -35,7 +35,9 @@ def counts(report_json: str) -> bool:
 
 
 def fits_memory(report: dict[str, Any]) -> bool:
-    weights, caches, slots, used = (report[f"{part}_bytes"] / 2**20 for part in ("weight", "cache", "state_slot", "gpu"))
+    weights, caches, slots, used = (
+        report[f"{part}_bytes"] / 2**20 for part in ("weight", "cache", "state_slot", "gpu")
+    )
     limit = 1.1 * weights + caches + slots + 64
     print(f"GPU memory {used:.1f} MiB of {limit:.1f}: weights {weights:.1f}, caches {caches:.1f}, slots {slots:.1f}")
     return bool(used <= limit)

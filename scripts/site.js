@@ -11,7 +11,8 @@ export async function serveSite(port, mounts, headers = {}) {
   routes.sort(([a], [b]) => b.length - a.length);
   const server = createServer((request, response) => {
     const { origin = '' } = request.headers;
-    if (/^http:\/\/(127\.0\.0\.1|localhost)(:\d+)?$/.test(origin)) response.setHeader('access-control-allow-origin', origin);
+    if (/^http:\/\/(127\.0\.0\.1|localhost)(:\d+)?$/.test(origin))
+      response.setHeader('access-control-allow-origin', origin);
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
     const route = routes.find(([prefix]) => request.url.startsWith(prefix));
     if (!route) return response.writeHead(404).end();

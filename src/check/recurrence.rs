@@ -42,6 +42,7 @@ pub struct Setup {
     data: Data,
 }
 
+type TokenInputs = Streams<Vec<f32>>;
 type Steps = &'static [&'static [u32]];
 
 impl Setup {
@@ -122,7 +123,7 @@ fn variations(base: Setup) -> Vec<(String, Setup, Steps)> {
     all
 }
 
-fn token_inputs(setup: &Setup, recurrence: &Recurrence, token: usize) -> Streams<Vec<f32>> {
+fn token_inputs(setup: &Setup, recurrence: &Recurrence, token: usize) -> TokenInputs {
     let (mut random, [q_heads, k_heads, v_heads, size]) = (Random::new(token as u64), setup.heads);
     let key = |random: &mut Random, width: u32| match setup.data {
         Data::IdenticalKeys => Random::new(1 << 20).normals(width as usize, 0.0, 1.0),
@@ -151,7 +152,7 @@ fn token_inputs(setup: &Setup, recurrence: &Recurrence, token: usize) -> Streams
 }
 
 /// The recurrence alone, and its inputs for each token.
-pub fn bare(setup: Setup, form: Form, steps: &[&[u32]]) -> Result<(Trial, Recurrence, Vec<Streams<Vec<f32>>>)> {
+pub fn bare(setup: Setup, form: Form, steps: &[&[u32]]) -> Result<(Trial, Recurrence, Vec<TokenInputs>)> {
     let (Setup { rule, order, heads: [q, k, v, head_size], .. }, mut sketch) = (setup, Sketch::new());
     let scale = (head_size as f32).powf(-0.5);
     let recurrence = Recurrence { rule, heads: q.max(k).max(v), head_size, order, scale, norm: None };

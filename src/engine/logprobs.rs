@@ -5,6 +5,7 @@
 pub struct Logprobs {
     pub drawn: (u32, f32),
     /// Likeliest first.
+    #[allow(dead_code, reason = "only the npm package asks for this")]
     pub top: Vec<(u32, f32)>,
 }
 

@@ -172,11 +172,13 @@ impl Tokenizer {
         self.bytes.get(id as usize).map_or(&[], Vec::as_slice)
     }
 
+    #[allow(dead_code, reason = "only the npm package asks for this")]
     pub fn size(&self) -> u32 {
         self.bytes.len() as u32
     }
 
     /// How a token that prints nothing is spelled.
+    #[allow(dead_code, reason = "only the npm package asks for this")]
     pub fn control_name(&self, id: u32) -> Option<&str> {
         self.bytes(id).is_empty().then(|| self.added.text_of(id)).flatten()
     }

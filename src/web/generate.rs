@@ -85,6 +85,12 @@ pub async fn run(model: &mut Model, request: &Json, listener: &Function) -> Resu
         tell(listener, &json!({ "text": text, "logprobs": logprobs }));
     }
 
+    // Tokens that print nothing may end an answer that was cut short.
+    if generation.finish_reason() == Some(FinishReason::Length) && !generation.decoder.logprobs.is_empty() {
+        let logprobs = Vec::from_iter(generation.decoder.logprobs.iter().map(|rest| describe(&tokenizer, rest)));
+        tell(listener, &json!({ "text": "", "logprobs": logprobs }));
+    }
+
     let (usage, ended) = (generation.usage(), Instant::now());
     let first = generation.first_token_at.unwrap_or(ended);
     Ok(json!({

@@ -1,7 +1,8 @@
 // The package's interface, under Node on the CPU.
 
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { mkdirSync, readFileSync, readdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import { WeftError, cache, load, probe } from 'weft-llm';
@@ -40,7 +41,10 @@ async function answerOf(source, options) {
 
 test('a chat has the shape, text and usage that it should, streamed or not', async () => {
   const [whole, chunks] = [await chat(), await collect(chat({ stream: true, model: 'any' }))];
-  assert.deepEqual([whole.object, textOf(whole), whole.choices[0].finish_reason], ['chat.completion', answer('llama'), 'length']);
+  assert.deepEqual(
+    [whole.object, textOf(whole), whole.choices[0].finish_reason],
+    ['chat.completion', answer('llama'), 'length'],
+  );
   assert.equal(chunks.map((chunk) => chunk.choices[0].delta.content ?? '').join(''), answer('llama'));
   assert.deepEqual(chunks.map((chunk) => chunk.choices[0].delta.role).filter(Boolean), ['assistant']);
   assert.deepEqual(chunks.map((chunk) => chunk.choices[0].finish_reason).filter(Boolean), ['length']);
@@ -49,8 +53,19 @@ test('a chat has the shape, text and usage that it should, streamed or not', asy
   assert.deepEqual(last.usage, { ...usage, prompt_tokens_details: { cached_tokens: prompt_tokens - 1 } });
   assert.deepEqual([last.model, last.timings.prompt_n, last.timings.predicted_n], ['any', 1, 23]);
   const apart = await collect(chat({ stream: true, stream_options: { include_usage: true } }));
-  assert.deepEqual([apart.at(-1).choices, apart.at(-1).usage.completion_tokens, apart.at(-2).usage], [[], 24, undefined]);
-  const parts = [{ role: 'user', content: [{ type: 'text', text: 'What is' }, { type: 'text', text: ' a weft?' }] }];
+  assert.deepEqual(
+    [apart.at(-1).choices, apart.at(-1).usage.completion_tokens, apart.at(-2).usage],
+    [[], 24, undefined],
+  );
+  const parts = [
+    {
+      role: 'user',
+      content: [
+        { type: 'text', text: 'What is' },
+        { type: 'text', text: ' a weft?' },
+      ],
+    },
+  ];
   assert.equal(textOf(await chat({ messages: parts, seed: null })), answer('llama'));
   assert.equal((await chat({ max_completion_tokens: 2 })).usage.completion_tokens, 2);
   assert.equal(textOf(await chat({ repetition_penalty: 1.8 })), expected('llama').answers.penalized.text);
@@ -73,17 +88,36 @@ test('log probabilities are those of transformers, and leave the draws as they a
   assert.ok(Math.abs(logprobs.token_logprobs[0] - wanted[0]) < 1e-4);
   assert.deepEqual([logprobs.text_offset, Object.values(logprobs.top_logprobs[0])], [[0], logprobs.token_logprobs]);
 
-  const sampled = { temperature: 1.1, top_p: 0.9, frequency_penalty: 0.5, logit_bias: { 0: -100, 1: -100, 2: -Infinity }, seed: 7 };
+  const sampled = {
+    temperature: 1.1,
+    top_p: 0.9,
+    frequency_penalty: 0.5,
+    logit_bias: { 0: -100, 1: -100, 2: -Infinity },
+    seed: 7,
+  };
   const listed = await chat({ ...sampled, logprobs: true, top_logprobs: 3 });
   assert.equal(textOf(listed), textOf(await chat(sampled)));
   assert.notEqual(textOf(listed), textOf(await chat({ ...sampled, seed: -7 })));
   const { content } = listed.choices[0].logprobs;
-  assert.deepEqual([content.length, Buffer.from(content.flatMap(({ bytes }) => bytes)).toString()], [24, textOf(listed)]);
+  assert.deepEqual(
+    [content.length, Buffer.from(content.flatMap(({ bytes }) => bytes)).toString()],
+    [24, textOf(listed)],
+  );
   for (const { logprob, top_logprobs: top } of content) {
-    assert.ok(top.length === 3 && top[0].logprob >= Math.max(logprob, top[1].logprob) && top[1].logprob >= top[2].logprob);
+    assert.ok(
+      top.length === 3 && top[0].logprob >= Math.max(logprob, top[1].logprob) && top[1].logprob >= top[2].logprob,
+    );
   }
   const chunks = await collect(chat({ ...sampled, logprobs: true, top_logprobs: 3, stream: true }));
-  assert.deepEqual(chunks.flatMap((chunk) => chunk.choices[0].logprobs.content), content);
+  assert.deepEqual(
+    chunks.flatMap((chunk) => chunk.choices[0].logprobs.content),
+    content,
+  );
+  const silent = await chat({ logprobs: true, logit_bias: { 1: 100 }, max_tokens: 2 });
+  assert.deepEqual(
+    silent.choices[0].logprobs.content.map(({ token }) => token),
+    ['<|im_start|>', '<|im_start|>'],
+  );
 });
 
 test('T6: a stream equals the whole answer for any stop string, and for one that nearly matches', async () => {
@@ -101,9 +135,18 @@ test('T6: a stream equals the whole answer for any stop string, and for one that
 test('T6: a character whose bytes are separate tokens arrives whole', async () => {
   const [lead, trail] = await llm.tokenize('ŝ');
   // The lead byte is drawn first, and is then penalised below the trailing one.
-  const request = { prompt: 'a', logit_bias: { [lead]: 99, [trail]: 60 }, presence_penalty: 99, temperature: 0, max_tokens: 2 };
+  const request = {
+    prompt: 'a',
+    logit_bias: { [lead]: 99, [trail]: 60 },
+    presence_penalty: 99,
+    temperature: 0,
+    max_tokens: 2,
+  };
   const chunks = await collect(llm.completions.create({ ...request, stream: true }));
-  assert.deepEqual(chunks.map((chunk) => chunk.choices[0].text), ['ŝ', '']);
+  assert.deepEqual(
+    chunks.map((chunk) => chunk.choices[0].text),
+    ['ŝ', ''],
+  );
 });
 
 test('T7: an abort while queued, in the prompt or in the answer, or leaving early, harms nothing', async () => {
@@ -117,7 +160,9 @@ test('T7: an abort while queued, in the prompt or in the answer, or leaving earl
   for (const chunksFirst of [0, 3]) {
     const controller = new AbortController();
     const messages = [{ role: 'user', content: `${chunksFirst} `.repeat(50) }];
-    const chunks = (await chat({ ...endless, messages, stream: true }, { signal: controller.signal }))[Symbol.asyncIterator]();
+    const chunks = (await chat({ ...endless, messages, stream: true }, { signal: controller.signal }))[
+      Symbol.asyncIterator
+    ]();
     for (let count = 0; count < chunksFirst; count++) await chunks.next();
     controller.abort();
     await rejects(chunks.next(), 'aborted');
@@ -129,9 +174,18 @@ test('T7: an abort while queued, in the prompt or in the answer, or leaving earl
 });
 
 test('T8: calls that overlap equal their solo results', async () => {
-  const other = { messages: [{ role: 'developer', content: 'Be brief.' }, { role: 'user', content: 'And a warp?' }] };
+  const other = {
+    messages: [
+      { role: 'developer', content: 'Be brief.' },
+      { role: 'user', content: 'And a warp?' },
+    ],
+  };
   const solo = textOf(await chat(other));
-  assert.deepEqual((await Promise.all([chat(), chat(other), chat()])).map(textOf), [answer('llama'), solo, answer('llama')]);
+  assert.deepEqual((await Promise.all([chat(), chat(other), chat()])).map(textOf), [
+    answer('llama'),
+    solo,
+    answer('llama'),
+  ]);
   assert.notEqual(solo, answer('llama'));
 });
 
@@ -161,6 +215,8 @@ test('what is not supported, or makes no sense, is refused by name', async () =>
     [{ max_tokens: -1 }, 'invalid_input', /^max_tokens/],
     [{ top_logprobs: 2 }, 'invalid_input', /needs logprobs/],
     [{ logit_bias: { 999: 1 } }, 'invalid_input', /token 999/],
+    [{ stream_options: {} }, 'invalid_input', /needs stream/],
+    [{ chat_template_kwargs: { messages: [] } }, 'invalid_input', /replace messages/],
     [{ stop: '' }, 'invalid_input', /stop string/],
   ]) {
     await rejects(chat(more), code, pattern);
@@ -170,6 +226,8 @@ test('what is not supported, or makes no sense, is refused by name', async () =>
   await rejects(load(`${fixtures}/llama`, { context: 9 }), 'unsupported', /^context.*ctx/);
   await rejects(load(`${fixtures}/llama`, { backend: 'cuda' }), 'invalid_input', /^backend/);
   await rejects(load(`${fixtures}/llama`, { worker: true }), 'unsupported', /Node/);
+  await rejects(load('a/b', { token: 'one\ntwo' }), 'invalid_input', /^token must be visible ASCII characters$/);
+  await rejects(load('http://user:secret@127.0.0.1/m.gguf'), 'invalid_input', /^a URL cannot hold/);
   await rejects(load(7), 'invalid_input', /a source is/);
   await rejects(load('/no/such/model.gguf', cpu), 'io', /not a file/);
   await rejects(load(new Blob(['<html>']), cpu), 'invalid_model', /HTML/);
@@ -222,7 +280,9 @@ test('a model may be a path, a file URL, a Blob, shards or the files of a checkp
   for (const source of [...paths, new Blob([given.gguf]), blobs, [...named].reverse()]) {
     assert.equal(await answerOf(source), answer('rwkv7'));
   }
-  const files = readdirSync(`${fixtures}/llama`).map((name) => new File([readFileSync(`${fixtures}/llama/${name}`)], name));
+  const files = readdirSync(`${fixtures}/llama`).map(
+    (name) => new File([readFileSync(`${fixtures}/llama/${name}`)], name),
+  );
   assert.equal(await answerOf(files), answer('llama'));
   await rejects(answerOf(named[0]), 'io', /00002-of-00002/);
 });
@@ -232,11 +292,82 @@ test('under Node, a download resumes, is shared by two loads, and is kept on dis
   t.after(server.close);
   server.faults = [{ cutAt: 9_000_000 }];
   const options = { hub: server.url };
-  assert.deepEqual(await Promise.all([answerOf('owner/repo', options), answerOf('owner/repo', options)]), Array(2).fill(answer('rwkv7')));
-  assert.deepEqual(server.requests.slice(1).map(({ start }) => start), [0, 0, 9_000_000]);
+  assert.deepEqual(
+    await Promise.all([answerOf('owner/repo', options), answerOf('owner/repo', options)]),
+    Array(2).fill(answer('rwkv7')),
+  );
+  assert.deepEqual(
+    server.requests.slice(1).map(({ start }) => start),
+    [0, 0, 9_000_000],
+  );
   server.close();
   assert.equal(await answerOf('owner/repo', options), answer('rwkv7'));
   assert.equal((await probe('owner/repo', { ...options, ...cpu })).model.downloadBytes, 0);
-  assert.deepEqual((await cache.list()).map(({ source, complete }) => [source, complete]), [['owner/repo', true]]);
-  assert.deepEqual([await cache.delete('owner/repo'), await cache.delete('owner/repo'), await cache.list()], [true, false, []]);
+  assert.deepEqual(
+    (await cache.list()).map(({ source, complete }) => [source, complete]),
+    [['owner/repo', true]],
+  );
+  assert.deepEqual(
+    [await cache.delete('owner/repo'), await cache.delete('owner/repo'), await cache.list()],
+    [true, false, []],
+  );
+});
+
+test('the cache tells hubs apart, keeps no secret, and never settles for a file that was missing once', async (t) => {
+  const checkpoint = (name, prefix) =>
+    Object.fromEntries(
+      readdirSync(`${fixtures}/${name}`).map((file) => [prefix + file, readFileSync(`${fixtures}/${name}/${file}`)]),
+    );
+  const one = await mockServer({
+    ...checkpoint('llama', '/hub/'),
+    ...checkpoint('llama', '/c/'),
+    '/m.gguf': given.gguf,
+  });
+  const two = await mockServer(checkpoint('qwen3', '/hub/'));
+  t.after(() => [one, two].forEach((server) => server.close()));
+  one.refused = ['/owner/repo/resolve/c0ffee/chat_template.jinja', '/c/tokenizer.json'];
+  await rejects(answerOf('owner/repo', { hub: one.url }), 'io', /chat_template.*404/);
+  await rejects(answerOf(`${one.url}/c/`), 'io', /no tokenizer/);
+  one.refused = [];
+  assert.equal(await answerOf(`${one.url}/c/`), answer('llama'));
+  assert.deepEqual(
+    [await answerOf('owner/repo', { hub: one.url }), await answerOf('owner/repo', { hub: two.url })],
+    [answer('llama'), answer('qwen3')],
+  );
+
+  // The lock of a process that had this one's id, long ago.
+  const lock = `${folder}/weft/npm-v1/${createHash('sha256').update('signed').digest('hex').slice(0, 24)}.lock`;
+  writeFileSync(lock, String(process.pid));
+  utimesSync(lock, 0, 0);
+  one.requests.length = 0;
+  for (const [query, cacheKey] of [
+    ['a', 'signed'],
+    ['b', 'signed'],
+    ['secret', undefined],
+  ]) {
+    assert.equal(await answerOf(`${one.url}/m.gguf?${query}`, { cacheKey }), answer('rwkv7'));
+  }
+  assert.equal(one.requests.length, 2);
+  const sources = (await cache.list()).map(({ source }) => source);
+  assert.deepEqual(sources, [`${one.url}/c/`, `${one.url}/m.gguf`, 'owner/repo', 'owner/repo', 'signed']);
+  for (const source of new Set(sources)) assert.ok(await cache.delete(source));
+  assert.deepEqual(await cache.list(), []);
+});
+
+test('a cache of version 1 still loads', async () => {
+  const stored = `${folder}/weft/npm-v1/${createHash('sha256').update('owner/old').digest('hex').slice(0, 24)}`;
+  const bytes = given.largeGguf();
+  mkdirSync(stored, { recursive: true });
+  [0, 1, 2].forEach((part) =>
+    writeFileSync(`${stored}/k.${part}`, bytes.subarray(part * 2 ** 23, (part + 1) * 2 ** 23)),
+  );
+  writeFileSync(`${stored}/source.json`, '"owner/old"');
+  writeFileSync(`${stored}/complete.json`, `{"gguf":"m.gguf","files":[["m.gguf",{"key":"k","size":${bytes.length}}]]}`);
+  assert.deepEqual(
+    (await cache.list()).map(({ source, complete }) => [source, complete]),
+    [['owner/old', true]],
+  );
+  const { fetch } = globalThis;
+  globalThis.fetch = () => assert.fail('a cached model needs no request');
+  assert.equal(await answerOf('owner/old').finally(() => (globalThis.fetch = fetch)), answer('rwkv7'));
 });

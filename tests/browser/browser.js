@@ -23,7 +23,9 @@ export function launch(options) {
  */
 export async function servePackage(models) {
   const mounts = { '/': `${root}/tests/browser/page`, '/weft/': `${root}/www`, '/models/': models };
-  const { server, url } = await serveSite(0, mounts, { 'content-security-policy': "script-src 'self' 'wasm-unsafe-eval'" });
+  const { server, url } = await serveSite(0, mounts, {
+    'content-security-policy': "script-src 'self' 'wasm-unsafe-eval'",
+  });
   const newPage = async (context) => {
     const page = await context.newPage();
     await page.goto(url);

@@ -20,7 +20,10 @@ after(close);
 async function ask([source, options, question]) {
   const notices = [];
   try {
-    const llm = await weft.load(source ?? document.querySelector('input').files[0], { ...options, onNotice: (text) => notices.push(text) });
+    const llm = await weft.load(source ?? document.querySelector('input').files[0], {
+      ...options,
+      onNotice: (text) => notices.push(text),
+    });
     const { choices } = await llm.chat.completions.create(question).finally(llm.dispose);
     return { text: choices[0].message.content, backend: llm.info.backend, notices };
   } catch (error) {
@@ -41,8 +44,13 @@ test('L8: plain chat runs in a worker under a strict policy, and fetches at most
   assert.match((await worker).url(), /worker\.js$/);
   assert.equal(await own.evaluate(() => crossOriginIsolated), false);
 
-  assert.deepEqual([...fetched].filter((address) => !address.startsWith(url)), []);
-  const files = [...fetched].filter((address) => address.includes('/weft/')).map((address) => address.replace(`${url}weft`, `${root}www`));
+  assert.deepEqual(
+    [...fetched].filter((address) => !address.startsWith(url)),
+    [],
+  );
+  const files = [...fetched]
+    .filter((address) => address.includes('/weft/'))
+    .map((address) => address.replace(`${url}weft`, `${root}www`));
   const bytes = files.reduce((sum, file) => sum + gzipSync(readFileSync(file), { level: 9 }).length, 0);
   t.diagnostic(`${Math.ceil(bytes / 1000)} KB gzipped, in ${files.length} files`);
   assert.ok(files.some((file) => file.endsWith('.wasm')) && files.some((file) => file.endsWith('worker.js')));
@@ -84,13 +92,26 @@ test('G13: a missing GPU is named before any download, and the fast adapter is t
     return asked;
   }, inThread);
   assert.deepEqual(asked, ['low-power', 'high-performance']);
-  assert.equal((await own.evaluate(ask, ['/models/llama/', { ...inThread, backend: 'gpu' }, question])).code, 'no_adapter');
+  assert.equal(
+    (await own.evaluate(ask, ['/models/llama/', { ...inThread, backend: 'gpu' }, question])).code,
+    'no_adapter',
+  );
   await own.evaluate(() => delete Navigator.prototype.gpu);
-  const report = await own.evaluate((options) => weft.probe('/models/llama/', { ...options, backend: 'gpu' }), inThread);
-  assert.deepEqual([report.shouldRun, report.reasons, report.device.adapter], [false, ['this browser has no WebGPU'], null]);
+  const report = await own.evaluate(
+    (options) => weft.probe('/models/llama/', { ...options, backend: 'gpu' }),
+    inThread,
+  );
+  assert.deepEqual(
+    [report.shouldRun, report.reasons, report.device.adapter],
+    [false, ['this browser has no WebGPU'], null],
+  );
   assert.deepEqual(fetched, []);
   const notices = ['running on the CPU: this browser has no WebGPU'];
-  assert.deepEqual(await own.evaluate(ask, ['/models/llama/', inThread, question]), { text: answer('llama'), backend: 'cpu', notices });
+  assert.deepEqual(await own.evaluate(ask, ['/models/llama/', inThread, question]), {
+    text: answer('llama'),
+    backend: 'cpu',
+    notices,
+  });
 });
 
 test('L2: a File with tensors past 2 and 4 GiB is read in place', async (t) => {
@@ -107,7 +128,8 @@ test('L1: the wasm heap does not grow with the model, cold or cached', async (t)
   const own = await openPage(folder);
   t.after(own.close);
   const [heap, cached] = await own.page.evaluate(async () => {
-    for (let count = 0; count < 2; count++) await (await weft.load('/models/large.gguf', { backend: 'gpu', worker: false })).dispose();
+    for (let count = 0; count < 2; count++)
+      await (await weft.load('/models/large.gguf', { backend: 'gpu', worker: false })).dispose();
     const { memory } = await (await import('/weft/wasm/weft.js')).default();
     return [memory.buffer.byteLength, (await weft.cache.list())[0].bytes];
   });
@@ -116,20 +138,31 @@ test('L1: the wasm heap does not grow with the model, cold or cached', async (t)
 
 for (const [how, kill] of [
   ['silently', () => self.close()],
-  ['with an error', () => void setTimeout(() => { throw new Error('boom'); })],
+  [
+    'with an error',
+    () =>
+      void setTimeout(() => {
+        throw new Error('boom');
+      }),
+  ],
 ]) {
   test(`L9: when the worker dies ${how}, pending and later calls reject`, async (t) => {
     const own = await newPage();
     t.after(() => own.close());
     const worker = own.waitForEvent('worker');
-    await own.evaluate(async () => (globalThis.llm = await weft.load('/models/rwkv7/model.gguf', { backend: 'cpu', ctx: 1e6, onNotice() {} })));
+    await own.evaluate(
+      async () =>
+        (globalThis.llm = await weft.load('/models/rwkv7/model.gguf', { backend: 'cpu', ctx: 1e6, onNotice() {} })),
+    );
     const codes = own.evaluate(async () => {
       const { llm } = globalThis;
       const request = { prompt: 'a', logit_bias: { 0: -100 } };
       const read = async () => {
         for await (const chunk of await llm.completions.create({ ...request, stream: true })) globalThis.seen = chunk;
       };
-      const codes = await Promise.all([read(), llm.completions.create(request)].map((call) => call.catch(({ code }) => code)));
+      const codes = await Promise.all(
+        [read(), llm.completions.create(request)].map((call) => call.catch(({ code }) => code)),
+      );
       return [...codes, await llm.tokenize('a').catch(({ code }) => code), await llm.dispose()];
     });
     await own.waitForFunction(() => globalThis.seen, undefined, { polling: 20 });
@@ -144,12 +177,23 @@ test('T7: an abort reaches a worker that is busy, in a prompt or an answer that 
     const outcomes = [];
     for (const prompt of [Array(900_000).fill(7), 'a']) {
       const controller = new AbortController();
-      const stream = await llm.completions.create({ prompt, logit_bias: { 0: -100 }, stream: true }, { signal: controller.signal });
+      const stream = await llm.completions.create(
+        { prompt, logit_bias: { 0: -100 }, stream: true },
+        { signal: controller.signal },
+      );
       controller.abort();
       outcomes.push(await Array.fromAsync(stream).catch(({ code }) => code));
     }
-    for await (const chunk of await llm.completions.create({ prompt: 'a', logit_bias: { 0: -100 }, stream: true })) if (chunk) break;
-    const { choices } = await llm.chat.completions.create(question, { signal: AbortSignal.timeout(60_000) }).finally(llm.dispose);
+    for await (const chunk of await llm.completions.create({ prompt: 'a', logit_bias: { 0: -100 }, stream: true }))
+      if (chunk) break;
+    await (
+      await llm.completions.create({ prompt: 'a', logit_bias: { 0: -100 }, stream: true })
+    )
+      [Symbol.asyncIterator]()
+      .return();
+    const { choices } = await llm.chat.completions
+      .create(question, { signal: AbortSignal.timeout(60_000) })
+      .finally(llm.dispose);
     return [...outcomes, choices[0].message.content];
   }, question);
   assert.deepEqual(outcomes, ['aborted', 'aborted', answer('rwkv7')]);
@@ -180,6 +224,10 @@ test("L8: it runs in an extension's service worker", async (t) => {
 
 await testFaults(
   (name, argument) =>
-    page.evaluate(async ([name, argument]) => (await import('/faults.js')).faults(weft, globalThis, '/models/gpt2/')[name](argument), [name, argument]),
+    page.evaluate(
+      async ([name, argument]) =>
+        (await import('/faults.js')).faults(weft, globalThis, '/models/gpt2/')[name](argument),
+      [name, argument],
+    ),
   [0, 25, 40],
 );

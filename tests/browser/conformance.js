@@ -10,7 +10,8 @@ import { nmse, readNpy } from './fixtures.js';
 async function evaluate([model, input], { load } = globalThis.weft) {
   const llm = await load(model, { backend: 'gpu' });
   const results = [];
-  for (const rows of [input.length, 7, 1]) results.push((await llm.logits(input.slice(0, rows))).flatMap((row) => [...row]));
+  for (const rows of [input.length, 7, 1])
+    results.push((await llm.logits(input.slice(0, rows))).flatMap((row) => [...row]));
   await llm.dispose();
   return results;
 }
@@ -20,9 +21,12 @@ const browser = place === 'chromium' ? await openPage(folder) : undefined;
 try {
   for (const name of names) {
     const { input } = JSON.parse(readFileSync(`${folder}/${name}/input.json`, 'utf8'));
-    const results = await (browser?.page.evaluate(evaluate, [`/models/${name}/model.gguf`, input]) ?? evaluate([`${folder}/${name}/model.gguf`, input], onNode));
+    const results = await (browser?.page.evaluate(evaluate, [`/models/${name}/model.gguf`, input]) ??
+      evaluate([`${folder}/${name}/model.gguf`, input], onNode));
     const reference = readNpy(`${folder}/${name}/logits.npy`);
-    const errors = results.map((logits, index) => nmse(logits, index === 0 ? reference : reference.subarray(0, logits.length)));
+    const errors = results.map((logits, index) =>
+      nmse(logits, index === 0 ? reference : reference.subarray(0, logits.length)),
+    );
     console.log(`${name.padEnd(20)} on ${place}: NMSE ${errors.map((error) => error.toExponential(1)).join(', ')}`);
     assert.ok(errors.every((error) => error <= 1e-4));
   }

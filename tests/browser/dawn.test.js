@@ -12,7 +12,10 @@ async function nmseOn(model, input, reference, options) {
   const llm = await weft.load(model, { backend: 'gpu', ...options });
   assert.equal(llm.info.backend, 'gpu');
   const rows = await llm.logits(input).finally(llm.dispose);
-  return nmse(rows.flatMap((row) => [...row]), readNpy(reference));
+  return nmse(
+    rows.flatMap((row) => [...row]),
+    readNpy(reference),
+  );
 }
 
 // scripts/acceptance runs every conformance model here.
@@ -26,16 +29,30 @@ test('the recurrences that Chromium is not given match their references', async 
 test('G6: a chat is the same with no optional feature, with log probabilities or without', async () => {
   const llm = await weft.load(`${fixtures}/llama`, { baseline: true, kv: 'f32' });
   for (const logprobs of [false, true]) {
-    assert.equal((await llm.chat.completions.create({ ...question, logprobs })).choices[0].message.content, answer('llama'));
+    assert.equal(
+      (await llm.chat.completions.create({ ...question, logprobs })).choices[0].message.content,
+      answer('llama'),
+    );
   }
   await llm.dispose();
   assert.ok(!('WorkerGlobalScope' in globalThis) && !globalThis.navigator?.gpu);
 });
 
 test('G4, G5, G7 and G9: the cases for shards, wide grids, extremes and odd rows pass', async () => {
-  for (const only of ['in shards', '65535', '262144 outputs', 'extremes', 'activations of 70000', 'twice', 'gather q']) {
+  for (const only of [
+    'in shards',
+    '65535',
+    '262144 outputs',
+    'extremes',
+    'activations of 70000',
+    'twice',
+    'gather q',
+  ]) {
     const { checks } = await weft.checkDevice({ only, benchmark: false });
-    assert.deepEqual(checks.filter(({ passed, portable }) => !passed || typeof portable !== 'number'), []);
+    assert.deepEqual(
+      checks.filter(({ passed, portable }) => !passed || typeof portable !== 'number'),
+      [],
+    );
   }
 });
 

@@ -16,7 +16,10 @@ export async function testFaults(run, allocations) {
   });
 
   test('G2: a failed allocation is an error, and gives no tokens', async () => {
-    assert.deepEqual(await run('failedAllocations', allocations), allocations.map(() => 'out_of_memory'));
+    assert.deepEqual(
+      await run('failedAllocations', allocations),
+      allocations.map(() => 'out_of_memory'),
+    );
   });
 
   test('G8: subgroup kernels that compute wrongly are dropped, with a notice', async () => {

@@ -35,7 +35,11 @@ export function nmse(actual, expected) {
 /** Two shards: the metadata alone, then the tensors. */
 export function shards() {
   const key = Buffer.from('split.count');
-  const entry = Buffer.concat([Buffer.from([key.length, 0, 0, 0, 0, 0, 0, 0]), key, Buffer.from([4, 0, 0, 0, 2, 0, 0, 0])]);
+  const entry = Buffer.concat([
+    Buffer.from([key.length, 0, 0, 0, 0, 0, 0, 0]),
+    key,
+    Buffer.from([4, 0, 0, 0, 2, 0, 0, 0]),
+  ]);
   const first = Buffer.concat([gguf.subarray(0, 24), entry, gguf.subarray(24, 30_000)]);
   first.writeBigUInt64LE(0n, 8);
   first.writeBigUInt64LE(first.readBigUInt64LE(16) + 1n, 16);

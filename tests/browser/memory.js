@@ -14,10 +14,14 @@ async function peakOf(session, targetId, until) {
   until.finally(() => (state.done = true));
   while (!state.done) {
     const reply = new Promise((resolve) => {
-      const listener = (event) => event.sessionId === sessionId && (session.off('Target.receivedMessageFromTarget', listener), resolve(event));
+      const listener = (event) =>
+        event.sessionId === sessionId && (session.off('Target.receivedMessageFromTarget', listener), resolve(event));
       session.on('Target.receivedMessageFromTarget', listener);
     });
-    await session.send('Target.sendMessageToTarget', { sessionId, message: '{"id":1,"method":"Runtime.getHeapUsage"}' });
+    await session.send('Target.sendMessageToTarget', {
+      sessionId,
+      message: '{"id":1,"method":"Runtime.getHeapUsage"}',
+    });
     const { totalSize, backingStorageSize, embedderHeapUsedSize } = JSON.parse((await reply).message).result;
     state.peak = Math.max(state.peak, totalSize + backingStorageSize + embedderHeapUsedSize);
     state.samples++;
@@ -28,14 +32,24 @@ async function peakOf(session, targetId, until) {
 
 const [folder, file] = process.argv.slice(2);
 // A profile on disk, since a private one keeps its files in memory.
-const [context, site] = [await chromium.launchPersistentContext(temporaryFolder(), launchOptions()), await servePackage(folder)];
+const [context, site] = [
+  await chromium.launchPersistentContext(temporaryFolder(), launchOptions()),
+  await servePackage(folder),
+];
 try {
   for (const kind of ['cold', 'cached']) {
     const page = await site.newPage(context);
-    const [session, starting, started] = [await context.newCDPSession(page), page.waitForEvent('worker'), performance.now()];
+    const [session, starting, started] = [
+      await context.newCDPSession(page),
+      page.waitForEvent('worker'),
+      performance.now(),
+    ];
     const loading = page.evaluate(async (url) => {
       const phases = new Set();
-      globalThis.llm = await globalThis.weft.load(url, { backend: 'gpu', onProgress: ({ phase }) => phases.add(phase) });
+      globalThis.llm = await globalThis.weft.load(url, {
+        backend: 'gpu',
+        onProgress: ({ phase }) => phases.add(phase),
+      });
       return [[...phases], (await globalThis.weft.cache.list())[0]?.complete];
     }, `/models/${file}`);
     const worker = await starting;
@@ -47,10 +61,14 @@ try {
 
     const seconds = (performance.now() - started) / 1000;
     // Wasm memory never shrinks, so its size is its peak.
-    const wasm = await worker.evaluate(async () => (await (await import('/weft/wasm/weft.js')).default()).memory.buffer.byteLength);
+    const wasm = await worker.evaluate(
+      async () => (await (await import('/weft/wasm/weft.js')).default()).memory.buffer.byteLength,
+    );
     const [script, samples] = [peaks[0].peak + peaks[1].peak, Math.min(...peaks.map(({ samples }) => samples))];
     const [total, inWasm, inScript] = [wasm + script, wasm, script].map((bytes) => (bytes / 1e6).toFixed(0));
-    console.log(`${kind}: ${total} MB at the peak, ${inWasm} of wasm and ${inScript} of JS (${samples} samples in ${seconds.toFixed(0)} s)`);
+    console.log(
+      `${kind}: ${total} MB at the peak, ${inWasm} of wasm and ${inScript} of JS (${samples} samples in ${seconds.toFixed(0)} s)`,
+    );
     assert.ok(wasm + script < LIMIT);
     await page.close();
   }

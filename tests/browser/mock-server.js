@@ -11,7 +11,7 @@ const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
  * weights takes the next of `faults`: a status, or `{ cutAt, stallAt, html, ignoreRange, corrupt, then }`.
  */
 export async function mockServer(files) {
-  const mock = { files, faults: [], always: {}, requests: [], sent: 0, etags: true };
+  const mock = { files, faults: [], always: {}, refused: [], requests: [], sent: 0, etags: true };
   const server = createServer((request, response) => {
     const { range, authorization } = request.headers;
     const url = decodeURIComponent(request.url.replace(/\?.*/, ''));
@@ -26,7 +26,7 @@ export async function mockServer(files) {
       return response.end(JSON.stringify({ sha: 'c0ffee', siblings }));
     }
     const bytes = files[url.replace('/owner/repo/resolve/c0ffee/', '/hub/')];
-    if (!bytes) return response.writeHead(404).end();
+    if (!bytes || mock.refused.includes(url)) return response.writeHead(404).end();
     const fault = (/\.(gguf|safetensors)$/.test(url) ? mock.faults.shift() : undefined) ?? mock.always;
     if (typeof fault === 'number') return response.writeHead(fault, { 'retry-after': '0' }).end();
     if (fault.html) return response.writeHead(200, { 'content-type': 'text/html' }).end('<!DOCTYPE html><p>Log in');

@@ -59,6 +59,8 @@ export interface LoadOptions extends DeviceOptions {
   stateMemory?: number | undefined;
   /** `default` uses a cached model without asking the network. `reload` looks for a newer one. */
   cache?: 'default' | 'reload' | 'none' | undefined;
+  /** Names the model in the cache in place of its source. It suits signed URLs, which change. */
+  cacheKey?: string | undefined;
   /** The hub's address. */
   hub?: string | URL | undefined;
   /** Sent to the hub alone. */
@@ -145,7 +147,7 @@ export interface ProbeReport {
 }
 
 export interface CachedModel {
-  /** What it was loaded by: a hub id, or the first URL. */
+  /** What it was loaded by: a hub id, the first URL without its query, or the `cacheKey`. */
   source: string;
   bytes: number;
   /** `false` for a download that stopped, which the next load resumes. */

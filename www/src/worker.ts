@@ -3,6 +3,7 @@
 import { messageOf, toWeftError } from './errors.js';
 import { browser } from './host/browser.js';
 import { createHost } from './host/host.js';
+import { isTrap } from './host/module.js';
 import type { FromWorker, HostEvent, ToWorker } from './protocol.js';
 
 const host = createHost(browser);
@@ -41,7 +42,7 @@ self.onmessage = ({ data }: MessageEvent<ToWorker>) => {
 
 // A trap in the wasm module leaves its promises pending.
 self.onunhandledrejection = ({ reason }) => {
-  if (reason instanceof WebAssembly.RuntimeError) send({ crashed: messageOf(reason) });
+  if (isTrap(reason)) send({ crashed: messageOf(reason) });
 };
 void host.crashed.then((crashed) => {
   send({ crashed });

@@ -21,7 +21,8 @@ export function faults({ load }, classes, model) {
   const open = (more) => load(model, { backend: 'gpu', kv: 'f32', worker: false, ...more });
   const textOf = async (llm, onChunk = () => {}) => {
     let text = '';
-    for await (const chunk of await llm.completions.create({ ...request, stream: true })) onChunk((text += chunk.choices[0].text));
+    for await (const chunk of await llm.completions.create({ ...request, stream: true }))
+      onChunk((text += chunk.choices[0].text));
     return text;
   };
   const attempt = async (options, onLoaded = () => {}, onChunk) => {
@@ -41,12 +42,16 @@ export function faults({ load }, classes, model) {
     lostDevice() {
       let device;
       const destroy = () => device.destroy();
-      return patched(classes, { 'GPUAdapter.requestDevice': async (call, wanted) => (device = await call(wanted)) }, async () => [
-        await attempt({ onProgress: ({ phase }) => phase === 'load' && destroy() }),
-        await attempt({}, destroy),
-        await attempt({}, undefined, destroy),
-        await attempt(),
-      ]);
+      return patched(
+        classes,
+        { 'GPUAdapter.requestDevice': async (call, wanted) => (device = await call(wanted)) },
+        async () => [
+          await attempt({ onProgress: ({ phase }) => phase === 'load' && destroy() }),
+          await attempt({}, destroy),
+          await attempt({}, undefined, destroy),
+          await attempt(),
+        ],
+      );
     },
 
     /** G2: the buffers with these numbers are refused, one a try. */
@@ -63,7 +68,8 @@ export function faults({ load }, classes, model) {
     /** G8: a driver whose shuffles miss a lane. */
     wrongShuffles() {
       const notices = [];
-      const compile = (call, { code, ...rest }) => call({ ...rest, code: code.replace(/(subgroupShuffleXor\(v0), 1u/, '$1, 2u') });
+      const compile = (call, { code, ...rest }) =>
+        call({ ...rest, code: code.replace(/(subgroupShuffleXor\(v0), 1u/, '$1, 2u') });
       return patched(classes, { 'GPUDevice.createShaderModule': compile }, async () => ({
         text: await attempt({ onNotice: (text) => notices.push(text) }),
         notices,
@@ -84,7 +90,12 @@ export function faults({ load }, classes, model) {
       };
       return patched(classes, replacements, async () => {
         const text = await attempt();
-        return { text, mostWaiting: seen.mostWaiting, compiled: compiled.size, unused: [...compiled].filter((one) => !used.has(one)).map(({ label }) => label) };
+        return {
+          text,
+          mostWaiting: seen.mostWaiting,
+          compiled: compiled.size,
+          unused: [...compiled].filter((one) => !used.has(one)).map(({ label }) => label),
+        };
       });
     },
 
@@ -113,7 +124,11 @@ export function faults({ load }, classes, model) {
     longPrompt(rows) {
       const seen = { dispatches: 0, inPiece: 0, mostInPiece: 0, flying: 0, mostFlying: 0 };
       const replacements = {
-        'GPUComputePassEncoder.dispatchWorkgroups': (call, ...counts) => (seen.dispatches++, seen.inPiece++, call(...counts)),
+        'GPUComputePassEncoder.dispatchWorkgroups': (call, ...counts) => (
+          seen.dispatches++,
+          seen.inPiece++,
+          call(...counts)
+        ),
         'GPUQueue.submit'(call, buffers) {
           call(buffers);
           [seen.mostInPiece, seen.inPiece] = [Math.max(seen.mostInPiece, seen.inPiece), 0];
@@ -123,7 +138,9 @@ export function faults({ load }, classes, model) {
       };
       return patched(classes, replacements, async () => {
         const llm = await open({ ctx: rows + 1, onNotice: () => {} });
-        const { usage } = await llm.completions.create({ ...request, prompt: Array(rows).fill(9) }).finally(llm.dispose);
+        const { usage } = await llm.completions
+          .create({ ...request, prompt: Array(rows).fill(9) })
+          .finally(llm.dispose);
         return { ...seen, tokens: usage.total_tokens };
       });
     },

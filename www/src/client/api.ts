@@ -1,11 +1,20 @@
 /** The package's functions, given a way to start a host. */
 
-import { WeftError, throwIfAborted, toWeftError } from '../errors.js';
+import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
 import { deleteModel, listModels } from '../files/catalog.js';
-import { parseHubId } from '../files/names.js';
+import { parseHubId, withoutQuery } from '../files/names.js';
 import type { Shelf } from '../files/shelf.js';
 import type { Calls, Endpoint, HostEvent, Settings, SourceSpec } from '../protocol.js';
-import type { CheckOptions, CheckReport, DeviceOptions, LLM, LoadOptions, ModelCache, ModelSource, ProbeReport } from '../types.js';
+import type {
+  CheckOptions,
+  CheckReport,
+  DeviceOptions,
+  LLM,
+  LoadOptions,
+  ModelCache,
+  ModelSource,
+  ProbeReport,
+} from '../types.js';
 import { Link } from './link.js';
 import { callOptions, createLlm } from './llm.js';
 import * as is from './validate.js';
@@ -41,14 +50,21 @@ const LOAD = {
   quant: is.oneOf('Q8_0', 'Q4_0', 'F16', 'BF16', 'F32'),
   stateMemory: is.integer(0),
   cache: is.oneOf('default', 'reload', 'none'),
-  hub: ['an http or https URL', (value) => /^https?:\/\/[^/]/.test(String(value))],
-  token: is.text,
+  hub: ['an http or https URL', (value) => /^https?:\/\/[^/@]+(\/|$)/.test(String(value))],
+  cacheKey: is.text,
+  token: ['visible ASCII characters', (value) => typeof value === 'string' && /^[!-~]*$/.test(value)],
   onProgress: is.callback,
 } satisfies Record<keyof LoadOptions, is.Rule>;
 
-const CHECK = { ...DEVICE, only: is.text, benchmark: is.flag, onCheck: is.callback } satisfies Record<keyof CheckOptions, is.Rule>;
+const CHECK = { ...DEVICE, only: is.text, benchmark: is.flag, onCheck: is.callback } satisfies Record<
+  keyof CheckOptions,
+  is.Rule
+>;
 
 function absolute(name: string | URL, base: string | undefined): string {
+  if (/^https?:\/\/[^/?#]*@/i.test(String(name))) {
+    throw new WeftError('invalid_input', 'a URL cannot hold a user name or a password');
+  }
   if (name instanceof URL) return name.href;
   if (base === undefined || parseHubId(name)) return name;
   if (/^(https?:|blob:|[\w-]+-extension:|\.{0,2}\/)|\/$|\.gguf($|\?)/i.test(name) && URL.canParse(name, base)) {
@@ -58,7 +74,8 @@ function absolute(name: string | URL, base: string | undefined): string {
 }
 
 function specOf(source: ModelSource, base: string | undefined): SourceSpec {
-  const isName = (item: unknown): item is string | URL => (typeof item === 'string' && item !== '') || item instanceof URL;
+  const isName = (item: unknown): item is string | URL =>
+    (typeof item === 'string' && item !== '') || item instanceof URL;
   if (isName(source)) return { name: absolute(source, base) };
   const items: unknown[] = Array.isArray(source) ? source : [source];
   if (items.length > 0 && items.every((item) => item instanceof Blob)) return { blobs: items };
@@ -71,8 +88,24 @@ function specOf(source: ModelSource, base: string | undefined): SourceSpec {
 
 function nameOf(source: SourceSpec): string {
   if ('blobs' in source) return (source.blobs[0] as Partial<File>).name ?? 'model';
-  // A signed URL's query is a secret.
-  return ('name' in source ? source.name : (source.urls[0] ?? '')).replace(/\?.*/, '');
+  return withoutQuery('name' in source ? source.name : (source.urls[0] ?? ''));
+}
+
+/** A worker's script can stall on its way. */
+function unlessAborted(connecting: Promise<Endpoint>, signal: AbortSignal | null | undefined): Promise<Endpoint> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => {
+      if (signal) reject(abortError(signal));
+      connecting.then(
+        (late) => {
+          late.close();
+        },
+        () => undefined,
+      );
+    };
+    signal?.addEventListener('abort', onAbort);
+    connecting.finally(() => signal?.removeEventListener('abort', onAbort)).then(resolve, reject);
+  });
 }
 
 export function createApi(environment: Environment): Api {
@@ -90,9 +123,12 @@ export function createApi(environment: Environment): Api {
       else if ('check' in event) onCheck?.(event.check, event.done, event.total);
     };
     throwIfAborted(signal);
-    const link = new Link(await environment.connect(worker, notice));
+    const link = new Link(await unlessAborted(environment.connect(worker, notice), signal));
     try {
-      return [link, await link.call(method, toArgument(hub ? { ...rest, hub: String(hub) } : rest), { signal, onEvent })];
+      return [
+        link,
+        await link.call(method, toArgument(hub ? { ...rest, hub: String(hub) } : rest), { signal, onEvent }),
+      ];
     } catch (cause) {
       await link.dispose();
       throw cause;
@@ -131,14 +167,14 @@ export function createApi(environment: Environment): Api {
       list: () => withShelf([], listModels),
       async delete(source, options) {
         const { signal } = callOptions(options);
-        const name = nameOfCached(specOf(source, environment.base()));
-        return withShelf(false, (shelf) => deleteModel(shelf, name, signal ?? new AbortController().signal));
+        is.expect('source', source instanceof URL ? source.href : source, is.text);
+        const [name, base] = [String(source), environment.base()];
+        // A name from the list, or else a relative URL.
+        const resolved = base !== undefined && URL.canParse(name, base) ? new URL(name, base).href : name;
+        const remove = (shelf: Shelf, name: string): Promise<boolean> =>
+          deleteModel(shelf, name, signal ?? new AbortController().signal);
+        return withShelf(false, async (shelf) => (await remove(shelf, name)) || remove(shelf, withoutQuery(resolved)));
       },
     },
   };
-}
-
-function nameOfCached(source: SourceSpec): string {
-  if ('name' in source) return source.name;
-  throw new WeftError('invalid_input', 'a cached model is named by a hub id or a URL');
 }

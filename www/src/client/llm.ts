@@ -61,23 +61,29 @@ async function streamed<Chunk extends object>(
   await Promise.race([ending.finally(onEnd), started.then(() => (state.running ? null : ending))]);
 
   async function* chunks(): AsyncGenerator<Chunk> {
-    try {
-      while (state.running || pieces.length > 0) {
-        throwIfAborted(signal);
-        const piece = pieces.shift();
-        if (piece) yield shaper.chunk(piece, null);
-        else await nextEvent();
-      }
-      const ended = await ending;
-      const last = shaper.chunk({ text: '', logprobs: [] }, ended.finish);
-      if (usageApart) yield last;
-      const withTotals: Chunk = { ...(usageApart ? shaper.chunk(null, null) : last), ...totals(ended) };
-      yield withTotals;
-    } finally {
-      own.abort();
+    while (state.running || pieces.length > 0) {
+      throwIfAborted(signal);
+      const piece = pieces.shift();
+      if (piece) yield shaper.chunk(piece, null);
+      else await nextEvent();
     }
+    const ended = await ending;
+    const last = shaper.chunk({ text: '', logprobs: [] }, ended.finish);
+    if (usageApart) yield last;
+    const withTotals: Chunk = { ...(usageApart ? shaper.chunk(null, null) : last), ...totals(ended) };
+    yield withTotals;
   }
-  return chunks();
+  // A generator's own `finally` would not run if it is left before its first chunk.
+  const generator = chunks();
+  const iterator: AsyncIterableIterator<Chunk> = {
+    [Symbol.asyncIterator]: () => iterator,
+    next: () => generator.next(),
+    return() {
+      own.abort();
+      return generator.return(undefined);
+    },
+  };
+  return iterator;
 }
 
 function completions<Params extends SamplingParams, Whole, Chunk extends object>(
@@ -90,7 +96,9 @@ function completions<Params extends SamplingParams, Whole, Chunk extends object>
     const [request, options] = [toRequest(params), callOptions(given)];
     const shaper = newShaper(params.model ?? name, request['top_logprobs'] !== null);
     const usageApart = params.stream_options?.include_usage === true;
-    return params.stream ? streamed(link, request, shaper, { ...options, usageApart }) : whole(link, request, shaper, options);
+    return params.stream
+      ? streamed(link, request, shaper, { ...options, usageApart })
+      : whole(link, request, shaper, options);
   };
   return { create } as Completions<Params, Whole, Chunk>;
 }

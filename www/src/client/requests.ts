@@ -44,8 +44,11 @@ const COMPLETION = {
 } satisfies Record<keyof CompletionParams, is.Rule>;
 
 function sampling(params: SamplingParams): GenerateRequest {
-  if (((params.n as number | undefined) ?? 1) !== 1) throw new WeftError('unsupported', 'n other than 1 is not supported');
+  if (((params.n as number | undefined) ?? 1) !== 1)
+    throw new WeftError('unsupported', 'n other than 1 is not supported');
   is.checked('stream_options', params.stream_options ?? {}, { include_usage: is.flag });
+  if (params.stream_options && !params.stream)
+    throw new WeftError('invalid_input', 'stream_options needs stream: true');
   // JSON has no infinity.
   const biases = Object.entries(params.logit_bias ?? {}).map(([token, bias]) => [token, Math.max(bias, -100)] as const);
   const plain = Object.entries(params).filter(([name, value]) => name in SAMPLING && typeof value === 'number');
@@ -78,6 +81,9 @@ export function chatRequest(given: ChatParams): GenerateRequest {
     throw new WeftError('invalid_input', 'top_logprobs needs logprobs: true');
   }
   const limits = [params.max_tokens, params.max_completion_tokens].filter((limit) => typeof limit === 'number');
+  if (params.chat_template_kwargs && 'messages' in params.chat_template_kwargs) {
+    throw new WeftError('invalid_input', 'chat_template_kwargs cannot replace messages');
+  }
   let variables: unknown;
   try {
     variables = JSON.parse(JSON.stringify(params.chat_template_kwargs ?? {}));

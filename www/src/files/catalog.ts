@@ -41,7 +41,12 @@ export function writeJson(shelf: Shelf, folder: string, name: string, value: unk
   return shelf.write(folder, name, new TextEncoder().encode(JSON.stringify(value)));
 }
 
-async function readJson(shelf: Shelf, folder: string, name: string, entries: ReadonlyMap<string, number>): Promise<unknown> {
+async function readJson(
+  shelf: Shelf,
+  folder: string,
+  name: string,
+  entries: ReadonlyMap<string, number>,
+): Promise<unknown> {
   try {
     return JSON.parse(new TextDecoder().decode(await shelf.read(folder, name, 0, entries.get(name) ?? 0)));
   } catch {
@@ -63,7 +68,12 @@ export async function readManifest(shelf: Shelf, folder: string): Promise<Manife
 export function storedSource(shelf: Shelf, folder: string, { key, size }: StoredFile): ByteSource {
   const readPart = (offset: number, most: number): Promise<Uint8Array> => {
     const within = offset % PART_BYTES;
-    return shelf.read(folder, partName(key, Math.floor(offset / PART_BYTES)), within, Math.min(most, PART_BYTES - within));
+    return shelf.read(
+      folder,
+      partName(key, Math.floor(offset / PART_BYTES)),
+      within,
+      Math.min(most, PART_BYTES - within),
+    );
   };
   return {
     size,
@@ -103,16 +113,19 @@ export async function listModels(shelf: Shelf): Promise<CachedModel[]> {
     const entries = await shelf.entries(folder);
     const source = await readJson(shelf, folder, SOURCE, entries);
     const bytes = [...entries.values()].reduce((sum, size) => sum + size, 0);
-    if (typeof source === 'string') models.push({ source, bytes, complete: Boolean(await readManifest(shelf, folder)) });
+    if (typeof source === 'string')
+      models.push({ source, bytes, complete: Boolean(await readManifest(shelf, folder)) });
   }
   return models.sort((a, b) => a.source.localeCompare(b.source));
 }
 
+/** Removes every model that is listed under this name. */
 export async function deleteModel(shelf: Shelf, source: string, signal: AbortSignal): Promise<boolean> {
-  const folder = await digest(source);
-  return shelf.lock(folder, { exclusive: true, signal }, async () => {
-    const existed = (await shelf.entries(folder)).size > 0;
-    await shelf.remove(folder);
-    return existed;
-  });
+  let found = false;
+  for (const folder of await shelf.folders()) {
+    if ((await readJson(shelf, folder, SOURCE, await shelf.entries(folder))) !== source) continue;
+    await shelf.lock(folder, { exclusive: true, signal }, () => shelf.remove(folder));
+    found = true;
+  }
+  return found;
 }

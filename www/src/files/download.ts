@@ -30,7 +30,11 @@ export function download(file: RemoteFile, to: Destination, context: CallContext
       const identity = file.sha256 ?? (version ? `${version} ${String(size)}` : crypto.randomUUID());
       const prefix = await digest(file.name);
       const key = `${prefix}-${await digest(identity)}`;
-      await removeParts(to.shelf, to.folder, (other) => other.startsWith(prefix) && other !== key && !to.kept.has(other));
+      await removeParts(
+        to.shelf,
+        to.folder,
+        (other) => other.startsWith(prefix) && other !== key && !to.kept.has(other),
+      );
       let have = storedBytes(await to.shelf.entries(to.folder), key);
       if (have > 0 && have !== size && answer.ranged && size !== undefined && have < size) {
         answer.cancel();
@@ -70,17 +74,19 @@ async function pump(
       throw new NoRoom(messageOf(cause));
     });
   };
-  let toldAt = -Infinity;
+  let told = -1;
   const tell = (): void => {
-    toldAt = performance.now();
+    if (loaded() === told) return;
+    told = loaded();
     const total = answer.size === undefined ? {} : { total: Math.max(answer.size, loaded()) };
     emit({ progress: { phase: 'download', file: file.name, loaded: loaded(), ...total } });
   };
 
+  const telling = setInterval(tell, PROGRESS_MS);
   try {
     tell();
     for (let bytes = await answer.next(); bytes; bytes = await answer.next()) {
-      for (let taken = 0; taken < bytes.length; ) {
+      for (let taken = 0; taken < bytes.length;) {
         if (filled === PART_BYTES) {
           await store();
           [index, filled] = [index + 1, 0];
@@ -92,9 +98,9 @@ async function pump(
       // Node's chunks may share a pool.
       if (bytes.length === bytes.buffer.byteLength) release(bytes);
       reached(loaded());
-      if (performance.now() - toldAt >= PROGRESS_MS) tell();
     }
   } finally {
+    clearInterval(telling);
     await store();
     release(part);
   }

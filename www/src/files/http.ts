@@ -1,10 +1,12 @@
 /** Requests for a file's bytes, from servers that may cut, stall, refuse or change it. */
 
 import { WeftError, messageOf, throwIfAborted } from '../errors.js';
+import { withoutQuery } from './names.js';
 
-/** Failures in a row that a download survives without getting further. */
-const ATTEMPTS = 4;
+/** Attempts in a row that get no further. Once bytes have arrived, they last long enough for a change of network. */
+const ATTEMPTS = { atFirst: 4, later: 8 };
 const FIRST_DELAY_MS = 250;
+const LONGEST_BACKOFF_MS = 15_000;
 const MAX_DELAY_MS = 60_000;
 const STALL_MS = 60_000;
 
@@ -12,6 +14,8 @@ export interface RemoteFile {
   name: string;
   url: string;
   headers: Record<string, string>;
+  /** It is known to exist, so its absence is a failure. */
+  listed?: boolean;
   /** Known in advance for a hub's large files. */
   sha256?: string | undefined;
 }
@@ -39,9 +43,8 @@ export class Transient extends WeftError {
   }
 }
 
-/** Without its query, which may be a secret. */
 export function shown(file: RemoteFile): string {
-  return file.url.replace(/\?.*/, '');
+  return withoutQuery(file.url);
 }
 
 export function sleep(ms: number, signal: AbortSignal): Promise<void> {
@@ -57,7 +60,10 @@ export function sleep(ms: number, signal: AbortSignal): Promise<void> {
 }
 
 /** `attempt` reports how far it has got, and getting further than ever earns it new attempts. */
-export async function retrying<T>(signal: AbortSignal, attempt: (reached: (bytes: number) => void) => Promise<T>): Promise<T> {
+export async function retrying<T>(
+  signal: AbortSignal,
+  attempt: (reached: (bytes: number) => void) => Promise<T>,
+): Promise<T> {
   let [failures, furthest] = [0, 0];
   const reached = (bytes: number): void => {
     if (bytes > furthest) [failures, furthest] = [0, bytes];
@@ -68,8 +74,9 @@ export async function retrying<T>(signal: AbortSignal, attempt: (reached: (bytes
       return await attempt(reached);
     } catch (cause) {
       throwIfAborted(signal);
-      if (!(cause instanceof Transient) || ++failures >= ATTEMPTS || Number(cause.delayMs) > MAX_DELAY_MS) throw cause;
-      await sleep(cause.delayMs ?? FIRST_DELAY_MS * 3 ** (failures - 1), signal);
+      if (!(cause instanceof Transient) || Number(cause.delayMs) > MAX_DELAY_MS) throw cause;
+      if (++failures >= (furthest > 0 ? ATTEMPTS.later : ATTEMPTS.atFirst)) throw cause;
+      await sleep(cause.delayMs ?? Math.min(FIRST_DELAY_MS * 3 ** (failures - 1), LONGEST_BACKOFF_MS), signal);
     }
   }
 }
@@ -103,7 +110,8 @@ export async function request(file: RemoteFile, signal: AbortSignal, start = 0, 
     try {
       return await work;
     } catch (cause) {
-      const why = own.signal.aborted ? 'the server stopped sending' : `${messageOf(cause)} (no connection, or no CORS)`;
+      const said = messageOf(cause).replaceAll(file.url, shown(file));
+      const why = own.signal.aborted ? 'the server stopped sending' : `${said} (no connection, or no CORS)`;
       cancel();
       throw new Transient(file, why);
     } finally {
@@ -124,8 +132,10 @@ export async function request(file: RemoteFile, signal: AbortSignal, start = 0, 
   if (!response.ok || !response.body) {
     cancel();
     // Object stores answer 403 for what they do not have.
-    if (status === 404 || (status === 403 && isOptional(file))) return null;
-    throw status === 416 ? new WeftError('io', `${shown(file)} is empty, or has become shorter`) : refusal(file, response);
+    if (!file.listed && (status === 404 || (status === 403 && isOptional(file)))) return null;
+    throw status === 416
+      ? new WeftError('io', `${shown(file)} is empty, or has become shorter`)
+      : refusal(file, response);
   }
 
   const ranged = status === 206;

@@ -18,6 +18,11 @@ export function parseHubId(name: string): HubId | undefined {
   return { repository, tag, file };
 }
 
+/** A signed URL's query is a secret. */
+export function withoutQuery(name: string): string {
+  return name.replace(/\?.*/, '');
+}
+
 export function lastSegment(url: string): string {
   const segment = new URL(url).pathname.replace(/.*\//, '');
   try {
@@ -31,7 +36,10 @@ export function lastSegment(url: string): string {
  * Names files that were given as a list. A list with a `config.json` is a checkpoint. Any other is the shards of a
  * GGUF file: in the order of their names if those are numbered, or else as given.
  */
-export function nameList<T>(items: readonly T[], nameOf: (item: T) => string): { gguf: string | undefined; files: Map<string, T> } {
+export function nameList<T>(
+  items: readonly T[],
+  nameOf: (item: T) => string,
+): { gguf: string | undefined; files: Map<string, T> } {
   const files = new Map(items.map((item) => [nameOf(item), item]));
   if (files.has('config.json')) return { gguf: undefined, files };
   const names = [...files.keys()];

@@ -5,7 +5,7 @@ import { toWeftError } from '../errors.js';
 import type { CallContext, Settings, SourceSpec } from '../protocol.js';
 import * as catalog from './catalog.js';
 import { NoRoom, download } from './download.js';
-import { parseHubId } from './names.js';
+import { parseHubId, withoutQuery } from './names.js';
 import { type RemoteModel, findRemote } from './remote.js';
 import type { Shelf } from './shelf.js';
 import { blobFolder, openUncached } from './uncached.js';
@@ -50,47 +50,70 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
     return uncached();
   }
 
-  const folder = await catalog.digest(name);
-  const fromCache = async (): Promise<{ result: T } | undefined> => {
+  const hub = parseHubId(name) && settings.hub ? [settings.hub.replace(/\/+$/, '')] : [];
+  const folder = await catalog.digest(settings.cacheKey ?? [...names, ...hub].join('\n'));
+  const fromCache = async (): Promise<{ result: T } | 'damaged' | undefined> => {
     const manifest = settings.cache === 'reload' ? undefined : await catalog.readManifest(shelf, folder);
     return manifest && useCached(shelf, folder, manifest, opening);
   };
-  if (headersOnly) return ((await fromCache()) ?? { result: await uncached() }).result;
+  if (headersOnly) {
+    const cached = await fromCache();
+    return typeof cached === 'object' ? cached.result : uncached();
+  }
   const onWait = (): void => {
     emit({ progress: { phase: 'waiting', loaded: 0 } });
   };
   const cached = await shelf.lock(folder, { exclusive: false, signal, onWait }, fromCache);
-  if (cached) return cached.result;
+  if (typeof cached === 'object') return cached.result;
   return shelf.lock(folder, { exclusive: true, signal, onWait }, async () => {
     // Another tab may have finished it in the meantime.
     const finished = await fromCache();
-    return finished ? finished.result : useDownloaded(shelf, folder, name, await findRemote(names, settings, signal), opening);
+    if (typeof finished === 'object') return finished.result;
+    const remote = await findRemote(names, settings, signal);
+    if (finished === 'damaged') {
+      emit({ notice: 'the cached copy is damaged, so it is downloaded again' });
+      await shelf.remove(folder);
+    }
+    return useDownloaded(shelf, folder, settings.cacheKey ?? withoutQuery(name), remote, opening);
   });
 }
 
-/** `undefined` if the cached files turn out to be damaged. */
-async function useCached<T>(shelf: Shelf, folder: string, manifest: catalog.Manifest, opening: Opening<T>): Promise<{ result: T } | undefined> {
+async function useCached<T>(
+  shelf: Shelf,
+  folder: string,
+  manifest: catalog.Manifest,
+  opening: Opening<T>,
+): Promise<{ result: T } | 'damaged'> {
   const files = new Map(manifest.files);
-  const state = { sound: false };
+  const state = { parsed: false, unreadable: false };
+  const read: Shelf['read'] = (...where) =>
+    shelf.read(...where).catch((cause: unknown) => {
+      state.unreadable = true;
+      throw cause;
+    });
   const open = (name: string): Promise<ByteSource | null> => {
     const stored = files.get(name);
-    return Promise.resolve(stored ? catalog.storedSource(shelf, folder, stored) : null);
+    return Promise.resolve(stored ? catalog.storedSource({ ...shelf, read }, folder, stored) : null);
   };
   const opened = (): Promise<void> => {
-    state.sound = true;
+    state.parsed = true;
     return nothing();
   };
   try {
     return { result: await opening.use({ gguf: manifest.gguf, open }, opened, false) };
   } catch (cause) {
-    if (state.sound || opening.headersOnly || toWeftError(cause, 'io').code !== 'invalid_model') throw cause;
-    opening.emit({ notice: 'the cached copy is damaged, so it is downloaded again' });
-    await shelf.remove(folder);
-    return undefined;
+    if (state.unreadable || (!state.parsed && toWeftError(cause, 'io').code === 'invalid_model')) return 'damaged';
+    throw cause;
   }
 }
 
-async function useDownloaded<T>(shelf: Shelf, folder: string, source: string, remote: RemoteModel, opening: Opening<T>): Promise<T> {
+async function useDownloaded<T>(
+  shelf: Shelf,
+  folder: string,
+  source: string,
+  remote: RemoteModel,
+  opening: Opening<T>,
+): Promise<T> {
   const earlier = await catalog.readManifest(shelf, folder);
   let kept = new Set(earlier?.files.map(([, { key }]) => key));
   const files: catalog.Manifest['files'] = [];
@@ -98,7 +121,9 @@ async function useDownloaded<T>(shelf: Shelf, folder: string, source: string, re
   const isUnkept = (key: string): boolean => !kept.has(key);
   const giveUp = (cause: unknown): void => {
     state.caching = false;
-    opening.emit({ notice: `the model cannot be cached, so it is read from the network: ${toWeftError(cause, 'io').message}` });
+    opening.emit({
+      notice: `the model cannot be cached, so it is read from the network: ${toWeftError(cause, 'io').message}`,
+    });
   };
 
   const open = async (name: string): Promise<ByteSource | null> => {
@@ -113,13 +138,16 @@ async function useDownloaded<T>(shelf: Shelf, folder: string, source: string, re
     } catch (cause) {
       if (!(cause instanceof NoRoom)) throw cause;
       giveUp(cause);
-      await catalog.removeParts(shelf, folder, (key) => isUnkept(key) && !files.some(([, stored]) => stored.key === key));
+      const isUnfinished = (key: string): boolean => isUnkept(key) && !files.some(([, stored]) => stored.key === key);
+      await catalog.removeParts(shelf, folder, isUnfinished).catch(nothing);
     }
     return openUncached(file, opening, false);
   };
   const commit = async (): Promise<void> => {
     state.committed = true;
-    if (!state.caching) return;
+    // A checkpoint loads without its tokenizer, which the next load should look for again.
+    const lacksTokenizer = remote.gguf === undefined && !files.some(([name]) => name === 'tokenizer.json');
+    if (!state.caching || lacksTokenizer) return;
     await catalog.writeJson(shelf, folder, catalog.MANIFEST, { gguf: remote.gguf, files } satisfies catalog.Manifest);
     kept = new Set(files.map(([, { key }]) => key));
     await catalog.removeParts(shelf, folder, isUnkept);
@@ -140,7 +168,10 @@ async function useDownloaded<T>(shelf: Shelf, folder: string, source: string, re
     if (isDamaged) await catalog.removeParts(shelf, folder, isUnkept).catch(nothing);
     throw cause;
   } finally {
-    const isEmpty = async (): Promise<boolean> => [...(await shelf.entries(folder)).keys()].every((name) => name === catalog.SOURCE);
-    await isEmpty().then((empty) => (empty ? shelf.remove(folder) : undefined)).catch(nothing);
+    const isEmpty = async (): Promise<boolean> =>
+      [...(await shelf.entries(folder)).keys()].every((name) => name === catalog.SOURCE);
+    await isEmpty()
+      .then((empty) => (empty ? shelf.remove(folder) : undefined))
+      .catch(nothing);
   }
 }

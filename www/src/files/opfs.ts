@@ -33,7 +33,8 @@ export async function openOpfs(): Promise<Shelf | null> {
       const sizes = new Map<string, number>();
       for await (const [name, entry] of (await root.getDirectoryHandle(folder).catch(unlessMissing))?.entries() ?? []) {
         // Another tab may be writing or removing it.
-        const file = entry.kind === 'file' ? await (entry as FileSystemFileHandle).getFile().catch(() => undefined) : undefined;
+        const file =
+          entry.kind === 'file' ? await (entry as FileSystemFileHandle).getFile().catch(() => undefined) : undefined;
         if (file) sizes.set(name, file.size);
       }
       return sizes;
@@ -44,8 +45,14 @@ export async function openOpfs(): Promise<Shelf | null> {
     },
     async write(folder, name, bytes) {
       const writable = await (await handle(folder, name, true)).createWritable();
-      await writable.write(bytes);
-      await writable.close();
+      try {
+        await writable.write(bytes);
+        await writable.close();
+      } catch (cause) {
+        // An open stream would keep the file from being removed.
+        await writable.abort().catch(() => undefined);
+        throw cause;
+      }
     },
     async remove(folder, name) {
       const parent = name === undefined ? root : await root.getDirectoryHandle(folder).catch(unlessMissing);
@@ -57,7 +64,11 @@ export async function openOpfs(): Promise<Shelf | null> {
     },
     async lock(folder, { exclusive, signal, onWait }, work) {
       const [name, mode] = [`${ROOT}/${LAYOUT}/${folder}`, exclusive ? 'exclusive' : 'shared'] as const;
-      const done = await navigator.locks.request(name, { mode, ifAvailable: true }, async (lock) => lock && { result: await work() });
+      const done = await navigator.locks.request(
+        name,
+        { mode, ifAvailable: true },
+        async (lock) => lock && { result: await work() },
+      );
       if (done) return done.result;
       onWait?.();
       try {

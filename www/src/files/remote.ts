@@ -24,16 +24,24 @@ function encodePath(path: string): string {
 }
 
 /** `names` is one hub id, or URLs. */
-export async function findRemote(names: readonly string[], settings: Settings, signal: AbortSignal): Promise<RemoteModel> {
+export async function findRemote(
+  names: readonly string[],
+  settings: Settings,
+  signal: AbortSignal,
+): Promise<RemoteModel> {
   const hub = (settings.hub ?? HUB).replace(/\/+$/, '');
   const at = (name: string, url: string): RemoteFile => {
     const isHub = url.startsWith(`${hub}/`);
-    const headers: Record<string, string> = isHub && settings.token ? { authorization: `Bearer ${settings.token}` } : {};
+    const headers: Record<string, string> =
+      isHub && settings.token ? { authorization: `Bearer ${settings.token}` } : {};
     // The address bar shows a file's page, and not the file.
     return { name, url: isHub ? url.replace(/^([^?]*?)\/blob\//, '$1/resolve/') : url, headers };
   };
   const [first = ''] = names;
-  const id = names.length === 1 ? parseHubId(first.startsWith(`${hub}/`) && !isGguf(first) ? first.slice(hub.length + 1) : first) : undefined;
+  const id =
+    names.length === 1
+      ? parseHubId(first.startsWith(`${hub}/`) && !isGguf(first) ? first.slice(hub.length + 1) : first)
+      : undefined;
   if (id) return onHub(id, (name, path) => at(name, `${hub}/${path}`), signal);
   if (!URL.canParse(first)) {
     throw new WeftError('io', `${first} is not a file or a folder, nor a URL or a hub id such as owner/repo`);
@@ -45,6 +53,12 @@ export async function findRemote(names: readonly string[], settings: Settings, s
   const gguf = lastSegment(first) || undefined;
   const beside = (name: string): string => new URL(`./${encodePath(name)}${new URL(first).search}`, first).href;
   return { gguf, file: (name) => at(name, name === gguf ? first : beside(name)) };
+}
+
+async function exists(file: RemoteFile, signal: AbortSignal): Promise<boolean> {
+  const answer = await request(file, signal);
+  answer?.cancel();
+  return answer !== null;
 }
 
 async function onHub(
@@ -59,14 +73,19 @@ async function onHub(
   // A mirror may have the files and no list of them.
   const listing = JSON.parse((await retrying(signal, list)) ?? '{}') as Listing;
   const hashes = listing.siblings && new Map(listing.siblings.map(({ rfilename, lfs }) => [rfilename, lfs?.sha256]));
-  const isCheckpoint = !tag && (!hashes || hashes.has('model.safetensors') || hashes.has('model.safetensors.index.json'));
+  const isCheckpoint =
+    !tag && (!hashes || hashes.has('model.safetensors') || hashes.has('model.safetensors.index.json'));
+  const missing = (): WeftError => new WeftError('io', `the hub has no model ${repository}, or no list of its files`);
+  if (!hashes && tag) throw missing();
+  const probed = at('config.json', `${repository}/resolve/main/config.json`);
+  if (!hashes && !file && !(await retrying(signal, () => exists(probed, signal)))) throw missing();
   return {
     gguf: file ?? (isCheckpoint ? undefined : chooseGguf([...(hashes?.keys() ?? [])], tag)),
     file(name) {
       if (hashes && !hashes.has(name)) return null;
       // Every file comes from one commit.
       const path = `${repository}/resolve/${encodeURIComponent(listing.sha ?? 'main')}/${encodePath(name)}`;
-      return { ...at(name, path), sha256: hashes?.get(name) };
+      return { ...at(name, path), listed: hashes !== undefined, sha256: hashes?.get(name) };
     },
   };
 }

@@ -16,7 +16,9 @@ export const browser: Platform = {
   local: () => Promise.resolve(null),
   webGpu() {
     const { gpu } = navigator as unknown as { gpu?: Gpu };
-    const missing = globalThis.isSecureContext ? 'this browser has no WebGPU' : 'WebGPU needs a page on https or localhost';
+    const missing = globalThis.isSecureContext
+      ? 'this browser has no WebGPU'
+      : 'WebGPU needs a page on https or localhost';
     return Promise.resolve(gpu ? { gpu, exposed: (work) => work() } : missing);
   },
   // Timers would be slowed to one a second in a hidden tab.

@@ -5,7 +5,7 @@ import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js
 import { withFolder } from '../files/open.js';
 import type { CallContext, Calls, Endpoint, Ending, HostEvent, Method, Settings } from '../protocol.js';
 import type { Benchmark, KernelCheck, ModelInfo, ModelReport } from '../types.js';
-import { onPanic, startModule } from './module.js';
+import { isTrap, onPanic, startModule } from './module.js';
 import type { Platform, WebGpu } from './platform.js';
 import { describeDevice, judge } from './probe.js';
 
@@ -59,12 +59,14 @@ export function createHost(platform: Platform): Endpoint {
         if ('notice' in event) remarks.push(event.notice);
       };
       const context = withEmit(given, emit);
-      const objecting = (...codes: string[]) => (cause: unknown): null => {
-        const { code, message } = toWeftError(cause, 'io');
-        if (!codes.includes(code)) throw cause;
-        objections.push(message);
-        return null;
-      };
+      const objecting =
+        (...codes: string[]) =>
+        (cause: unknown): null => {
+          const { code, message } = toWeftError(cause, 'io');
+          if (!codes.includes(code)) throw cause;
+          objections.push(message);
+          return null;
+        };
       const opened = await openDevice(settings, context, true).catch(objecting('no_adapter'));
       const report = await describeDevice(platform, webGpu, settings, opened?.isGpu ?? false);
       const use = async (folder: Folder, _: unknown, isRemote: boolean): Promise<ModelReport | null> => {
@@ -79,10 +81,16 @@ export function createHost(platform: Platform): Endpoint {
         return inspected === undefined ? null : { ...(JSON.parse(inspected) as ModelReport), downloadBytes };
       };
       const opening = { ...context, storage: platform, settings, headersOnly: true, use };
-      const model = source && opened ? await withFolder(source, opening).catch(objecting('unsupported', 'invalid_model')) : null;
+      const model =
+        source && opened ? await withFolder(source, opening).catch(objecting('unsupported', 'invalid_model')) : null;
       const verdict = model ? judge(platform, report, model) : { objections: [], remarks: [] };
       objections.push(...verdict.objections);
-      return { device: report, model, shouldRun: objections.length === 0, reasons: [...objections, ...remarks, ...verdict.remarks] };
+      return {
+        device: report,
+        model,
+        shouldRun: objections.length === 0,
+        reasons: [...objections, ...remarks, ...verdict.remarks],
+      };
     },
 
     async check(settings, given) {
@@ -93,16 +101,21 @@ export function createHost(platform: Platform): Endpoint {
       });
       const opened = await openDevice(settings, context, true);
       await opened.check(settings.only ?? '', context.listener, context.cancel);
-      const benchmark = settings.benchmark === false ? null : (JSON.parse(await opened.benchmark(context.cancel)) as Benchmark);
+      const benchmark =
+        settings.benchmark === false ? null : (JSON.parse(await opened.benchmark(context.cancel)) as Benchmark);
       return { version: version(), device: await describeDevice(platform, webGpu, settings, true), checks, benchmark };
     },
 
-    generate: async (request, { listener, cancel }) => JSON.parse(await loaded().generate(toJson(request), listener, cancel)) as Ending,
+    generate: async (request, { listener, cancel }) =>
+      JSON.parse(await loaded().generate(toJson(request), listener, cancel)) as Ending,
     tokenize: (text) => [...loaded().tokenize(text)],
     detokenize: (tokens) => loaded().detokenize(Uint32Array.from(tokens)),
     logits: (tokens, { cancel }) => loaded().logits(Uint32Array.from(tokens), cancel),
     saveState: (_, { cancel }) => loaded().saveState(cancel),
-    restoreState: (state, { cancel }) => loaded().loadState(state, cancel).then(() => null),
+    restoreState: (state, { cancel }) =>
+      loaded()
+        .loadState(state, cancel)
+        .then(() => null),
 
     async dispose() {
       engine?.free();
@@ -126,7 +139,7 @@ export function createHost(platform: Platform): Endpoint {
         try {
           return await handlers[method](argument, withEmit({ signal, cancel }, emit));
         } catch (cause) {
-          throw signal.aborted ? abortError(signal) : toWeftError(cause, cause instanceof WebAssembly.RuntimeError ? 'crashed' : 'io');
+          throw signal.aborted ? abortError(signal) : toWeftError(cause, isTrap(cause) ? 'crashed' : 'io');
         }
       };
       // Text needs no turn, so it does not wait for an answer that is being written.

@@ -17,6 +17,10 @@ export function onPanic(listener: (cause: string) => void): () => void {
   return () => crashListeners.delete(listener);
 }
 
+export function isTrap(cause: unknown): cause is Error {
+  return cause instanceof Error && cause.name === 'RuntimeError';
+}
+
 export async function startModule(platform: Platform): Promise<void> {
   if (panic !== undefined) throw new WeftError('crashed', `the wasm module stopped earlier in this thread: ${panic}`);
   starting ??= instantiate(platform).catch((cause: unknown) => {
@@ -36,8 +40,14 @@ async function instantiate(platform: Platform): Promise<void> {
     await platform.pause();
     pausedAt = performance.now();
   };
-  start(pause, (message: string) => {
-    panic = message;
+  const crash = (message: string): void => {
+    panic ??= message;
     for (const listener of crashListeners) listener(message);
+  };
+  start(pause, crash);
+  // Running out of wasm memory traps without a panic, and leaves the module's promises pending.
+  if (typeof addEventListener !== 'function') return;
+  addEventListener('error', ({ error }) => {
+    if (isTrap(error) && error.stack?.includes('weft')) crash(error.message);
   });
 }

@@ -7,7 +7,14 @@ import type { Settings } from '../protocol.js';
 /** The little of WebGPU that the package itself calls. */
 export interface Gpu {
   requestAdapter(options: { powerPreference: string }): Promise<{
-    info: { vendor: string; architecture: string; description: string; isFallbackAdapter?: boolean; subgroupMinSize?: number; subgroupMaxSize?: number };
+    info: {
+      vendor: string;
+      architecture: string;
+      description: string;
+      isFallbackAdapter?: boolean;
+      subgroupMinSize?: number;
+      subgroupMaxSize?: number;
+    };
     features: { has(name: string): boolean };
     limits: { maxBufferSize: number; maxStorageBufferBindingSize: number };
   } | null>;

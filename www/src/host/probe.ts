@@ -11,14 +11,22 @@ function gigabytes(bytes: number): string {
   return `${(bytes / 1e9).toFixed(1)} GB`;
 }
 
-export async function describeDevice(platform: Platform, webGpu: WebGpu | string, settings: Settings, isGpu: boolean): Promise<DeviceReport> {
+export async function describeDevice(
+  platform: Platform,
+  webGpu: WebGpu | string,
+  settings: Settings,
+  isGpu: boolean,
+): Promise<DeviceReport> {
   const powerPreference = settings.powerPreference ?? 'high-performance';
-  const found = typeof webGpu === 'string' ? null : await webGpu.gpu.requestAdapter({ powerPreference }).catch(() => null);
+  const found =
+    typeof webGpu === 'string' ? null : await webGpu.gpu.requestAdapter({ powerPreference }).catch(() => null);
   const adapter: DeviceReport['adapter'] = found && {
     name: found.info.description || `${found.info.vendor} ${found.info.architecture}`.trim() || 'GPU',
     software: found.info.isFallbackAdapter === true,
     shaderF16: found.features.has('shader-f16'),
-    subgroups: found.features.has('subgroups') ? [found.info.subgroupMinSize ?? 4, found.info.subgroupMaxSize ?? 128] : null,
+    subgroups: found.features.has('subgroups')
+      ? [found.info.subgroupMinSize ?? 4, found.info.subgroupMaxSize ?? 128]
+      : null,
     maxBufferBytes: found.limits.maxBufferSize,
     maxBindingBytes: found.limits.maxStorageBufferBindingSize,
   };
@@ -27,12 +35,18 @@ export async function describeDevice(platform: Platform, webGpu: WebGpu | string
 }
 
 /** Why the model should not run, and what else its user should know. WebGPU does not tell how much memory is free. */
-export function judge(platform: Platform, device: DeviceReport, model: ModelReport): { objections: string[]; remarks: string[] } {
+export function judge(
+  platform: Platform,
+  device: DeviceReport,
+  model: ModelReport,
+): { objections: string[]; remarks: string[] } {
   const [objections, remarks]: [string[], string[]] = [[], []];
   const isGpu = device.backend === 'gpu';
   const limit = Math.min(platform.memory(isGpu && !device.adapter?.software).limit, isGpu ? Infinity : WASM_LIMIT);
   if (model.memory.total > limit) {
-    objections.push(`the model needs ${gigabytes(model.memory.total)} of memory, and about ${gigabytes(limit)} can be had here`);
+    objections.push(
+      `the model needs ${gigabytes(model.memory.total)} of memory, and about ${gigabytes(limit)} can be had here`,
+    );
   }
   if (device.storageBytes !== null && model.downloadBytes > device.storageBytes) {
     remarks.push(`only ${gigabytes(device.storageBytes)} of storage is free, so the model would not be cached`);

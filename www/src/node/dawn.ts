@@ -23,7 +23,9 @@ export async function openDawn({ adapter }: Settings): Promise<WebGpu | string> 
     dawn = (await import(/* @vite-ignore */ /* webpackIgnore: true */ PACKAGE)) as Dawn;
   } catch (cause) {
     const isMissing = (cause as { code?: string }).code === 'ERR_MODULE_NOT_FOUND';
-    return isMissing ? 'WebGPU under Node needs `npm install webgpu`' : `the webgpu package does not load: ${messageOf(cause)}`;
+    return isMissing
+      ? 'WebGPU under Node needs `npm install webgpu`'
+      : `the webgpu package does not load: ${messageOf(cause)}`;
   }
   for (const name of ERROR_CLASSES) (globalThis as Record<string, unknown>)[name] ??= dawn.globals[name];
   // The standard has this method, and Dawn's binding lacks it.
@@ -38,7 +40,8 @@ export async function openDawn({ adapter }: Settings): Promise<WebGpu | string> 
 /** wgpu looks for WebGPU only in what seems to be a page or a worker. Other libraries must not go on seeing one. */
 function withGlobals<T>(values: Record<string, unknown>, work: () => T): T {
   const before = Object.keys(values).map((name) => [name, Object.getOwnPropertyDescriptor(globalThis, name)] as const);
-  for (const [name, value] of Object.entries(values)) Object.defineProperty(globalThis, name, { value, configurable: true });
+  for (const [name, value] of Object.entries(values))
+    Object.defineProperty(globalThis, name, { value, configurable: true });
   try {
     return work();
   } finally {

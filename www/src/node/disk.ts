@@ -1,6 +1,6 @@
 /** The model cache in the user's cache folder. */
 
-import { link, mkdir, open, readFile, readdir, rename, rm, stat, statfs, writeFile } from 'node:fs/promises';
+import { link, mkdir, open, readFile, readdir, rename, rm, stat, statfs, utimes, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { throwIfAborted } from '../errors.js';
@@ -9,6 +9,9 @@ import { LAYOUT, type Shelf } from '../files/shelf.js';
 import { readAt, unlessMissing } from './paths.js';
 
 const POLL_MS = 100;
+/** A holder touches its lock this often. Process ids repeat, above all in containers. */
+const HEARTBEAT_MS = 2000;
+const STALE_MS = 30_000;
 
 function isAlive(pid: number): boolean {
   try {
@@ -18,7 +21,7 @@ function isAlive(pid: number): boolean {
   }
 }
 
-/** A lock is a file that names its process. It appears whole, and is taken over once that process is gone. */
+/** A lock is a file that names its process. It appears whole, and is taken over once that process is gone or silent. */
 async function tryLock(path: string): Promise<boolean> {
   const own = `${path}.${crypto.randomUUID()}`;
   await writeFile(own, String(process.pid));
@@ -28,7 +31,9 @@ async function tryLock(path: string): Promise<boolean> {
   } catch (cause) {
     if ((cause as { code?: string }).code !== 'EEXIST') throw cause;
     const holder = await readFile(path, 'utf8').catch(unlessMissing);
-    if (holder !== null && !isAlive(Number(holder))) await rm(path, { force: true });
+    const touched = (await stat(path).catch(unlessMissing))?.mtimeMs ?? Date.now();
+    if (holder !== null && (!isAlive(Number(holder)) || Date.now() - touched > STALE_MS))
+      await rm(path, { force: true });
     return false;
   } finally {
     await rm(own);
@@ -62,17 +67,32 @@ export async function openDisk(): Promise<Shelf | null> {
       await rename(join(root, folder, 'partial'), join(root, folder, name));
     },
     remove: (folder, name = '') => rm(join(root, folder, name), { recursive: true, force: true }),
-    room: () => statfs(root).then(({ bavail, bsize }) => bavail * bsize, () => null),
+    room: () =>
+      statfs(root).then(
+        ({ bavail, bsize }) => bavail * bsize,
+        () => null,
+      ),
     async lock(folder, { exclusive, signal, onWait }, work) {
       // Readers take no lock, so that a cache that cannot be written still serves.
       if (!exclusive) return work();
       const path = join(root, `${folder}.lock`);
-      for (let attempts = 0; !(await tryLock(path)); attempts++) {
+      for (let attempts = 0; ; attempts++) {
+        const isHeld = await tryLock(path).catch(() => null);
+        // Where no lock can be written, the work's own writes fail, and say why.
+        if (isHeld === null) return work();
+        if (isHeld) break;
         if (attempts === 1) onWait?.();
         await sleep(POLL_MS, signal);
         throwIfAborted(signal);
       }
-      return work().finally(() => rm(path, { force: true }));
+      const heartbeat = setInterval(
+        () => void utimes(path, new Date(), new Date()).catch(() => undefined),
+        HEARTBEAT_MS,
+      );
+      return work().finally(() => {
+        clearInterval(heartbeat);
+        return rm(path, { force: true });
+      });
     },
   };
 }

@@ -14,7 +14,7 @@ export function unlessMissing(cause: unknown): null {
 /** Fewer bytes at the file's end. */
 export async function readAt(file: FileHandle, offset: number, length: number): Promise<Uint8Array> {
   const bytes = new Uint8Array(length);
-  for (let at = 0; at < length; ) {
+  for (let at = 0; at < length;) {
     const { bytesRead } = await file.read(bytes, at, length - at, offset + at);
     if (bytesRead === 0) return bytes.slice(0, at);
     at += bytesRead;
@@ -39,7 +39,8 @@ export async function localFolder(name: string): Promise<(Folder & { close: () =
     const { size, mtimeMs } = await handle.stat();
     const read = async (offset: number, length: number): Promise<Uint8Array> => {
       const bytes = await readAt(handle, offset, length);
-      if ((await handle.stat()).mtimeMs !== mtimeMs) throw new WeftError('io', `${file} has changed since it was opened`);
+      if ((await handle.stat()).mtimeMs !== mtimeMs)
+        throw new WeftError('io', `${file} has changed since it was opened`);
       return bytes;
     };
     return { size, read };
