@@ -186,11 +186,8 @@ test('T7: an abort reaches a worker that is busy, in a prompt or an answer that 
     }
     for await (const chunk of await llm.completions.create({ prompt: 'a', logit_bias: { 0: -100 }, stream: true }))
       if (chunk) break;
-    await (
-      await llm.completions.create({ prompt: 'a', logit_bias: { 0: -100 }, stream: true })
-    )
-      [Symbol.asyncIterator]()
-      .return();
+    const unread = await llm.completions.create({ prompt: 'a', logit_bias: { 0: -100 }, stream: true });
+    await unread[Symbol.asyncIterator]().return();
     const { choices } = await llm.chat.completions
       .create(question, { signal: AbortSignal.timeout(60_000) })
       .finally(llm.dispose);
