@@ -51,15 +51,21 @@ impl Fields<'_> {
     }
 }
 
+// These two work on whole words, which is fast even where the compiler does not vectorise.
+
 fn nibbles(codes: &[u8; 32]) -> [u8; 16] {
-    std::array::from_fn(|i| codes[i] & 15 | codes[i + 16] << 4)
+    const LOW: u64 = 0x0f0f_0f0f_0f0f_0f0f;
+    let [a, b, c, d]: [u64; 4] = bytemuck::cast(*codes);
+    bytemuck::cast([a & LOW | (c & LOW) << 4, b & LOW | (d & LOW) << 4])
 }
 
 /// The `bits` bits above the nibble of each code, with code `4 * word + byte` in that byte.
 fn top_bits(codes: &[u8], bits: usize) -> [u8; 4] {
-    let gather =
-        |byte| codes.chunks_exact(4).enumerate().map(move |(word, quad): (_, &[u8])| quad[byte] >> 4 << (word * bits));
-    std::array::from_fn(|byte: usize| gather(byte).fold(0, |all, one: u8| all | one))
+    let mut gathered = 0;
+    for (word, quad) in codes.as_chunks().0.iter().enumerate() {
+        gathered |= (u32::from_le_bytes(*quad) >> 4 & 0x0f0f_0f0f) << (word * bits);
+    }
+    gathered.to_le_bytes()
 }
 
 fn repack_block(dtype: DType, block: &[u8], mut fields: Fields) {

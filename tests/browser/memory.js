@@ -11,11 +11,15 @@ const LIMIT = 150e6;
 async function peakOf(session, targetId, until) {
   const { sessionId } = await session.send('Target.attachToTarget', { targetId });
   const state = { peak: 0, samples: 0, done: false };
-  until.finally(() => (state.done = true));
+  until.catch(() => {}).then(() => (state.done = true));
   while (!state.done) {
     const reply = new Promise((resolve) => {
-      const listener = (event) =>
-        event.sessionId === sessionId && (session.off('Target.receivedMessageFromTarget', listener), resolve(event));
+      const listener = (event) => {
+        // A target sends events of its own too.
+        if (event.sessionId !== sessionId || JSON.parse(event.message).id !== 1) return;
+        session.off('Target.receivedMessageFromTarget', listener);
+        resolve(event);
+      };
       session.on('Target.receivedMessageFromTarget', listener);
     });
     await session.send('Target.sendMessageToTarget', {
@@ -52,7 +56,11 @@ try {
       });
       return [[...phases], (await globalThis.weft.cache.list())[0]?.complete];
     }, `/models/${file}`);
+    // A failure below closes the page, which must not hide that failure.
+    loading.catch(() => {});
     const worker = await starting;
+    // Its target has no address until it runs.
+    await worker.evaluate(() => {});
     const { targetInfos } = await session.send('Target.getTargets');
     const targets = targetInfos.filter(({ url }) => url.startsWith(site.url));
     assert.deepEqual(targets.map(({ type }) => type).sort(), ['page', 'worker']);
