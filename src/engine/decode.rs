@@ -82,7 +82,8 @@ impl Decoder {
     /// Reads the logits back, and draws on the host by the same rule and noise.
     async fn next_in_lock_step(&mut self, runner: &mut Runner, count: usize) -> Result<u32> {
         let (last, mut outcome) = (self.tokens.len() - 1, None);
-        let (draw, mut records) = (self.draw(last), self.records(runner.vocabulary));
+        let draw = self.draw(last);
+        let mut records = if self.rule.uses_records { self.records(runner.vocabulary) } else { Vec::new() };
         runner.adopt(&self.tokens, last, &self.marks);
         let take = |_, logits: &[f32]| {
             outcome = sample(logits, &draw, &mut records).map(|token| Logprobs::new(logits, token, count));

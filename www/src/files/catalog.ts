@@ -66,25 +66,20 @@ export async function readManifest(shelf: Shelf, folder: string): Promise<Manife
 }
 
 export function storedSource(shelf: Shelf, folder: string, { key, size }: StoredFile): ByteSource {
-  const readPart = (offset: number, most: number): Promise<Uint8Array> => {
-    const within = offset % PART_BYTES;
-    return shelf.read(
-      folder,
-      partName(key, Math.floor(offset / PART_BYTES)),
-      within,
-      Math.min(most, PART_BYTES - within),
-    );
-  };
+  const readPart = (offset: number, length: number): Promise<Uint8Array> =>
+    shelf.read(folder, partName(key, Math.floor(offset / PART_BYTES)), offset % PART_BYTES, length);
   return {
     size,
     async read(offset, length) {
       if (length > 0 && (offset % PART_BYTES) + length <= PART_BYTES) return readPart(offset, length);
       const out = new Uint8Array(length);
-      for (let at = 0; at < length; at += PART_BYTES - ((offset + at) % PART_BYTES)) {
-        const piece = await readPart(offset + at, length - at);
-        if (piece.length < Math.min(length - at, PART_BYTES - ((offset + at) % PART_BYTES))) return out.slice(0, at);
+      for (let at = 0; at < length; ) {
+        const wanted = Math.min(length - at, PART_BYTES - ((offset + at) % PART_BYTES));
+        const piece = await readPart(offset + at, wanted);
+        if (piece.length < wanted) return out.slice(0, at);
         out.set(piece, at);
         release(piece);
+        at += wanted;
       }
       return out;
     },

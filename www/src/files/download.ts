@@ -36,7 +36,7 @@ export function download(file: RemoteFile, to: Destination, context: CallContext
         (other) => other.startsWith(prefix) && other !== key && !to.kept.has(other),
       );
       let have = storedBytes(await to.shelf.entries(to.folder), key);
-      if (have > 0 && have !== size && answer.ranged && size !== undefined && have < size) {
+      if (have > 0 && answer.ranged && size !== undefined && have < size) {
         answer.cancel();
         answer = await request(file, context.signal, have);
         if (answer?.version !== version) throw new Transient(file, 'it changed during the download', 0);

@@ -159,8 +159,8 @@ async function useDownloaded<T>(
 
   await catalog.writeJson(shelf, folder, catalog.SOURCE, source).catch(giveUp);
   try {
-    const files = { gguf: remote.gguf, open: (name: string) => tracked(open(name)) };
-    return await opening.use(files, () => tracked(commit().catch(giveUp)), true);
+    const downloading = { gguf: remote.gguf, open: (name: string) => tracked(open(name)) };
+    return await opening.use(downloading, () => tracked(commit().catch(giveUp)), true);
   } catch (cause) {
     // After an abort the last write is still under way, and must end before the lock is given up.
     await state.busy;
