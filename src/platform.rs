@@ -1,14 +1,16 @@
 //! What differs between native programs and wasm: threads, what may cross them, the event loop, and Unicode.
 
-use std::{borrow::Cow, future::Future, pin::Pin};
+mod unicode;
+
+use std::{future::Future, pin::Pin};
 
 pub use inner::*;
+pub use unicode::{Category, category, composed, decomposed};
 
 #[cfg(not(target_arch = "wasm32"))]
 mod inner {
     use super::*;
     use rayon::prelude::*;
-    use unicode_normalization::{UnicodeNormalization, is_nfc};
 
     pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -17,11 +19,6 @@ mod inner {
 
     /// Lets an event loop deliver an abort during long work. A native caller has other threads for that.
     pub async fn pause() {}
-
-    /// Unicode's NFC.
-    pub fn composed(text: &str) -> Cow<'_, str> {
-        if is_nfc(text) { text.into() } else { text.nfc().collect() }
-    }
 
     /// `Send + Sync` wherever threads exist.
     pub trait Shareable: Send + Sync {}
@@ -60,11 +57,6 @@ mod inner {
         if let Some(Ok(pausing)) = PAUSE.with(|slot| slot.get().map(|pause| pause.call0(pause))) {
             let _ = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::resolve(&pausing)).await;
         }
-    }
-
-    /// JavaScript has the tables already.
-    pub fn composed(text: &str) -> Cow<'_, str> {
-        if text.is_ascii() { text.into() } else { String::from(js_sys::JsString::from(text).normalize("NFC")).into() }
     }
 
     pub trait Shareable {}

@@ -46,6 +46,9 @@ pub struct Shared {
     /// Convert a Hugging Face checkpoint to this type while loading it
     #[arg(long, global = true, ignore_case = true, value_name = "TYPE", value_parser = one_of(Quantization::NAMES))]
     quant: Option<Quantization>,
+    /// Split text as this pre-tokenizer does, such as llama-bpe or qwen2, whatever the model says
+    #[arg(long, global = true, value_name = "NAME")]
+    pre_tokenizer: Option<String>,
 }
 
 impl Shared {
@@ -60,6 +63,7 @@ impl Shared {
             kv: self.kv,
             state_memory: self.state_memory.map(|mebibytes| u64::from(mebibytes) << 20),
             quantize: self.quant,
+            pre_tokenizer: self.pre_tokenizer.clone(),
             on_event: Some(Arc::new(move |event| progress.show(event))),
         }
     }

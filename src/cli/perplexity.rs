@@ -24,7 +24,8 @@ pub struct Perplexity {
 
 impl Perplexity {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
-        let text = read_file(&self.text)?;
+        // The figure should not depend on the system that saved the file.
+        let text = read_file(&self.text)?.replace("\r\n", "\n");
         let options = LoadOptions { context: options.context.or(Some(CHUNK_TOKENS)), ..options };
         let mut model = Model::load(&self.model, &options).await?;
         let progress = |so_far: &perplexity::Perplexity| {

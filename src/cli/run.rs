@@ -190,5 +190,6 @@ fn read_line(interactive: bool) -> Result<Option<String>> {
     if interactive {
         let _ = write!(stderr(), "> ");
     }
-    stdin().lines().next().transpose().map_err(|cause| error!(Io, "cannot read stdin: {cause}"))
+    let line = stdin().lines().next().transpose().map_err(|cause| error!(Io, "cannot read stdin: {cause}"))?;
+    Ok(line.map(|line| line.trim_start_matches('\u{feff}').into()))
 }

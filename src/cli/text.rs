@@ -15,7 +15,7 @@ pub struct Tokenize {
 
 impl Tokenize {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
-        let tokenizer = locate(&self.model, &options)?.open_text().await?.tokenizer()?;
+        let tokenizer = locate(&self.model, &options)?.open_text(&options).await?.tokenizer()?;
         say!("{}", Json::from(tokenizer.encode(&read_stdin()?, Specials::Parsed)))
     }
 }
@@ -31,7 +31,7 @@ impl Template {
         let template = if self.model.to_lowercase().ends_with(".jinja") {
             ChatTemplate::new(&read_file(self.model.as_ref())?)?
         } else {
-            ChatTemplate::of_model(&locate(&self.model, &options)?.open_text().await?.container.metadata)?
+            ChatTemplate::of_model(&locate(&self.model, &options)?.open_text(&options).await?.container.metadata)?
         };
         let request = parse_json(&read_stdin()?, "stdin")?;
         ensure!(request["messages"].is_array(), InvalidInput, "stdin has no \"messages\" array");

@@ -2,8 +2,8 @@
 
 use super::runner::WORTH_A_CHECKPOINT;
 use super::track::common_prefix;
-use crate::error::{Result, ensure, error};
-use crate::text::{ChatTemplate, Specials, Tokenizer};
+use crate::error::{Result, ensure};
+use crate::text::{ChatTemplate, Tokenizer};
 use serde_json::{Map, Value as Json, json};
 
 /// One turn of a chat.
@@ -29,6 +29,11 @@ impl Message {
         Self { role: "assistant", content: content.into() }
     }
 
+    /// What a tool returned. Like a user's message, it stays text whatever tokens it spells.
+    pub fn tool(content: impl Into<String>) -> Self {
+        Self { role: "tool", content: content.into() }
+    }
+
     pub(crate) fn is_system(&self) -> bool {
         self.role == "system"
     }
@@ -38,7 +43,7 @@ impl Message {
     }
 
     pub(crate) fn from_json(json: &Json) -> Option<Self> {
-        let role = ["system", "user", "assistant"].into_iter().find(|role| json["role"] == *role)?;
+        let role = ["system", "user", "assistant", "tool"].into_iter().find(|role| json["role"] == *role)?;
         Some(Self { role, content: json["content"].as_str()?.into() })
     }
 }
@@ -55,17 +60,11 @@ impl Prompter<'_> {
     pub fn prompt(&self, messages: &[Message]) -> Result<Vec<u32>> {
         let Self { template, tokenizer, .. } = self;
         ensure!(!messages.is_empty(), InvalidInput, "a chat needs at least one message");
-        // Unicode keeps these 32 code points out of all real text.
-        let mark =
-            ('\u{fdd0}'..='\u{fdef}').find(|&mark| messages.iter().all(|message| !message.content.contains(mark)));
-        let mark =
-            mark.ok_or_else(|| error!(InvalidInput, "the messages hold every noncharacter from U+FDD0 to U+FDEF"))?;
-        let escaped =
-            |message: &Message| json!({ "role": message.role, "content": tokenizer.escape(&message.content, mark) });
         let mut variables = Map::from_iter([("add_generation_prompt".to_owned(), true.into())]);
         variables.extend(self.variables.clone());
-        let text = template.render(messages.iter().map(escaped).collect(), Json::Null, variables)?;
-        Ok(tokenizer.with_bos(tokenizer.encode(&text, Specials::Escaped(mark))))
+        let text =
+            template.render_attributed(messages.iter().map(Message::to_json).collect(), Json::Null, variables)?;
+        Ok(tokenizer.with_bos(tokenizer.encode_attributed(&text)))
     }
 
     /// The lengths at which later prompts will part ways with the chat's `tokens`, of which `cached` need not run.

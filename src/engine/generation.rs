@@ -36,7 +36,7 @@ pub struct Generation<'a> {
     is_end: fn(&Tokenizer, u32) -> bool,
     pub(crate) decoder: Decoder,
     pub(crate) first_token_at: Option<Instant>,
-    stream: TextStream,
+    pub(crate) stream: TextStream,
     finish: Option<FinishReason>,
 }
 
@@ -45,19 +45,12 @@ impl<'a> Generation<'a> {
         runner: &'a mut Runner,
         tokenizer: &'a Tokenizer,
         is_end: fn(&Tokenizer, u32) -> bool,
+        stream: TextStream,
         prompt: Prompt,
         options: &GenerateOptions,
     ) -> Result<Self> {
         let decoder = Decoder::new(runner, prompt, options.max_tokens, options.rule()?, &options.logit_bias)?;
-        Ok(Self {
-            runner,
-            tokenizer,
-            is_end,
-            decoder,
-            first_token_at: None,
-            stream: TextStream::new(&options.stop),
-            finish: None,
-        })
+        Ok(Self { runner, tokenizer, is_end, decoder, first_token_at: None, stream, finish: None })
     }
 
     pub(crate) fn is_end(&self, token: u32) -> bool {

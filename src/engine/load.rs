@@ -12,7 +12,7 @@ use crate::gpu::{Capabilities, Gpu, GpuBackend, adapter};
 use crate::graph::{Graph, PAGE_ROWS, StateConfig, StateSize};
 use crate::models::{self, Architecture, checkpoint};
 use crate::text::import::TextFiles;
-use crate::text::{ChatTemplate, Tokenizer};
+use crate::text::{ChatTemplate, Tokenizer, check_pre_tokenizer, override_pre_tokenizer};
 use std::sync::Arc;
 
 const DEFAULT_CONTEXT: u32 = 4096;
@@ -38,7 +38,8 @@ pub struct Opened {
 
 impl Location {
     pub async fn open(&self, options: &LoadOptions) -> Result<Opened> {
-        let opened = self.read_headers(options).await?;
+        options.pre_tokenizer.as_deref().map(check_pre_tokenizer).transpose()?;
+        let opened = self.read_headers(options).await?.with_pre_tokenizer(options)?;
         self.folder.adopt().map(|()| opened)
     }
 
@@ -55,25 +56,34 @@ impl Location {
         let Some(config) = read_json(folder, "config.json").await?.map(checkpoint::language_config) else {
             bail!(InvalidModel, "there is no config.json, so this is not a Hugging Face checkpoint");
         };
-        let text = TextFiles::read(folder).await?;
+        let text = TextFiles::read(folder).await?.with_pre_tokenizer(options.pre_tokenizer.clone());
         let mut container = checkpoint::open(folder, &config, options.quantize.map(|wanted| wanted.dtype())).await?;
         let tokenizer_error = text.describe(&config, &mut container.metadata).err();
         Ok(Opened { container, tokenizer_error })
     }
 
     /// The tokenizer's metadata and the chat template, whatever the architecture and without any weights.
-    pub async fn open_text(&self) -> Result<Opened> {
+    pub async fn open_text(&self, options: &LoadOptions) -> Result<Opened> {
         if self.gguf.is_some() {
-            return self.open(&LoadOptions::default()).await;
+            return self.open(&LoadOptions { quantize: None, ..options.clone() }).await;
         }
         let (folder, mut metadata) = (self.folder.as_ref(), Metadata::default());
         let config = checkpoint::language_config(read_json(folder, "config.json").await?.unwrap_or_default());
-        let tokenizer_error = TextFiles::read(folder).await?.describe(&config, &mut metadata).err();
-        Ok(Opened { container: Container { metadata, ..Container::default() }, tokenizer_error })
+        let text = TextFiles::read(folder).await?.with_pre_tokenizer(options.pre_tokenizer.clone());
+        let tokenizer_error = text.describe(&config, &mut metadata).err();
+        Opened { container: Container { metadata, ..Container::default() }, tokenizer_error }
+            .with_pre_tokenizer(options)
     }
 }
 
 impl Opened {
+    fn with_pre_tokenizer(mut self, options: &LoadOptions) -> Result<Self> {
+        if let (Some(name), None) = (&options.pre_tokenizer, &self.tokenizer_error) {
+            override_pre_tokenizer(&mut self.container.metadata, name)?;
+        }
+        Ok(self)
+    }
+
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         self.tokenizer_error.clone().map_or_else(|| Tokenizer::new(&self.container.metadata), Err)
     }

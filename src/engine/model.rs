@@ -43,7 +43,9 @@ impl Model {
             true => prompter.marks(messages, &tokens, self.runner.reusable(&tokens, tokens.len())),
             false => Vec::new(),
         };
-        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_turn, Prompt { tokens, marks }, options)
+        // An answer is a text of its own.
+        let stream = tokenizer.stream(&[], &options.stop);
+        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_turn, stream, Prompt { tokens, marks }, options)
     }
 
     /// Starts a continuation of `text`, with no template. Control tokens that it spells count as such.
@@ -58,8 +60,10 @@ impl Model {
 
     fn complete_after(&mut self, kept: usize, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        let new = tokenizer.encode(text, Specials::Parsed);
-        let tokens = if kept == 0 { tokenizer.with_bos(new) } else { [&self.tokens()[..kept], &new].concat() };
+        let tokens = match kept {
+            0 => tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed)),
+            _ => [&self.tokens()[..kept], &tokenizer.encode_continuation(text)].concat(),
+        };
         self.complete_tokens(tokens, options)
     }
 
@@ -67,7 +71,8 @@ impl Model {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
         // The same text may be continued again.
         let marks = vec![tokens.len()];
-        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_text, Prompt { tokens, marks }, options)
+        let stream = tokenizer.stream(&tokens, &options.stop);
+        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_text, stream, Prompt { tokens, marks }, options)
     }
 
     /// The token ids of `text`, with control tokens parsed and no BOS added.

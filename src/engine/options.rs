@@ -102,6 +102,8 @@ pub struct LoadOptions {
     pub state_memory: Option<u64>,
     /// Convert a Hugging Face checkpoint while loading it.
     pub quantize: Option<Quantization>,
+    /// How byte-level BPE splits text, such as `llama-bpe` or `qwen2`, in place of what the model's files say.
+    pub pre_tokenizer: Option<String>,
     /// Called with progress and notices.
     pub on_event: Option<Listener>,
 }

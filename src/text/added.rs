@@ -1,39 +1,108 @@
 //! Tokens that are matched whole, before any splitting.
 
-use std::collections::{BTreeSet, HashMap};
+use super::attributed::{Attributed, Author};
+use super::keys;
+use super::trie::Trie;
+use super::vocabulary::{Kind, Vocabulary, spellings};
+use crate::error::Result;
+use crate::format::Metadata;
+use crate::platform::{Category, category};
+use std::ops::Range;
+
+/// Bits, in the order of [`keys::ADDED_OPTIONS`].
+const STRIPS_LEFT: u8 = 1;
+const STRIPS_RIGHT: u8 = 2;
+const SINGLE_WORD: u8 = 4;
+const NORMALIZED: u8 = 8;
 
 #[derive(Clone, Copy)]
-pub struct Added {
-    pub id: u32,
-    pub length: usize,
-    pub is_control: bool,
+struct Added {
+    id: u32,
+    /// The least trusted author who can spell it.
+    open_to: Author,
+    options: u8,
 }
 
-pub struct AddedTokens {
-    by_text: HashMap<String, Added>,
-    /// By first byte.
-    lengths: Vec<BTreeSet<usize>>,
+pub enum Part {
+    Token(u32),
+    Text(Range<usize>),
 }
+
+pub struct AddedTokens(Trie<Added>);
 
 impl AddedTokens {
-    pub fn new() -> Self {
-        Self { by_text: HashMap::new(), lengths: vec![BTreeSet::new(); 256] }
+    /// Those that are matched in the text as it is given, and those matched after `normalize`.
+    pub fn new(metadata: &Metadata, vocabulary: &Vocabulary, normalize: &dyn Fn(&str) -> String) -> Result<[Self; 2]> {
+        let (tokens, mut tries) = (spellings(metadata)?, [Trie::new(), Trie::new()]);
+        let options = options(metadata, tokens)?;
+        for (id, text) in (0..).zip(tokens) {
+            let open_to = match vocabulary.kind(id) {
+                Kind::Control => Author::Template,
+                Kind::Marker => Author::Insider,
+                Kind::Word => Author::Outsider,
+                _ => continue,
+            };
+            let added = Added { id, open_to, options: options[id as usize] };
+            match added.options & NORMALIZED {
+                0 => tries[0].entry(text.as_bytes())?.get_or_insert(added),
+                _ => tries[1].entry(normalize(text).as_bytes())?.get_or_insert(added),
+            };
+        }
+        Ok(tries.map(Self))
     }
 
-    pub fn insert(&mut self, text: &str, id: u32, is_control: bool) {
-        if let Some(first) = text.bytes().next() {
-            self.lengths[usize::from(first)].insert(text.len());
-            self.by_text.entry(text.to_owned()).or_insert(Added { id, length: text.len(), is_control });
+    /// Cuts `text` at each token, leftmost and longest, whose every byte has an author who can spell it.
+    pub fn split(&self, text: &Attributed, part: &mut dyn FnMut(Part)) {
+        let (whole, mut start, mut at) = (text.as_str(), 0, 0);
+        while at < whole.len() && !self.0.is_empty() {
+            let is_open = |added: Added, length| text.least_trusted(at..at + length) <= added.open_to;
+            let Some((added, length)) = self.0.longest(&whole.as_bytes()[at..], is_open) else {
+                at += 1;
+                continue;
+            };
+            let (before, after) = (&whole[..at], &whole[at + length..]);
+            let has = |option| added.options & option != 0;
+            if has(SINGLE_WORD) && (before.ends_with(is_word) || after.starts_with(is_word)) {
+                at += length;
+                continue;
+            }
+            let end = if has(STRIPS_LEFT) { start + before[start..].trim_end().len() } else { at };
+            if start < end {
+                part(Part::Text(start..end));
+            }
+            part(Part::Token(added.id));
+            start = whole.len() - if has(STRIPS_RIGHT) { after.trim_start() } else { after }.len();
+            at = start;
+        }
+        if start < whole.len() {
+            part(Part::Text(start..whole.len()));
         }
     }
+}
 
-    pub fn text_of(&self, id: u32) -> Option<&str> {
-        self.by_text.iter().find(|(_, added)| added.id == id).map(|(text, _)| text.as_str())
+/// The option bits of every token.
+fn options(metadata: &Metadata, tokens: &[String]) -> Result<Vec<u8>> {
+    let (mut options, mut any_listed) = (vec![0; tokens.len()], false);
+    for (bit, option) in keys::ADDED_OPTIONS.into_iter().enumerate() {
+        for &id in metadata.ints(&keys::tokens_with(option))?.unwrap_or_default() {
+            any_listed = true;
+            if let Some(options) = usize::try_from(id).ok().and_then(|id| options.get_mut(id)) {
+                *options |= 1 << bit;
+            }
+        }
     }
+    // Phi-3's markers take the white space after them, which its GGUF files tell only by their name.
+    let name = metadata.text("general.name").ok().flatten().unwrap_or_default().to_ascii_lowercase();
+    if !any_listed && (name.contains("phi-3") || name.contains("phi3")) {
+        for (options, text) in options.iter_mut().zip(tokens) {
+            *options = if matches!(text.as_str(), "<unk>" | "<s>" | "<|endoftext|>") { 0 } else { STRIPS_RIGHT };
+        }
+    }
+    Ok(options)
+}
 
-    /// Those that `text` starts with, longest first.
-    pub fn starting<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Added> + 'a {
-        let lengths = text.bytes().take(1).flat_map(|first| self.lengths[usize::from(first)].iter().rev());
-        lengths.filter_map(move |&length| self.by_text.get(text.get(..length)?).copied())
-    }
+/// A regular expression's `\w`.
+fn is_word(character: char) -> bool {
+    matches!(character, '_' | '\u{200c}' | '\u{200d}')
+        || category(character).is_in(Category::LETTERS | Category::MARKS | Category::Digit.bit())
 }

@@ -1,24 +1,29 @@
 //! Text in and out: tokenizers, chat templates and streaming.
 
 mod added;
-mod bpe;
+mod attributed;
+mod byte_level;
 pub mod import;
+pub mod jinja;
+mod keys;
 mod longest;
-mod python;
-mod split;
+mod merging;
+mod pattern;
+mod schemes;
+mod sentencepiece;
 mod stream;
 mod template;
 mod tokenizer;
+mod trie;
+mod vocabulary;
+mod wordpiece;
 
+#[cfg(any(test, feature = "internals"))]
+pub use attributed::{Attributed, Author};
+pub use schemes::{check_pre_tokenizer, override_pre_tokenizer};
 pub use stream::TextStream;
 pub use template::ChatTemplate;
 pub use tokenizer::{Specials, Tokenizer};
 
-/// GGUF's `tokenizer.ggml.token_type`.
-mod token_type {
-    pub const NORMAL: i64 = 1;
-    pub const UNKNOWN: i64 = 2;
-    pub const CONTROL: i64 = 3;
-    pub const USER_DEFINED: i64 = 4;
-    pub const UNUSED: i64 = 5;
-}
+/// Several times as fast as the default hasher, which shows when a vocabulary loads.
+type Table<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

@@ -8,11 +8,31 @@ pub struct TextStream {
     /// Text that may be the start of a stop string.
     held: String,
     stopped: bool,
+    /// The first byte is yet to come, and is dropped if it is a space.
+    drops_space: bool,
+    dropped: usize,
 }
 
 impl TextStream {
     pub fn new(stops: &[String]) -> Self {
-        Self { stops: stops.to_vec(), partial: Vec::new(), held: String::new(), stopped: false }
+        Self {
+            stops: stops.to_vec(),
+            partial: Vec::new(),
+            held: String::new(),
+            stopped: false,
+            drops_space: false,
+            dropped: 0,
+        }
+    }
+
+    pub(super) fn dropping_space(self, drops_space: bool) -> Self {
+        Self { drops_space, ..self }
+    }
+
+    /// The bytes at the start that did not become text.
+    #[allow(dead_code, reason = "only the npm package asks for this")]
+    pub fn dropped(&self) -> usize {
+        self.dropped
     }
 
     pub fn stopped(&self) -> bool {
@@ -20,7 +40,10 @@ impl TextStream {
     }
 
     /// The text that these bytes complete.
-    pub fn push(&mut self, bytes: &[u8]) -> String {
+    pub fn push(&mut self, mut bytes: &[u8]) -> String {
+        if !bytes.is_empty() && std::mem::take(&mut self.drops_space) && bytes[0] == b' ' {
+            (bytes, self.dropped) = (&bytes[1..], 1);
+        }
         self.partial.extend_from_slice(bytes);
         let tail = self.partial.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
         let unfinished = std::str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());

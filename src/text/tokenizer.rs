@@ -1,135 +1,172 @@
-//! Text to token ids, and token ids to bytes.
+//! Text to token ids, and token ids to text.
 
-use super::added::AddedTokens;
-use super::bpe::{Bpe, byte_spelling};
-use super::longest::{Longest, unescape};
-use super::split::{Scheme, Splitter};
-use super::token_type;
-use crate::error::{Result, bail, ensure, error};
+use super::added::{AddedTokens, Part};
+use super::attributed::{Attributed, Author};
+use super::byte_level::{self, ByteLevel};
+use super::longest::{self, Longest};
+use super::schemes::Scheme;
+use super::sentencepiece::{self, Prefix, SPACE, SentencePiece};
+use super::stream::TextStream;
+use super::vocabulary::{Kind, Vocabulary, spellings};
+use super::wordpiece::{self, WordPiece};
+use super::{Table, keys};
+use crate::error::{Result, bail, ensure};
 use crate::format::Metadata;
 use crate::platform::composed;
-use std::collections::HashMap;
-
-/// Control tokens that end a turn, which exporters often leave out of the metadata.
-const TURN_ENDS: [&str; 6] = ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>"];
+use std::borrow::Cow;
 
 /// What becomes of text that spells a control token.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Specials {
     Parsed,
     Text,
-    /// Parsed, unless [`Tokenizer::escape`] put this mark before it. The marks are then dropped.
-    Escaped(char),
 }
 
 pub struct Tokenizer {
     pub bos: Option<u32>,
     pub adds_bos: bool,
+    /// What [`Self::framed`] puts last.
+    closing: Option<u32>,
     end_tokens: Vec<u32>,
-    /// By id. Control tokens print nothing.
-    bytes: Vec<Vec<u8>>,
+    control_names: Table<u32, Box<str>>,
+    vocabulary: Vocabulary,
     added: AddedTokens,
+    added_normalized: AddedTokens,
     method: Method,
-    composes: bool,
 }
 
 /// How plain text becomes tokens.
 enum Method {
-    Merges {
-        splitter: Box<Splitter>,
-        bpe: Box<Bpe>,
-        /// Filled only if whole pieces are looked up before merging.
-        whole: HashMap<Vec<u8>, u32>,
-    },
+    ByteLevel(ByteLevel),
+    SentencePiece(SentencePiece),
+    WordPiece(WordPiece),
     Longest(Longest),
+}
+
+impl Method {
+    /// With its vocabulary, and whether such models want a BOS token if the file does not say.
+    fn read(metadata: &Metadata) -> Result<(Self, Vocabulary, bool)> {
+        Ok(match metadata.text(keys::MODEL)? {
+            Some("gpt2") => {
+                let (scheme, vocabulary) = (Scheme::of(metadata)?, Vocabulary::new(metadata, byte_level::print)?);
+                (Self::ByteLevel(ByteLevel::new(metadata, scheme, &vocabulary)?), vocabulary, scheme.adds_bos)
+            }
+            Some(model @ ("llama" | "gemma4")) => {
+                let vocabulary = Vocabulary::new(metadata, sentencepiece::print)?;
+                (Self::SentencePiece(SentencePiece::new(metadata, &vocabulary, model == "llama")?), vocabulary, true)
+            }
+            Some("bert") => {
+                let vocabulary = Vocabulary::new(metadata, wordpiece::print)?;
+                (Self::WordPiece(WordPiece::new(metadata, &vocabulary)?), vocabulary, true)
+            }
+            Some("rwkv") => {
+                let vocabulary = Vocabulary::new(metadata, longest::print)?;
+                (Self::Longest(Longest::new(&vocabulary)?), vocabulary, false)
+            }
+            None | Some("none" | "no_vocab") => bail!(InvalidModel, "the model has no tokenizer"),
+            Some(other) => {
+                bail!(Unsupported, "the tokenizer {other:?} is not supported (gpt2, llama, gemma4, bert and rwkv are)")
+            }
+        })
+    }
+
+    fn prefix(&self) -> Prefix {
+        if let Self::SentencePiece(method) = self { method.prefix } else { Prefix::Never }
+    }
+
+    fn normalize<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self {
+            Self::ByteLevel(method) if method.composes => composed(text),
+            Self::SentencePiece(method) => method.normalize(text).into(),
+            Self::WordPiece(method) => method.normalize(text).into(),
+            Self::ByteLevel(_) | Self::Longest(_) => text.into(),
+        }
+    }
 }
 
 impl Tokenizer {
     pub fn new(metadata: &Metadata) -> Result<Self> {
-        let missing = |key: &str| error!(InvalidModel, "metadata tokenizer.ggml.{key} is missing");
-        let scheme = match metadata.text("tokenizer.ggml.model")? {
-            Some("gpt2") => Some(Scheme::named(metadata.text("tokenizer.ggml.pre")?.ok_or_else(|| missing("pre"))?)?),
-            Some("rwkv") => None,
-            None | Some("none" | "no_vocab") => bail!(InvalidModel, "the model has no tokenizer"),
-            Some("llama") => bail!(Unsupported, "SentencePiece tokenizers are not supported (byte-level BPE is)"),
-            Some(other) => {
-                bail!(Unsupported, "the tokenizer {other:?} is not supported (byte-level BPE and RWKV's are)")
-            }
-        };
-        let tokens = metadata.texts("tokenizer.ggml.tokens")?.ok_or_else(|| missing("tokens"))?;
-        let types = metadata.ints("tokenizer.ggml.token_type")?;
-        ensure!(types.is_none_or(|types| types.len() == tokens.len()), InvalidModel, "token types do not match tokens");
-        let kind = |id: u32| types.map_or(token_type::NORMAL, |types| types[id as usize]);
-        let special = |name: &str| {
-            let id = metadata.int(&format!("tokenizer.ggml.{name}_token_id"))?;
-            Ok(id.filter(|&id| (id as usize) < tokens.len()))
-        };
-        let ends = ["eos", "eot", "eom"].into_iter().map(special).collect::<Result<Vec<_>>>()?;
-        let (mut end_tokens, mut added) = (Vec::from_iter(ends.into_iter().flatten()), AddedTokens::new());
+        let (method, vocabulary, adds_bos) = Method::read(metadata)?;
+        let prefix = if method.prefix() == Prefix::Legacy { SPACE } else { "" };
+        let normalize = |text: &str| [prefix, &method.normalize(text)].concat();
+        let [added, added_normalized] = AddedTokens::new(metadata, &vocabulary, &normalize)?;
 
-        let spelled: HashMap<char, u8> = byte_spelling().into_iter().zip(0..=255).collect();
-        let read = |(id, text): (u32, &String)| match kind(id) {
-            token_type::CONTROL | token_type::UNKNOWN => {
-                added.insert(text, id, true);
-                end_tokens.extend(TURN_ENDS.contains(&text.as_str()).then_some(id));
-                Vec::new()
-            }
-            token_type::USER_DEFINED => {
-                added.insert(text, id, false);
-                text.as_bytes().to_vec()
-            }
-            token_type::UNUSED => Vec::new(),
-            _ if scheme.is_none() => unescape(text),
-            _ => {
-                let bytes: Option<Vec<u8>> = text.chars().map(|c| spelled.get(&c).copied()).collect();
-                bytes.unwrap_or_else(|| text.as_bytes().to_vec())
-            }
+        let named = |name| vocabulary.named(metadata, name);
+        let is_bert = matches!(method, Method::WordPiece(_));
+        let (bos, eos) = match is_bert {
+            true => (named("cls")?.or(named("bos")?), named("seperator")?.or(named("eos")?)),
+            false => (named("bos")?, named("eos")?),
         };
-        let bytes: Vec<_> = (0..).zip(tokens).map(read).collect();
-        let printing = (0..).zip(bytes.iter().map(Vec::as_slice)).filter(|(_, bytes)| !bytes.is_empty());
-        let method = match scheme {
-            Some(scheme) => {
-                let mut whole = HashMap::new();
-                for (id, bytes) in printing.filter(|(id, _)| scheme.ignores_merges && kind(*id) == token_type::NORMAL) {
-                    whole.entry(bytes.to_vec()).or_insert(id);
-                }
-                let merges = metadata.texts("tokenizer.ggml.merges")?.ok_or_else(|| missing("merges"))?;
-                Method::Merges { splitter: Splitter::new(scheme)?.into(), bpe: Bpe::new(tokens, merges)?.into(), whole }
-            }
-            None => Method::Longest(Longest::new(printing)?),
-        };
-        let (adds_bos, composes) = scheme.map_or((false, false), |scheme| (scheme.adds_bos, scheme.composes));
+        let controls = (0..).zip(spellings(metadata)?).filter(|(id, _)| vocabulary.kind(*id) == Kind::Control);
+        let control_names: Table<_, _> = controls.map(|(id, text)| (id, Box::<str>::from(text.as_str()))).collect();
+        let spelled = |wanted: &str| control_names.iter().filter(|name| **name.1 == *wanted).map(|name| *name.0).min();
+        // The oldest files name no tokens.
+        let bos = bos.or_else(|| spelled(if is_bert { "[CLS]" } else { "<s>" }).filter(|_| adds_bos));
+        // llama.cpp closes BERT's input whatever add_eos_token says, so its files may say false.
+        let closes = is_bert || metadata.flag(keys::ADDS_EOS)? == Some(true);
         Ok(Self {
-            bos: special("bos")?,
-            adds_bos: metadata.flag("tokenizer.ggml.add_bos_token")?.unwrap_or(adds_bos),
-            composes: metadata.flag("tokenizer.ggml.normalizer.nfc")?.unwrap_or(composes),
-            end_tokens,
-            bytes,
+            bos,
+            adds_bos: metadata.flag(keys::ADDS_BOS)?.unwrap_or(adds_bos),
+            closing: eos.or_else(|| spelled("[SEP]")).filter(|_| closes),
+            end_tokens: vocabulary.ends(metadata)?,
+            control_names,
+            vocabulary,
             added,
+            added_normalized,
             method,
         })
     }
 
     /// No BOS is added.
     pub fn encode(&self, text: &str, specials: Specials) -> Vec<u32> {
-        let (mut ids, mut start) = (Vec::new(), 0);
-        for (at, _) in text.char_indices() {
-            if at < start {
-                continue;
-            }
-            let control_counts = || match specials {
-                Specials::Parsed => true,
-                Specials::Text => false,
-                Specials::Escaped(mark) => !text[..at].ends_with(mark),
+        let author = if specials == Specials::Parsed { Author::Template } else { Author::Insider };
+        self.encode_attributed(&Attributed::new(text, author))
+    }
+
+    /// A marker or control token counts only where every byte of it has an author who may spell it.
+    pub fn encode_attributed(&self, text: &Attributed) -> Vec<u32> {
+        self.encode_from(text, true)
+    }
+
+    /// For text that follows other tokens, so that SentencePiece puts no space before it. Control tokens are parsed.
+    pub fn encode_continuation(&self, text: &str) -> Vec<u32> {
+        self.encode_from(&Attributed::new(text, Author::Template), false)
+    }
+
+    /// In the order of `tokenizers`: added tokens, normalising, added tokens again, then the method.
+    fn encode_from(&self, text: &Attributed, is_start: bool) -> Vec<u32> {
+        let (mut ids, prefix) = (Vec::new(), self.method.prefix());
+        self.added.split(text, &mut |part| {
+            let range = match part {
+                Part::Token(id) => return ids.push(id),
+                Part::Text(range) => range,
             };
-            if let Some(added) = self.added.starting(&text[at..]).find(|added| !added.is_control || control_counts()) {
-                self.encode_plain(&text[start..at], specials, &mut ids);
-                ids.push(added.id);
-                start = at + added.length;
+            let (is_first, mut normalized) = (range.start == 0, Attributed::default());
+            if prefix == Prefix::Legacy && (is_start || !is_first) {
+                normalized.push(SPACE, Author::Template);
             }
-        }
-        self.encode_plain(&text[start..], specials, &mut ids);
+            text.parts(range).for_each(|(part, author)| normalized.push(&self.method.normalize(part), author));
+            self.added_normalized.split(&normalized, &mut |part| match part {
+                Part::Token(id) => ids.push(id),
+                Part::Text(range) => {
+                    let wants_space = match is_first && range.start == 0 {
+                        true => is_start && matches!(prefix, Prefix::First | Prefix::Always),
+                        false => prefix == Prefix::Always,
+                    };
+                    self.encode_plain(&normalized.as_str()[range], wants_space, &mut ids);
+                }
+            });
+        });
         ids
+    }
+
+    fn encode_plain(&self, text: &str, wants_space: bool, ids: &mut Vec<u32>) {
+        match &self.method {
+            Method::ByteLevel(method) => method.encode(text, &self.vocabulary, ids),
+            Method::SentencePiece(method) => method.encode(text, wants_space, &self.vocabulary, ids),
+            Method::WordPiece(method) => method.encode(text, &self.vocabulary, ids),
+            Method::Longest(method) => method.encode(text.as_bytes(), ids),
+        }
     }
 
     /// Puts the BOS token in front if the model wants one and it is not there yet.
@@ -140,47 +177,42 @@ impl Tokenizer {
         ids
     }
 
-    fn encode_plain(&self, text: &str, specials: Specials, ids: &mut Vec<u32>) {
-        let text = match specials {
-            Specials::Escaped(mark) => text.replace(mark, "").into(),
-            _ => std::borrow::Cow::from(text),
-        };
-        let text = if self.composes { composed(&text) } else { text.as_ref().into() };
-        match &self.method {
-            Method::Merges { splitter, bpe, whole } => {
-                splitter.split(&text, |piece| match whole.get(piece.as_bytes()) {
-                    Some(id) => ids.push(*id),
-                    None => bpe.encode(piece.as_bytes(), ids),
-                })
-            }
-            Method::Longest(longest) => longest.encode(text.as_bytes(), ids),
-        }
+    /// Wraps a whole input as the model's post-processor does: in `[CLS]` and `[SEP]`, or in whichever of BOS and EOS
+    /// the model wants. Like the original, it does so whatever `ids` start and end with.
+    #[allow(dead_code, reason = "only models that embed text need this")]
+    pub fn framed(&self, ids: Vec<u32>) -> Vec<u32> {
+        self.bos.filter(|_| self.adds_bos).into_iter().chain(ids).chain(self.closing).collect()
     }
 
-    /// Marks every control token that `text` spells, so that it survives a template as text.
-    pub fn escape(&self, text: &str, mark: char) -> String {
-        let mut escaped = String::with_capacity(text.len());
-        for (at, character) in text.char_indices() {
-            escaped.extend(self.added.starting(&text[at..]).any(|added| added.is_control).then_some(mark));
-            escaped.push(character);
-        }
-        escaped
-    }
-
-    /// What a token prints. It may be part of a character.
+    /// What a token prints within a text. It may be part of a character.
     pub fn bytes(&self, id: u32) -> &[u8] {
-        self.bytes.get(id as usize).map_or(&[], Vec::as_slice)
+        self.vocabulary.bytes(id)
     }
 
+    /// For the bytes of the tokens that follow `before`. If they start the text, the space that encoding put in front
+    /// of it is dropped.
+    pub fn stream(&self, before: &[u32], stops: &[String]) -> TextStream {
+        let adds_space = self.method.prefix() != Prefix::Never || matches!(self.method, Method::WordPiece(_));
+        let is_start = before.iter().all(|&id| self.bytes(id).is_empty());
+        TextStream::new(stops).dropping_space(adds_space && is_start)
+    }
+
+    /// A whole text. Control tokens print nothing.
     #[allow(dead_code, reason = "only the npm package asks for this")]
-    pub fn size(&self) -> u32 {
-        self.bytes.len() as u32
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        let mut bytes = Vec::new();
+        for &id in ids {
+            ensure!(id < self.vocabulary.size(), InvalidInput, "token {id} is outside the vocabulary");
+            bytes.extend(self.bytes(id));
+        }
+        let mut stream = self.stream(&[], &[]);
+        Ok(stream.push(&bytes) + &stream.finish())
     }
 
     /// How a token that prints nothing is spelled.
     #[allow(dead_code, reason = "only the npm package asks for this")]
     pub fn control_name(&self, id: u32) -> Option<&str> {
-        self.bytes(id).is_empty().then(|| self.added.text_of(id)).flatten()
+        self.control_names.get(&id).map(|name| &**name)
     }
 
     pub fn ends_turn(&self, id: u32) -> bool {

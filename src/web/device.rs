@@ -50,6 +50,7 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         kv: if settings["kv"] == "f32" { KvType::F32 } else { KvType::F16 },
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
+        pre_tokenizer: settings["preTokenizer"].as_str().map(String::from),
         on_event: Some(Arc::new(listener)),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{cancellable, generate, parse};
 use crate::Model;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 use crate::text::{Specials, Tokenizer};
 use js_sys::{Array, Float32Array, Function, Promise, Uint8Array};
 use serde_json::json;
@@ -61,12 +61,7 @@ impl Engine {
 
     /// Control tokens print nothing.
     pub fn detokenize(&self, tokens: &[u32]) -> Result<String> {
-        let (tokenizer, mut bytes) = (self.tokenizer.clone()?, Vec::new());
-        for &token in tokens {
-            ensure!(token < tokenizer.size(), InvalidInput, "token {token} is outside the vocabulary");
-            bytes.extend(tokenizer.bytes(token));
-        }
-        Ok(String::from_utf8_lossy(&bytes).into())
+        self.tokenizer.clone()?.decode(tokens)
     }
 
     /// The logits after each token. Each row leaves the wasm heap as it arrives.

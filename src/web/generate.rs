@@ -73,7 +73,8 @@ pub async fn run(model: &mut Model, request: &Json, listener: &Function) -> Resu
     while let Some(text) = generation.next().await? {
         text_bytes += text.len();
         let mut logprobs = Vec::new();
-        let is_out = |token_bytes, next: &Logprobs| token_bytes < text_bytes && !generation.is_end(next.drawn.0);
+        let out_bytes = text_bytes + generation.stream.dropped();
+        let is_out = |token_bytes, next: &Logprobs| token_bytes < out_bytes && !generation.is_end(next.drawn.0);
         for next in &generation.decoder.logprobs {
             if !is_out(token_bytes, next) {
                 break;

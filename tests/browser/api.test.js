@@ -204,7 +204,7 @@ test('what is not supported, or makes no sense, is refused by name', async () =>
     [{ response_format: { type: 'json_object' } }, 'unsupported', /^response_format/],
     [{ constructor: 1 }, 'unsupported', /^constructor/],
     [{ n: 2 }, 'unsupported', /^n /],
-    [{ messages: [{ role: 'tool', content: '' }] }, 'unsupported', /"tool"/],
+    [{ messages: [{ role: 'function', content: '' }] }, 'unsupported', /"function"/],
     [{ messages: [{ role: 'user', content: 'a', name: 'b' }] }, 'unsupported', /^name/],
     [{ messages: [{ role: 'user', content: [{ type: 'image_url' }] }] }, 'unsupported', /image_url/],
     [{ messages: [{ role: 'user' }] }, 'invalid_input', /content/],

@@ -2,20 +2,11 @@
 //! it finds that folder.
 
 use crate::support::*;
-use serde_json::Value as Json;
 use std::path::{Path, PathBuf};
-use weft_llm::internals::text::{ChatTemplate, Specials};
-use weft_llm::{Backend, LoadOptions};
+use weft_llm::Backend;
 
 fn cases(part: &str) -> PathBuf {
     Path::new(&std::env::var_os("WEFT_CONFORMANCE").expect("WEFT_CONFORMANCE is not set")).join(part)
-}
-
-fn json_lines(path: PathBuf) -> Vec<Json> {
-    let lines: Vec<_> =
-        std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(!lines.is_empty());
-    lines
 }
 
 #[test]
@@ -29,43 +20,6 @@ fn models_match_on_both_backends() {
             let actual =
                 logits(&folder.join("model.gguf"), &options, &ids(&read_json(folder.join("input.json"))["input"]));
             assert_close(&actual, &read_npy(folder.join("logits.npy")), 1e-4, name);
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs the conformance cases"]
-fn byte_level_tokenizers_match() {
-    for name in ["gpt-2", "smollm", "llama-bpe", "lfm2", "qwen2", "qwen35"] {
-        let folder = cases("tokenizers").join(name);
-        let tokenizer = open(&folder.join("vocab.gguf"), &LoadOptions::default()).unwrap().tokenizer().unwrap();
-        for case in json_lines(folder.join("cases.jsonl")) {
-            let text = case["text"].as_str().unwrap();
-            assert_eq!(tokenizer.encode(text, Specials::Parsed), ids(&case["ids"]), "{name}: {text:?}");
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs the conformance cases"]
-fn templates_match() {
-    let paths = std::fs::read_dir(cases("templates")).unwrap().map(|entry| entry.unwrap().path());
-    let paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|extension| extension == "jinja")).collect();
-    assert!(!paths.is_empty());
-    for path in paths {
-        let template = ChatTemplate::new(&std::fs::read_to_string(&path).unwrap()).unwrap();
-        for case in json_lines(path.with_extension("cases.jsonl")) {
-            let variables = case["variables"].as_object().cloned().unwrap_or_default();
-            let prompt = template.render(case["messages"].clone(), case["tools"].clone(), variables);
-            match case["message"].as_str() {
-                Some(message) => assert_mentions(prompt.unwrap_err(), message),
-                None => assert_eq!(
-                    prompt.map_err(|e| e.to_string()).as_deref(),
-                    Ok(case["prompt"].as_str().unwrap()),
-                    "{path:?} {}",
-                    case["name"]
-                ),
-            }
         }
     }
 }

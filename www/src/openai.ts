@@ -2,7 +2,7 @@
 
 export interface ChatMessage {
   /** `developer` counts as `system`. */
-  role: 'system' | 'developer' | 'user' | 'assistant';
+  role: 'system' | 'developer' | 'user' | 'assistant' | 'tool';
   content: string | readonly { type: 'text'; text: string }[];
 }
 

@@ -57,6 +57,8 @@ export interface LoadOptions extends DeviceOptions {
   quant?: 'Q8_0' | 'Q4_0' | 'F16' | 'BF16' | 'F32' | undefined;
   /** MiB for checkpoints of a recurrent model's state. The default is 192. */
   stateMemory?: number | undefined;
+  /** How byte-level BPE splits text, such as `llama-bpe` or `qwen2`, in place of what the model's files say. */
+  preTokenizer?: string | undefined;
   /** `default` uses a cached model without asking the network. `reload` looks for a newer one. */
   cache?: 'default' | 'reload' | 'none' | undefined;
   /** Names the model in the cache in place of its source. It suits signed URLs, which change. */

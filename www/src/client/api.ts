@@ -49,6 +49,7 @@ const LOAD = {
   kv: is.oneOf('f16', 'f32'),
   quant: is.oneOf('Q8_0', 'Q4_0', 'F16', 'BF16', 'F32'),
   stateMemory: is.integer(0),
+  preTokenizer: is.text,
   cache: is.oneOf('default', 'reload', 'none'),
   hub: ['an http or https URL', (value) => /^https?:\/\/[^/@]+(\/|$)/.test(String(value))],
   cacheKey: is.text,

@@ -60,7 +60,7 @@ function message(given: ChatMessage): { role: ChatMessage['role']; content: stri
   const { role, content } = is.checked('a message', given, rules);
   is.expect("a message's role", role, rules.role);
   is.expect("a message's content", content, rules.content);
-  if (!['system', 'developer', 'user', 'assistant'].includes(role)) {
+  if (!['system', 'developer', 'user', 'assistant', 'tool'].includes(role)) {
     throw new WeftError('unsupported', `the role ${JSON.stringify(role)} is not supported`);
   }
   const textOf = (part: { type: string; text: string }): string => {

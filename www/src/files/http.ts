@@ -82,7 +82,7 @@ export async function retrying<T>(
 }
 
 function isOptional({ name }: RemoteFile): boolean {
-  return ['chat_template.jinja', 'generation_config.json', 'tokenizer_config.json'].includes(name);
+  return ['chat_template.jinja', 'chat_template.json', 'generation_config.json', 'tokenizer_config.json'].includes(name);
 }
 
 function refusal(file: RemoteFile, { status, headers }: Response): WeftError {
