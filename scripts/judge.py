@@ -59,8 +59,17 @@ def recurrence(report_json: str) -> bool:
     return fits_memory(report) and sequential == 0 and 0 < chunked <= 0.15
 
 
+def matvec(report_json: str) -> bool:
+    times = {row["type"]: row["ms"] for row in json.loads(report_json)["matvec"]}
+    common = "Q4_0 Q5_0 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4".split()
+    fastest = min(times.values())
+    for name, ms in times.items():
+        print(f"{name:8} {ms:8.2f} ms {ms / fastest:5.2f} times the fastest")
+    return all(times[name] <= 2 * fastest for name in common)
+
+
 CHECKS: dict[str, Callable[..., bool]] = {
-    check.__name__: check for check in (logits, perplexity, counts, hybrid, recurrence)
+    check.__name__: check for check in (logits, perplexity, counts, hybrid, recurrence, matvec)
 }
 
 if __name__ == "__main__" and not CHECKS[sys.argv[1]](*sys.argv[2:]):

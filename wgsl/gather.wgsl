@@ -11,7 +11,8 @@ struct Params {
 
 @group(0) @binding(2) var<storage, read> weights: array<vec4u>;
 @group(0) @binding(3) var<storage, read> tokens: array<u32>; // by slot, the token last drawn
-@group(0) @binding(4) var<storage, read_write> out: array<f32>; // [rows, columns]
+@group(0) @binding(4) var<storage, read> constants: array<vec4u>;
+@group(0) @binding(5) var<storage, read_write> out: array<f32>; // [rows, columns]
 
 #include "lib/weights.wgsl"
 

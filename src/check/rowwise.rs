@@ -93,13 +93,14 @@ fn wide() -> Result<Trial> {
     Ok(sketch.run(y, &[1]))
 }
 
-/// With three position axes, far positions, and frequency divisors up to 1e30.
+/// With three position axes, far positions, a magnitude, and frequency divisors up to 1e30.
 fn rope(pairing: Pairing, rotated: u32) -> Result<Trial> {
     let mut sketch = Sketch::new();
     let mut rope = Rope::new(64, rotated, 1e6, pairing);
     rope.axes = (0..rope.pairs()).map(|pair| (pair % 3) as u8).collect();
     let divisors: Vec<_> = (0..rope.pairs() as usize).map(|pair| [1.0, 1.0, 8.0, 1.5, 1e30][pair % 5]).collect();
     rope.divisors = Some(sketch.values(rope.pairs(), &divisors)?);
+    rope.magnitude = 1.25;
     let x = sketch.input(3 * 64, 0.0, 1.0)?;
     let y = sketch.graph.rope(x, &rope)?;
     let mut trial = sketch.run(y, &[1, 30]);

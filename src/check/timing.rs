@@ -1,9 +1,14 @@
-//! Times the two forms of a recurrence against each other.
+//! Times single ops: the two forms of a recurrence, and the matvec of each weight type.
 
+use super::Trial;
 use super::recurrence::{Form, Setup, bare};
+use super::sketch::Sketch;
+use crate::cpu::CpuBackend;
 use crate::error::Result;
+use crate::format::DType;
 use crate::gpu::{Gpu, GpuBackend, Profile};
 use std::sync::Arc;
+use web_time::Instant;
 
 /// The median seconds that the recurrence's own kernels take for a prompt, in steps as long as the device allows.
 pub async fn seconds(gpu: &Arc<Gpu>, setup: Setup, form: Form, tokens: u32, repeats: u32) -> Result<f64> {
@@ -14,15 +19,50 @@ pub async fn seconds(gpu: &Arc<Gpu>, setup: Setup, form: Form, tokens: u32, repe
     let mut backend = GpuBackend::load(gpu.clone(), trial.layout(gpu.capabilities)?, |_| {}).await?;
     let mut times = Vec::new();
     for _ in 0..=repeats {
-        backend.profile = Some(Profile::default());
-        for (batch, _) in &trial.steps {
-            backend.logits(batch, |_| Ok(())).await?;
-        }
-        let kernels = backend.profile.take().unwrap_or_default().0;
-        times
-            .push(kernels.iter().filter(|(label, _)| *label != "gather").map(|(_, (_, seconds))| seconds).sum::<f64>());
+        times.push(kernel_seconds(&mut backend, &trial, |label| label != "gather").await?);
     }
-    // The first run warms up.
+    Ok(warm_median(times))
+}
+
+/// The median seconds that projecting one row by a matrix takes. Without a GPU, on the CPU.
+pub async fn matvec_seconds(
+    gpu: Option<&Arc<Gpu>>,
+    dtype: DType,
+    [columns, rows]: [u32; 2],
+    repeats: u32,
+) -> Result<f64> {
+    let mut sketch = Sketch::new();
+    let x = sketch.input(columns, 0.0, 1.0)?;
+    let product = sketch.project(x, dtype, rows)?;
+    let trial = sketch.run(product, &[1]);
+    let (batch, mut times) = (&trial.steps[0].0, Vec::new());
+    if let Some(gpu) = gpu {
+        let mut backend = GpuBackend::load(gpu.clone(), trial.layout(gpu.capabilities)?, |_| {}).await?;
+        for _ in 0..=repeats {
+            times.push(kernel_seconds(&mut backend, &trial, |label| label.starts_with("matvec")).await?);
+        }
+    } else {
+        let mut backend = CpuBackend::load(trial.graph.clone(), trial.config, |_| {}).await?;
+        for _ in 0..=repeats {
+            let start = Instant::now();
+            backend.logits(batch)?;
+            times.push(start.elapsed().as_secs_f64());
+        }
+    }
+    Ok(warm_median(times))
+}
+
+async fn kernel_seconds(backend: &mut GpuBackend, trial: &Trial, counts: fn(&str) -> bool) -> Result<f64> {
+    backend.profile = Some(Profile::default());
+    for (batch, _) in &trial.steps {
+        backend.logits(batch, |_| Ok(())).await?;
+    }
+    let kernels = backend.profile.take().unwrap_or_default().0;
+    Ok(kernels.iter().filter(|(label, _)| counts(label)).map(|(_, (_, seconds))| seconds).sum())
+}
+
+/// The first run warms up.
+fn warm_median(mut times: Vec<f64>) -> f64 {
     times[1..].sort_by(f64::total_cmp);
-    Ok(times[1 + repeats as usize / 2])
+    times[1 + (times.len() - 1) / 2]
 }

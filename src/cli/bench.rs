@@ -13,11 +13,14 @@ use serde_json::{Value as Json, json};
 
 #[derive(Args)]
 pub struct Bench {
-    #[arg(required_unless_present = "recurrence")]
+    #[arg(required_unless_present_any = ["recurrence", "weight_types"])]
     model: Option<String>,
     /// Instead of a model, time the chunked and sequential kernels of the recurrences
     #[arg(long, conflicts_with_all = ["model", "p", "n", "d", "profile", "bandwidth"])]
     recurrence: bool,
+    /// Instead of a model, time the matvec of each weight type
+    #[arg(long, conflicts_with_all = ["model", "recurrence", "p", "n", "d", "profile", "bandwidth"])]
+    weight_types: bool,
     /// Prompt rows; 0 skips the prompt
     #[arg(short, value_name = "N", default_value_t = 512)]
     p: u32,
@@ -43,6 +46,9 @@ pub struct Bench {
 
 impl Bench {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
+        if self.weight_types {
+            return super::bench_types::run(&options, self.r, self.json).await;
+        }
         let Some(model) = &self.model else { return super::bench_recurrence::run(&options, self.r, self.json).await };
         let report = self.measure(model, options).await?;
         if self.json { say!("{report}") } else { print_report(&report) }

@@ -5,7 +5,7 @@ use crate::LoadOptions;
 use crate::engine::load::{self, Opened};
 use crate::engine::memory::Memory;
 use crate::error::Result;
-use crate::format::{Container, Value};
+use crate::format::Container;
 use crate::gpu::StepSize;
 use crate::gpu::recipe::{PlanKey, Recipe};
 use crate::locate::locate;
@@ -27,7 +27,7 @@ impl Inspect {
         let opened = locate(&self.model, &options)?.open(&options).await?;
         describe_file(&opened.container)?;
 
-        let memory = Memory::of(&opened, gpu.as_ref().map(|gpu| gpu.capabilities), &options);
+        let memory = opened.memory(gpu.as_ref().map(|gpu| gpu.capabilities), &options);
         let memory @ Memory { layout, context, prompt_rows, activations } =
             &memory.map_err(|cause| cause.about("it does not run here"))?;
         say!("\nMemory for a context of {context} tokens")?;
@@ -62,15 +62,7 @@ impl Inspect {
 fn describe_file(container: &Container) -> Result<()> {
     say!("Metadata")?;
     for (key, value) in &container.metadata.0 {
-        let shown = match value {
-            Value::Int(int) => int.to_string(),
-            Value::Float(float) => format!("{:?}", *float as f32),
-            Value::Bool(flag) => flag.to_string(),
-            Value::Text(text) if text.len() > 80 => format!("({} bytes of text)", text.len()),
-            Value::Text(text) => format!("{text:?}"),
-            Value::Array(items) => format!("({} items)", items.count()),
-        };
-        say!("  {} = {shown}", key.escape_debug())?;
+        say!("  {} = {value}", key.escape_debug())?;
     }
     let mut by_type = BTreeMap::new();
     for tensor in container.tensors.values() {
@@ -81,7 +73,7 @@ fn describe_file(container: &Container) -> Result<()> {
     }
     say!("\nTensors")?;
     by_type.iter().try_for_each(|(dtype, (count, values, bytes))| {
-        say!("  {:5} {count:5} tensors {values:12} values {:>12}", dtype.to_string(), mebibytes(*bytes))
+        say!("  {dtype:7} {count:5} tensors {values:12} values {:>12}", mebibytes(*bytes))
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod bench_recurrence;
+mod bench_types;
 mod check;
 mod eval;
 mod flags;

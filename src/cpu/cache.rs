@@ -1,7 +1,7 @@
 //! A layer's keys and values.
 
 use crate::error::{Result, error};
-use crate::format::{DType, blocks, quantize};
+use crate::format::{DType, blocks, random_values};
 use crate::graph::{Batch, KvType, PAGE_ROWS, SequenceView};
 use crate::random::Random;
 
@@ -36,7 +36,7 @@ impl Cache {
 
     pub fn fill(&mut self, pages: u32) -> Result<()> {
         self.grow(pages)?;
-        let page = quantize::random_values(self.dtype, self.page_values(), 1.0, &mut Random::new(0));
+        let page = random_values(self.dtype, self.page_values(), 1.0, &mut Random::new(0));
         self.bytes.chunks_exact_mut(page.len()).for_each(|target| target.copy_from_slice(&page));
         Ok(())
     }

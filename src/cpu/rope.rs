@@ -9,7 +9,7 @@ pub fn rope(x: &[f32], rope: &Rope, batch: &Batch, weights: &Weights) -> Vec<f32
     for (values, row) in out.chunks_exact_mut(x.len() / batch.rows.len()).zip(&batch.rows) {
         for pair in 0..pairs {
             let angle = f64::from(row.position[usize::from(rope.axes[pair])]) * rope.frequency(pair, divisors);
-            let (sin, cos) = (angle.sin() as f32, angle.cos() as f32);
+            let (sin, cos) = (rope.magnitude * angle.sin() as f32, rope.magnitude * angle.cos() as f32);
             let (a, b) = match rope.pairing {
                 Pairing::Adjacent => (2 * pair, 2 * pair + 1),
                 Pairing::Halves => (pair, pair + pairs),

@@ -1,6 +1,7 @@
 //! From files to a [`Model`].
 
 use super::backend::AnyBackend;
+use super::memory::{self, Memory};
 use super::runner::Runner;
 use super::self_test::trusted_capabilities;
 use super::{Backend, Event, LoadOptions, Model};
@@ -74,21 +75,27 @@ impl Location {
 }
 
 impl Opened {
+    /// What the model would need, from its headers alone.
+    pub fn memory(&self, capabilities: Option<Capabilities>, options: &LoadOptions) -> Result<Memory> {
+        let (graph, context, config) = self.prepare(options)?;
+        Ok(Memory::of_layout(Layout::new(graph, capabilities.unwrap_or(Capabilities::BASELINE), config)?, context))
+    }
+
+    fn prepare(&self, options: &LoadOptions) -> Result<(Graph, u32, StateConfig)> {
+        let architecture = models::build(&self.container)?;
+        architecture.warning().iter().for_each(|warning| options.report(Event::Notice(warning)));
+        let context = context(&architecture, options)?;
+        let config = state_config(&architecture.graph, context, options);
+        Ok((architecture.graph, context, config))
+    }
+
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         self.tokenizer_error.clone().map_or_else(|| Tokenizer::new(&self.container.metadata), Err)
     }
 
     /// `gpu` is what [`choose_gpu`] gave.
     pub async fn load(&self, gpu: Option<Arc<Gpu>>, options: &LoadOptions) -> Result<Model> {
-        let architecture = models::build(&self.container)?;
-        if let Some(name) = architecture.unused.first() {
-            let count = architecture.unused.len();
-            options.report(Event::Notice(&format!(
-                "ignoring {count} tensor(s) that the model does not use, such as {name}"
-            )));
-        }
-        let context = context(&architecture, options)?;
-        let (config, graph) = (state_config(&architecture.graph, context, options), architecture.graph);
+        let (graph, context, config) = self.prepare(options)?;
         let size = StateSize::of(&graph.states);
         let (vocabulary, total, mut done) = (graph.output_width(), graph.weight_bytes(), 0);
         let loaded = |bytes| {
@@ -98,9 +105,18 @@ impl Opened {
         let backend = match gpu {
             Some(gpu) => {
                 let layout = Layout::new(graph, trusted_capabilities(&gpu, options).await?, config)?;
-                AnyBackend::Gpu(Box::new(GpuBackend::load(gpu, layout, loaded).await?))
+                let memory = Memory::of_layout(layout, context);
+                let (needed, name) = (memory.total(), gpu.name());
+                if adapter::shares_host_memory(&gpu.device.adapter_info()) {
+                    memory::admit_to_host(needed)?;
+                }
+                let backend = GpuBackend::load(gpu, memory.layout, loaded).await;
+                AnyBackend::Gpu(Box::new(backend.map_err(|cause| memory::with_need(cause, needed, context, &name))?))
             }
-            None => AnyBackend::Cpu(Box::new(CpuBackend::load(graph, config, loaded).await?)),
+            None => {
+                memory::admit_to_host(total)?;
+                AnyBackend::Cpu(Box::new(CpuBackend::load(graph, config, loaded).await?))
+            }
         };
         options.report(Event::Load { done: total, total });
         let (tokenizer, template) = (self.tokenizer().map(Arc::new), ChatTemplate::of_model(&self.container.metadata));
@@ -110,13 +126,21 @@ impl Opened {
 }
 
 pub fn default_context(architecture: &Architecture) -> u32 {
-    DEFAULT_CONTEXT.min(architecture.trained_context).min(architecture.context_limit.unwrap_or(u32::MAX))
+    DEFAULT_CONTEXT.min(architecture.trained_context).min(architecture.context_limit.map_or(u32::MAX, |limit| limit.0))
 }
 
-pub fn context(architecture: &Architecture, options: &LoadOptions) -> Result<u32> {
-    let (trained, limit) = (architecture.trained_context, architecture.context_limit.unwrap_or(MAX_CONTEXT));
+fn context(architecture: &Architecture, options: &LoadOptions) -> Result<u32> {
+    let trained = architecture.trained_context;
+    let (limit, why) = architecture
+        .context_limit
+        .filter(|limit| limit.0 < MAX_CONTEXT)
+        .unwrap_or((MAX_CONTEXT, "that is Weft's limit"));
     let context = options.context.unwrap_or(default_context(architecture));
-    ensure!((1..=limit).contains(&context), InvalidInput, "this model's context is 1 to {limit} tokens, not {context}");
+    ensure!(
+        (1..=limit).contains(&context),
+        InvalidInput,
+        "this model's context is 1 to {limit} tokens, not {context}: {why}"
+    );
     if context > trained {
         options.report(Event::Notice(&format!(
             "the context of {context} exceeds the {trained} that the model was trained on"

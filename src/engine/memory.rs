@@ -1,12 +1,8 @@
-//! The memory that a model would need, worked out from its headers alone.
+//! The memory that a model needs, and what is said when there is not that much.
 
-use super::LoadOptions;
-use super::load::{self, Opened};
-use crate::error::Result;
-use crate::gpu::Capabilities;
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::gpu::layout::Layout;
 use crate::gpu::recipe::{PlanKey, Recipe};
-use crate::models;
 
 /// Bytes on the GPU. The CPU needs about as much, and takes the cache and the slots only as they are used.
 pub struct Memory {
@@ -18,17 +14,42 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn of(opened: &Opened, capabilities: Option<Capabilities>, options: &LoadOptions) -> Result<Self> {
-        let architecture = models::build(&opened.container)?;
-        let context = load::context(&architecture, options)?;
-        let config = load::state_config(&architecture.graph, context, options);
-        let layout = Layout::new(architecture.graph, capabilities.unwrap_or(Capabilities::BASELINE), config)?;
+    pub fn of_layout(layout: Layout, context: u32) -> Self {
         let prompt_rows = layout.step_rows().min(context);
         let scratch = Recipe::new(&layout, PlanKey::new(prompt_rows as usize, 1, true), true).scratch;
-        Ok(Self { activations: scratch.iter().sum::<u64>() + layout.record_bytes(), layout, context, prompt_rows })
+        Self { activations: scratch.iter().sum::<u64>() + layout.record_bytes(), layout, context, prompt_rows }
     }
 
     pub fn total(&self) -> u64 {
         self.layout.weight_bytes() + self.layout.cache_bytes() + self.layout.slot_bytes() + self.activations
     }
+}
+
+/// Systems grant many small allocations that they cannot honour, and then kill the process. They refuse one large one.
+pub fn admit_to_host(bytes: u64) -> Result<()> {
+    let fits = match cfg!(target_pointer_width = "32") {
+        // No one allocation may pass 2 GiB here, and the rest of the program needs room too.
+        true => bytes <= 15 << 28,
+        false => {
+            let mut untouched = Vec::<u8>::new();
+            // The compiler would drop an allocation that nothing sees.
+            untouched.try_reserve_exact(bytes as usize).map(|()| std::hint::black_box(untouched)).is_ok()
+        }
+    };
+    ensure!(fits, OutOfMemory, "the model needs {}, which is more memory than there is here", describe(bytes));
+    Ok(())
+}
+
+/// Adds to a failed allocation what the whole model needs.
+pub fn with_need(cause: Error, bytes: u64, context: u32, device: &str) -> Error {
+    match cause.kind() {
+        ErrorKind::OutOfMemory => {
+            cause.about(format_args!("the model needs {} on {device}, with a context of {context}", describe(bytes)))
+        }
+        _ => cause,
+    }
+}
+
+fn describe(bytes: u64) -> String {
+    format!("{bytes} bytes ({} MiB)", bytes.div_ceil(1 << 20))
 }

@@ -96,7 +96,7 @@ impl Sections {
     }
 }
 
-fn seal(bytes: &mut Vec<u8>) {
+pub fn seal(bytes: &mut Vec<u8>) {
     bytes.extend(XxHash64::oneshot(0, bytes).to_le_bytes());
 }
 

@@ -2,18 +2,25 @@
 //!
 //! Everything is `inline(always)` so that it is compiled with the vector instructions of its caller.
 
-use super::DType;
 use super::units::{affine, centered, float_unit, merge, nibbles};
+use super::{DType, coded};
 
 /// The f16 at `offset`, without branches or a call.
 #[inline(always)]
-fn half_at(block: &[u8], offset: usize) -> f32 {
+pub(super) fn half_at(block: &[u8], offset: usize) -> f32 {
     let bits = u32::from(u16::from_le_bytes([block[offset], block[offset + 1]]));
     let magnitude = bits & 0x7fff;
     let normal = (magnitude << 13) + if magnitude < 0x7c00 { 112 << 23 } else { 224 << 23 };
     let subnormal = (magnitude as i32 as f32 * (1.0 / 16_777_216.0)).to_bits();
     let widened = if magnitude < 0x400 { subnormal } else { normal };
     f32::from_bits(widened | (bits & 0x8000) << 16)
+}
+
+/// An 8-bit float is an f16 with a shorter exponent, except that only its largest magnitude is a NaN.
+#[inline(always)]
+pub(super) fn e4m3(bits: u8) -> f32 {
+    let (sign, magnitude) = (u16::from(bits & 0x80) << 8, u16::from(bits & 0x7f));
+    256.0 * half_at(&(sign | (magnitude | (magnitude + 1) & 0x80) << 7).to_le_bytes(), 0)
 }
 
 #[inline(always)]
@@ -68,6 +75,7 @@ pub(super) fn float_at(dtype: DType, bytes: &[u8], index: usize) -> f32 {
     match dtype {
         DType::F16 => half_at(bytes, 2 * index),
         DType::BF16 => f32::from_bits(u32::from(u16::from_le_bytes([bytes[2 * index], bytes[2 * index + 1]])) << 16),
+        DType::F8_E4M3 => e4m3(bytes[index]),
         _ => bytemuck::pod_read_unaligned(&bytes[4 * index..][..4]),
     }
 }
@@ -99,6 +107,16 @@ pub fn for_each_unit(dtype: DType, bytes: &[u8], mut take: impl FnMut(usize, [f3
         DType::Q4_K => units!(Q4_K, |block, part| k_unit(DType::Q4_K, block, part)),
         DType::Q5_K => units!(Q5_K, |block, part| k_unit(DType::Q5_K, block, part)),
         DType::Q6_K => units!(Q6_K, |block, part| k_unit(DType::Q6_K, block, part)),
+        DType::F8_E4M3 => units!(F8_E4M3, |block, _| block.map(e4m3)),
+        _ => {
+            let parts = dtype.block_values() / UNIT;
+            for (index, block) in bytes.chunks_exact(dtype.block_bytes()).enumerate() {
+                for part in 0..parts {
+                    let coded = coded::unit(dtype, block, part);
+                    take(index * parts + part, affine(coded.codes, coded.scales, coded.offsets));
+                }
+            }
+        }
     }
 }
 

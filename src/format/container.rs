@@ -29,6 +29,8 @@ pub struct Tensor {
     pub dtype: DType,
     /// Fastest-varying dimension first.
     pub shape: Vec<u32>,
+    /// Rows that are all zeros are taken for a hole in the file.
+    pub refuses_zeros: bool,
     stored: DType,
     rearrange: Rearrange,
     source: Source,
@@ -49,7 +51,7 @@ impl Tensor {
         let size = source.size();
         ensure!(end <= size, InvalidModel, "the file is truncated: it has {size} bytes, and the data ends at {end}");
         let shape = shape.iter().map(|&size| size as u32).collect();
-        Ok(Self { dtype, shape, stored: dtype, rearrange: Rearrange::None, source, offset })
+        Ok(Self { dtype, shape, refuses_zeros: false, stored: dtype, rearrange: Rearrange::None, source, offset })
     }
 
     pub fn from_values(shape: &[u64], values: &[f32]) -> Result<Self> {
@@ -104,6 +106,8 @@ impl Tensor {
             Rearrange::Transpose => self.read_transposed(rows).await?,
             Rearrange::InterleaveHalves(group) => self.read_interleaved(rows, group).await?,
         };
+        let is_hole = self.refuses_zeros && bytes.iter().all(|&byte| byte == 0);
+        ensure!(!is_hole, InvalidModel, "it is all zeros, so the file is incomplete; download it again");
         if self.dtype == self.stored {
             return Ok(bytes);
         }

@@ -1,6 +1,6 @@
 //! The GGUF writer.
 
-use super::gguf::tag;
+use super::gguf_header::tag;
 use super::{Array, Container, Value};
 use crate::error::{Result, error};
 use std::io::Write;
@@ -60,6 +60,7 @@ fn value(out: &mut Vec<u8>, value: &Value) {
     match value {
         Value::Int(int) => match u32::try_from(*int) {
             Ok(small) => tagged(tag::U32, &small.to_le_bytes()),
+            Err(_) if *int > i64::MAX.into() => tagged(tag::U64, &(*int as u64).to_le_bytes()),
             Err(_) => tagged(tag::I64, &(*int as i64).to_le_bytes()),
         },
         Value::Float(float) => tagged(tag::F32, &(*float as f32).to_le_bytes()),

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, error};
 use std::collections::BTreeMap;
+use std::fmt;
 
 /// Integers of every width are held alike, because exporters disagree about widths.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +31,20 @@ impl Array {
             Self::Bools(items) => items.len(),
             Self::Texts(items) => items.len(),
             Self::Nested(items) => items.len(),
+        }
+    }
+}
+
+/// Short, whatever the value's length.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(int) => write!(f, "{int}"),
+            Self::Float(float) => write!(f, "{:?}", *float as f32),
+            Self::Bool(flag) => write!(f, "{flag}"),
+            Self::Text(text) if text.len() > 80 => write!(f, "({} bytes of text)", text.len()),
+            Self::Text(text) => write!(f, "{text:?}"),
+            Self::Array(items) => write!(f, "({} items)", items.count()),
         }
     }
 }
@@ -94,6 +109,7 @@ impl Metadata {
     pub fn flag(&self, key: &str) -> Result<Option<bool>> {
         self.typed(key, "a boolean", |value| match value {
             Value::Bool(flag) => Some(*flag),
+            Value::Int(int @ (0 | 1)) => Some(*int == 1),
             _ => None,
         })
     }

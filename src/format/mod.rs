@@ -1,6 +1,8 @@
 //! Model files as one view, metadata and named tensors, over ranged byte sources.
 
 pub mod blocks;
+pub mod codebooks;
+pub mod coded;
 mod container;
 mod derived;
 mod dtype;
@@ -8,11 +10,13 @@ mod dtype;
 pub mod file;
 mod fingerprint;
 pub mod gguf;
+mod gguf_header;
 pub mod gguf_write;
 mod metadata;
 mod names;
 pub mod quantize;
 pub mod safetensors;
+mod seeded;
 mod source;
 #[cfg_attr(target_feature = "simd128", path = "units_wasm.rs")]
 mod units;
@@ -22,4 +26,5 @@ pub use dtype::DType;
 pub use fingerprint::Fingerprint;
 pub use metadata::{Array, Metadata, Value};
 pub use names::{choose_gguf, is_gguf};
+pub use seeded::random_values;
 pub use source::{ByteSource, Folder, PIECE_BYTES, Source, parse_json, read_json, read_text};

@@ -2,7 +2,6 @@
 
 use super::DType;
 use crate::error::{Result, bail, ensure};
-use crate::random::Random;
 use half::{bf16, f16};
 
 fn narrow(value: f32, dtype: DType) -> Result<[u8; 2]> {
@@ -51,30 +50,4 @@ pub fn encode(dtype: DType, values: &[f32]) -> Result<Vec<u8>> {
         _ => bail!(Unsupported, "Weft cannot quantise to {dtype}"),
     }
     Ok(bytes)
-}
-
-/// `count` random values of about the given deviation. Blocks get random bits, so every code occurs.
-pub fn random_values(dtype: DType, count: usize, deviation: f32, random: &mut Random) -> Vec<u8> {
-    // For each f16 factor of a block: its offset, and the deviation that the values have when it is 1.
-    let factors: &[(usize, f32)] = match dtype {
-        DType::F32 | DType::F16 | DType::BF16 => {
-            return encode(dtype, &random.normals(count, 0.0, deviation)).unwrap_or_default();
-        }
-        DType::Q8_0 => &[(0, 74.0)],
-        DType::Q4_0 => &[(0, 4.6)],
-        DType::Q5_0 => &[(0, 9.2)],
-        DType::Q4_K => &[(0, 260.0), (2, 260.0 / 7.5)],
-        DType::Q5_K => &[(0, 530.0), (2, 530.0 / 15.5)],
-        DType::Q6_K => &[(208, 1370.0)],
-    };
-    let mut bytes = vec![0; dtype.bytes(count)];
-    random.fill(&mut bytes);
-    for block in bytes.chunks_exact_mut(dtype.block_bytes()) {
-        let sign = if random.bits() & 1 == 0 { 1.0 } else { -1.0 };
-        let size = sign * deviation * (1.0 + 0.1 * random.normal());
-        for &(offset, spread) in factors {
-            block[offset..offset + 2].copy_from_slice(&f16::from_f32(size / spread).to_le_bytes());
-        }
-    }
-    bytes
 }

@@ -26,7 +26,12 @@ pub async fn open(folder: &dyn Folder) -> Result<Tensors> {
     for name in map.values().filter_map(Json::as_str).collect::<BTreeSet<_>>() {
         ensure!(!name.contains(['/', '\\', ':']), InvalidModel, "{INDEX_FILE} names {name}, outside its folder");
         let source = folder.open(name).await?.ok_or_else(|| error!(Io, "{name} was not found"))?;
-        tensors.append(&mut read(source).await.map_err(|cause| cause.about(name))?);
+        let shard = read(source).await.map_err(|cause| cause.about(name))?;
+        // Where two shards hold a tensor, the index says which counts.
+        tensors.extend(shard.into_iter().filter(|(key, _)| map.get(key).is_none_or(|file| file == name)));
+    }
+    if let Some((key, file)) = map.iter().find(|(key, _)| !tensors.contains_key(*key)) {
+        bail!(InvalidModel, "{INDEX_FILE} puts the tensor {key} in {file}, which does not have it");
     }
     Ok(tensors)
 }
@@ -36,7 +41,11 @@ async fn read(source: Source) -> Result<Tensors> {
     let truncated = || error!(InvalidModel, "the file is truncated: it ends in its header");
     let rest = source.size().checked_sub(8).ok_or_else(truncated)?;
     let length: u64 = bytemuck::pod_read_unaligned(&source.read(0, 8).await?);
-    ensure!(length <= MAX_HEADER_BYTES, InvalidModel, "this is not a safetensors file");
+    ensure!(
+        length <= MAX_HEADER_BYTES,
+        InvalidModel,
+        "this is not a safetensors file, or its header is over the limit of {MAX_HEADER_BYTES} bytes"
+    );
     if length > rest {
         return Err(truncated());
     }

@@ -58,7 +58,28 @@ pub fn parse_json(bytes: &[u8], name: &str) -> Result<serde_json::Value> {
 pub(super) async fn refuse_impostor(source: &Source) -> Result<()> {
     ensure!(source.size() > 0, InvalidModel, "the file is empty");
     let start = source.read(0, source.size().min(64) as usize).await?;
-    let start = String::from_utf8_lossy(&start).trim_start().to_lowercase();
+    for (magic, what) in
+        [(&b"PK\x03\x04"[..], "a zip archive or a PyTorch pickle"), (b"\x1f\x8b\x08", "gzip-compressed")]
+    {
+        // A safetensors file starts with a length, which may spell anything.
+        let is_safetensors = start.get(4..9).is_some_and(|rest| rest == b"\0\0\0\0{");
+        ensure!(
+            is_safetensors || !start.starts_with(magic),
+            InvalidModel,
+            "this is {what}, not a GGUF or safetensors file"
+        );
+    }
+    ensure!(
+        start.iter().any(|&byte| byte != 0),
+        InvalidModel,
+        "it starts with zeros, so the file is incomplete; download it again"
+    );
+    let start = String::from_utf8_lossy(&start).trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']).to_lowercase();
+    ensure!(
+        !["{\"", "<?xml", "entry not found"].iter().any(|reply| start.starts_with(reply)) || start.contains('\0'),
+        InvalidModel,
+        "this is a server's message or a settings file, not a model: it starts with {start:?}"
+    );
     ensure!(
         !start.starts_with("version https://git-lfs"),
         InvalidModel,

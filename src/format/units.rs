@@ -24,12 +24,12 @@ pub fn merge(low: &[u8], low_shift: usize, high: &[u8], high_shift: usize, high_
     codes
 }
 
-/// `code * scale - offset`, with a scale and an offset for each half of the unit.
+/// `code * scale - offset`, with signed codes, and a scale and an offset for each half of the unit.
 #[inline(always)]
 pub fn affine(codes: [u8; UNIT], scales: [f32; 2], offsets: [f32; 2]) -> [f32; UNIT] {
     let mut values = [0.0; UNIT];
     for i in 0..UNIT {
-        values[i] = scales[i / 16] * f32::from(codes[i]) - offsets[i / 16];
+        values[i] = scales[i / 16] * f32::from(codes[i] as i8) - offsets[i / 16];
     }
     values
 }

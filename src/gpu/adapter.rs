@@ -35,6 +35,11 @@ pub async fn find(Search { instance, power_preference }: Search, name: Option<&s
 }
 
 /// Whether the adapter is a CPU posing as a GPU.
+/// A browser's adapter has its memory in another process, which the page cannot ask about.
+pub fn shares_host_memory(info: &wgpu::AdapterInfo) -> bool {
+    info.device_type == wgpu::DeviceType::Cpu && info.backend != wgpu::Backend::BrowserWebGpu
+}
+
 pub fn is_software(info: &wgpu::AdapterInfo) -> bool {
     info.device_type == wgpu::DeviceType::Cpu
 }

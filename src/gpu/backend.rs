@@ -10,7 +10,7 @@ use super::step::{self, NONE, StepSize};
 use super::transfer::Transfer;
 use super::{Gpu, Profile};
 use crate::error::{Result, ensure};
-use crate::format::quantize;
+use crate::format::random_values;
 use crate::graph::{Batch, Draw, TokenRecord};
 use crate::random::Random;
 use std::collections::HashMap;
@@ -106,7 +106,7 @@ impl GpuBackend {
         let mut uploader = Uploader::new(&self.gpu);
         for (shard, buffer) in self.layout.caches.iter().zip(&self.resident.caches) {
             let values = shard.page_bytes as usize / dtype.block_bytes();
-            let bytes = quantize::random_values(dtype, values, 1.0, &mut Random::new(0));
+            let bytes = random_values(dtype, values, 1.0, &mut Random::new(0));
             for page in shard.pages.start..shard.pages.end.min(pages) {
                 uploader.write(buffer, u64::from(page - shard.pages.start) * shard.page_bytes, &bytes).await?;
             }

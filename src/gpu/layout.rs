@@ -4,6 +4,7 @@ use super::repack::{TILE_ROWS, UNIT_COLUMNS, tile_bytes};
 use super::slots::Slots;
 use super::{Capabilities, choice};
 use crate::error::{Result, ensure};
+use crate::format::codebooks::{self, Codebook};
 use crate::graph::fuse::{self, Feed, HeadInput, MAX_FEED_HOMES, Program, Stage};
 use crate::graph::{Expr, Graph, Norm, PAGE_ROWS, Rope, Rule, State, StateConfig, StateId, TokenRecord, WeightId};
 use std::collections::{HashMap, HashSet};
@@ -49,6 +50,8 @@ impl CacheShard {
 pub enum Constant {
     Vector(Vec<WeightId>),
     Rope(Rope),
+    /// Those of the IQ types. Kernels expect them first.
+    Codebooks,
 }
 
 pub struct Layout {
@@ -89,6 +92,9 @@ impl Layout {
             slots,
             chunked_from: choice::CHUNKED_FROM,
         };
+        if layout.graph.weights.iter().any(|weight| Codebook::of(weight.tensor.dtype).is_some()) {
+            layout.add_constant(Constant::Codebooks);
+        }
         stages.iter().try_for_each(|(_, stage)| layout.add_stage(stage))?;
         layout.graph.states.clone().into_iter().try_for_each(|state| layout.add_pool(state))?;
         let largest = layout.slots.bytes(config.state_slots).into_iter().max().unwrap_or(0);
@@ -218,7 +224,8 @@ impl Layout {
         if self.constant(&constant).is_none() {
             let words: u32 = match &constant {
                 Constant::Vector(parts) => parts.iter().map(|part| self.graph[*part].columns()).sum(),
-                Constant::Rope(rope) => 2 * rope.pairs(),
+                Constant::Rope(rope) => 2 * rope.pairs() + 1,
+                Constant::Codebooks => codebooks::TABLE.len() as u32 / 4,
             };
             self.constants.push((constant, self.constant_words));
             self.constant_words += words.next_multiple_of(UNIT_COLUMNS);

@@ -18,7 +18,7 @@ mod plan;
 mod profile;
 mod queue;
 pub mod recipe;
-mod repack;
+pub mod repack;
 mod resident;
 pub mod shader;
 mod slots;

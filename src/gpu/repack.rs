@@ -2,6 +2,7 @@
 
 use crate::format::DType;
 use crate::format::blocks::{k_codes, k_scale_and_min, q5_0_codes};
+use crate::format::coded;
 use crate::platform::for_each_chunk;
 
 pub const TILE_ROWS: u32 = 16;
@@ -12,7 +13,7 @@ pub const UNIT_COLUMNS: u32 = 32;
 fn block_of(dtype: DType) -> (usize, usize) {
     let columns = dtype.block_values().max(UNIT_COLUMNS as usize);
     // The 6-bit scales take a byte each, which saves every thread from unpacking them.
-    let widened_scales = if matches!(dtype, DType::Q4_K | DType::Q5_K) { 4 } else { 0 };
+    let widened_scales = if matches!(dtype, DType::Q3_K | DType::Q4_K | DType::Q5_K) { 4 } else { 0 };
     (columns, dtype.bytes(columns) + widened_scales)
 }
 
@@ -45,9 +46,35 @@ struct Fields<'a> {
 }
 
 impl Fields<'_> {
-    /// Stores the field of `SIZE` bytes that starts `offset` bytes into the repacked block.
-    fn put<const SIZE: usize>(&mut self, offset: usize, bytes: &[u8]) {
-        self.record[offset * TILE_ROWS as usize + self.lane * SIZE..][..bytes.len()].copy_from_slice(bytes);
+    /// Stores the field of `size` bytes that starts `offset` bytes into the repacked block.
+    #[inline(always)]
+    fn put(&mut self, offset: usize, size: usize, bytes: &[u8]) {
+        self.record[offset * TILE_ROWS as usize + self.lane * size..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// Stores bytes as they are, as fields of `SIZE` from `offset` on.
+    fn put_all<const SIZE: usize>(&mut self, offset: usize, bytes: &[u8]) {
+        let (whole, rest) = bytes.as_chunks::<SIZE>();
+        whole.iter().enumerate().for_each(|(index, field)| self.put(offset + SIZE * index, SIZE, field));
+        if !rest.is_empty() {
+            self.put(offset + SIZE * whole.len(), SIZE, rest);
+        }
+    }
+
+    /// Stores a block as it is, cut into runs of (fields, their size).
+    fn put_runs(&mut self, block: &[u8], runs: &[(usize, usize)]) {
+        let mut start = 0;
+        for &(count, size) in runs {
+            let run = &block[start..block.len().min(start + count * size)];
+            match size {
+                1 => self.put_all::<1>(start, run),
+                2 => self.put_all::<2>(start, run),
+                4 => self.put_all::<4>(start, run),
+                8 => self.put_all::<8>(start, run),
+                _ => self.put_all::<16>(start, run),
+            }
+            start += count * size;
+        }
     }
 }
 
@@ -59,56 +86,95 @@ fn nibbles(codes: &[u8; 32]) -> [u8; 16] {
     bytemuck::cast([a & LOW | (c & LOW) << 4, b & LOW | (d & LOW) << 4])
 }
 
-/// The `bits` bits above the nibble of each code, with code `4 * word + byte` in that byte.
-fn top_bits(codes: &[u8], bits: usize) -> [u8; 4] {
-    let mut gathered = 0;
+/// `bits` bits of each code from bit `first` on, with code `4 * word + byte` in that byte.
+fn plane(codes: &[u8], first: usize, bits: usize) -> [u8; 4] {
+    let (mut gathered, mask) = (0, ((1 << bits) - 1) * 0x0101_0101);
     for (word, quad) in codes.as_chunks().0.iter().enumerate() {
-        gathered |= (u32::from_le_bytes(*quad) >> 4 & 0x0f0f_0f0f) << (word * bits);
+        gathered |= (u32::from_le_bytes(*quad) >> first & mask) << (word * bits);
     }
     gathered.to_le_bytes()
 }
 
+/// Two bits of each code from bit `first` on: a word for each half of the unit.
+fn pair_planes(codes: &[u8; 32], first: usize) -> [u8; 8] {
+    bytemuck::cast([plane(&codes[..16], first, 2), plane(&codes[16..], first, 2)])
+}
+
+/// The decoders in `wgsl/lib/blocks/` say what each field holds.
 fn repack_block(dtype: DType, block: &[u8], mut fields: Fields) {
+    let codes_of = |part| coded::unit(dtype, block, part).codes;
     match dtype {
-        DType::F32 | DType::F16 | DType::BF16 => {
-            block.chunks(16).enumerate().for_each(|(i, values)| fields.put::<16>(16 * i, values));
-        }
+        DType::F32 | DType::F16 | DType::BF16 | DType::F8_E4M3 => fields.put_all::<16>(0, block),
+        DType::Q4_0 | DType::IQ4_NL => fields.put_runs(block, &[(1, 2), (1, 16)]),
+        DType::Q4_1 => fields.put_runs(block, &[(1, 4), (1, 16)]),
+        DType::MXFP4 => fields.put_runs(block, &[(1, 1), (1, 16)]),
+        DType::NVFP4 => fields.put_runs(block, &[(2, 2), (2, 16)]),
+        DType::TQ1_0 => fields.put_runs(block, &[(3, 16), (1, 4), (1, 2)]),
+        DType::IQ4_XS => fields.put_runs(block, &[(2, 4), (8, 16)]),
+        DType::IQ3_S => fields.put_runs(block, &[(1, 2), (8, 8), (8, 1), (9, 4)]),
+        DType::IQ3_XXS => fields.put_runs(block, &[(1, 2), (8, 8), (8, 4)]),
+        DType::IQ2_S => fields.put_runs(block, &[(1, 2), (16, 4), (16, 1)]),
+        DType::IQ2_XS => fields.put_runs(block, &[(1, 2), (8, 8), (8, 1)]),
+        DType::IQ2_XXS => fields.put_runs(block, &[(1, 2), (8, 8)]),
+        DType::IQ1_M => fields.put_runs(block, &[(8, 4), (8, 2), (1, 8)]),
+        DType::IQ1_S => fields.put_runs(block, &[(1, 2), (8, 4), (8, 2)]),
         DType::Q8_0 => {
-            for half in [0, 16] {
-                fields.put::<16>(half, &std::array::from_fn::<_, 16, _>(|i| block[2 + half + i] ^ 0x80));
-            }
-            fields.put::<2>(32, &block[..2]);
-        }
-        DType::Q4_0 => {
-            fields.put::<16>(0, &block[2..18]);
-            fields.put::<2>(16, &block[..2]);
+            let codes: [u64; 4] = bytemuck::pod_read_unaligned(&block[2..]);
+            fields.put_all::<16>(0, bytemuck::cast_slice(&codes.map(|octet| octet ^ 0x8080_8080_8080_8080)));
+            fields.put(32, 2, &block[..2]);
         }
         DType::Q5_0 => {
-            fields.put::<16>(0, &block[6..22]);
-            fields.put::<4>(16, &top_bits(&q5_0_codes(block), 1));
-            fields.put::<2>(20, &block[..2]);
+            fields.put(0, 16, &block[6..22]);
+            fields.put(16, 4, &plane(&q5_0_codes(block), 4, 1));
+            fields.put(20, 2, &block[..2]);
+        }
+        DType::Q5_1 => {
+            fields.put(0, 16, &block[8..24]);
+            fields.put(16, 4, &plane(&codes_of(0), 4, 1));
+            fields.put(20, 4, &block[..4]);
+        }
+        DType::Q1_0 => {
+            (0..4).for_each(|part| fields.put(4 * part, 4, &plane(&codes_of(part), 0, 1)));
+            fields.put(16, 2, &block[..2]);
+        }
+        DType::Q2_0 | DType::TQ2_0 => {
+            let (parts, factor) = if dtype == DType::Q2_0 { (2, 0) } else { (8, 64) };
+            (0..parts).for_each(|part| fields.put(8 * part, 8, &pair_planes(&codes_of(part), 0)));
+            fields.put(8 * parts, 2, &block[factor..factor + 2]);
+        }
+        DType::Q2_K => {
+            (0..8).for_each(|part| fields.put(8 * part, 8, &pair_planes(&codes_of(part), 0)));
+            fields.put_all::<2>(64, &block[..16]);
+            fields.put(80, 4, &block[80..84]);
+        }
+        DType::Q3_K => {
+            for part in 0..8 {
+                let codes = codes_of(part);
+                fields.put(8 * part, 8, &pair_planes(&codes, 0));
+                fields.put(64 + 4 * part, 4, &plane(&codes, 2, 1));
+                fields.put(96 + 2 * part, 2, bytemuck::cast_slice(&coded::q3_k_scales(block, part)));
+            }
+            fields.put(112, 2, &block[108..110]);
         }
         DType::Q4_K | DType::Q5_K => {
             let scales = if dtype == DType::Q4_K { 128 } else { 160 };
             for part in 0..8 {
                 let codes = k_codes(dtype, block, part);
-                fields.put::<16>(16 * part, &nibbles(&codes));
+                fields.put(16 * part, 16, &nibbles(&codes));
                 if dtype == DType::Q5_K {
-                    fields.put::<4>(128 + 4 * part, &top_bits(&codes, 1));
+                    fields.put(128 + 4 * part, 4, &plane(&codes, 4, 1));
                 }
-                fields.put::<2>(scales + 2 * part, &k_scale_and_min(block, part));
+                fields.put(scales + 2 * part, 2, &k_scale_and_min(block, part));
             }
-            fields.put::<4>(scales + 16, &block[..4]);
+            fields.put(scales + 16, 4, &block[..4]);
         }
         DType::Q6_K => {
             for part in 0..8 {
                 let codes = k_codes(dtype, block, part);
-                fields.put::<16>(16 * part, &nibbles(&codes));
-                fields.put::<4>(128 + 8 * part, &top_bits(&codes[..16], 2));
-                fields.put::<4>(132 + 8 * part, &top_bits(&codes[16..], 2));
-                fields.put::<2>(192 + 2 * part, &block[192 + 2 * part..][..2]);
+                fields.put(16 * part, 16, &nibbles(&codes));
+                fields.put(128 + 8 * part, 8, &pair_planes(&codes, 4));
             }
-            fields.put::<2>(208, &block[208..210]);
+            fields.put_all::<2>(192, &block[192..210]);
         }
     }
 }

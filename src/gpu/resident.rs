@@ -7,6 +7,7 @@ use super::layout::{Constant, Layout};
 use super::repack::{TILE_ROWS, repack, tile_bytes};
 use super::step;
 use crate::error::Result;
+use crate::format::codebooks;
 use crate::graph::{Graph, Rope, Weight};
 use std::f64::consts::TAU;
 
@@ -100,7 +101,9 @@ async fn constant_words(graph: &Graph, constant: &Constant) -> Result<Vec<u32>> 
     match constant {
         Constant::Vector(parts) => {
             for part in parts {
-                words.extend(graph[*part].read_values().await?.into_iter().map(f32::to_bits));
+                let Weight { name, tensor } = &graph.weights[part.0];
+                let values = tensor.read_values().await.map_err(|cause| cause.about(name))?;
+                words.extend(values.into_iter().map(f32::to_bits));
             }
         }
         Constant::Rope(rope @ Rope { divisors, axes, .. }) => {
@@ -113,7 +116,9 @@ async fn constant_words(graph: &Graph, constant: &Constant) -> Result<Vec<u32>> 
                 crate::error::ensure!(turns.is_finite(), InvalidModel, "a RoPE frequency is not finite");
                 words.extend([(turns * 4_294_967_296.0).round() as u64 as u32, u32::from(*axis)]);
             }
+            words.push(rope.magnitude.to_bits());
         }
+        Constant::Codebooks => words = bytemuck::pod_collect_to_vec(&codebooks::TABLE),
     }
     Ok(words)
 }

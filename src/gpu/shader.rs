@@ -1,8 +1,10 @@
 //! Renders the templates of `wgsl/` into WGSL.
 
 use crate::error::{Result, error};
+use crate::format::DType;
+use crate::format::codebooks::Codebook;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
+use minijinja::value::{Serde, Value};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::Value as Json;
 use std::sync::LazyLock;
@@ -18,10 +20,14 @@ pub const FILES: &[(&str, &str)] = files! {
     "attention" "attention_merge" "attention_stage" "chunk_delta" "chunk_finish" "chunk_linear" "chunk_scan"
     "chunk_stage" "convolve" "copy" "gather" "map" "matmul" "matvec" "norm" "recurrence" "rope" "sample_pick"
     "sample_score" "select_rows"
-    "lib/batch" "lib/cache" "lib/chunk_tiles" "lib/chunks" "lib/constants" "lib/feeds" "lib/formula" "lib/head_norm"
+    "lib/batch" "lib/cache" "lib/chunk_tiles" "lib/chunks" "lib/codebooks" "lib/codes" "lib/constants"
+    "lib/feeds" "lib/formula" "lib/head_norm"
     "lib/math" "lib/projection" "lib/recurrence" "lib/reduce" "lib/rope" "lib/sampling" "lib/splits" "lib/weights"
-    "lib/blocks/bf16" "lib/blocks/f16" "lib/blocks/f32" "lib/blocks/q4_0" "lib/blocks/q4_k" "lib/blocks/q5_0"
-    "lib/blocks/q5_k" "lib/blocks/q6_k" "lib/blocks/q8_0"
+    "lib/blocks/bf16" "lib/blocks/f16" "lib/blocks/f32" "lib/blocks/f8_e4m3" "lib/blocks/iq1_m" "lib/blocks/iq1_s"
+    "lib/blocks/iq2_s" "lib/blocks/iq2_xs" "lib/blocks/iq2_xxs" "lib/blocks/iq3_s" "lib/blocks/iq3_xxs"
+    "lib/blocks/iq4_nl" "lib/blocks/iq4_xs" "lib/blocks/mxfp4" "lib/blocks/nvfp4" "lib/blocks/q1_0" "lib/blocks/q2_0"
+    "lib/blocks/q2_k" "lib/blocks/q3_k" "lib/blocks/q4_0" "lib/blocks/q4_1" "lib/blocks/q4_k" "lib/blocks/q5_0"
+    "lib/blocks/q5_1" "lib/blocks/q5_k" "lib/blocks/q6_k" "lib/blocks/q8_0" "lib/blocks/tq1_0" "lib/blocks/tq2_0"
 };
 
 static TEMPLATES: LazyLock<std::result::Result<Environment<'static>, minijinja::Error>> = LazyLock::new(|| {
@@ -30,9 +36,18 @@ static TEMPLATES: LazyLock<std::result::Result<Environment<'static>, minijinja::
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.add_global("grid_fold", GRID_FOLD);
+    let start = |book: Codebook| (format!("{book:?}").to_uppercase(), Json::from(book.start() / 16));
+    environment.add_global("codebooks", Value::from(Serde(Json::from_iter(Codebook::ALL.map(start)))));
+    let with_codebook = DType::ALL.into_iter().filter(|dtype| Codebook::of(*dtype).is_some());
+    environment.add_global("codebook_types", Value::from_iter(with_codebook.map(decoder_name)));
     FILES.iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
     Ok(environment)
 });
+
+/// What `wgsl/lib/blocks/` calls a type.
+pub fn decoder_name(dtype: DType) -> String {
+    dtype.to_string().to_lowercase()
+}
 
 /// One variant of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -68,6 +68,15 @@ impl<'a> Builder<'a> {
         self.has(name).then(|| self.vector(name, length)).transpose()
     }
 
+    /// Makes reading this vector fail if it is all zeros, as the part of a file that was never downloaded is.
+    pub fn expect_values(&mut self, vector: WeightId) {
+        self.weights[vector.0].tensor.refuses_zeros = true;
+    }
+
+    pub fn weight_names(&self) -> impl Iterator<Item = &str> {
+        self.weights.iter().map(|weight| weight.name.as_str())
+    }
+
     pub fn rows(&self, weight: WeightId) -> u32 {
         self.weights[weight.0].tensor.rows()
     }

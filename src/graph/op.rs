@@ -109,6 +109,8 @@ pub struct Rope {
     pub axes: Vec<u8>,
     /// A vector that divides the frequencies.
     pub divisors: Option<WeightId>,
+    /// Multiplies the channels that rotate.
+    pub magnitude: f32,
 }
 
 impl Rope {
@@ -116,7 +118,7 @@ impl Rope {
     pub fn new(head_size: u32, rotated: u32, base: f64, pairing: Pairing) -> Self {
         let frequencies: Vec<_> =
             (0..rotated / 2).map(|i| base.powf(-2.0 * f64::from(i) / f64::from(rotated))).collect();
-        Self { head_size, pairing, axes: vec![0; frequencies.len()], frequencies, divisors: None }
+        Self { head_size, pairing, axes: vec![0; frequencies.len()], frequencies, divisors: None, magnitude: 1.0 }
     }
 
     pub fn pairs(&self) -> u32 {

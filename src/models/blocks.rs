@@ -1,8 +1,9 @@
 //! The blocks that families share.
 
 use super::net::Net;
-use crate::error::{Result, bail, ensure};
-use crate::graph::{Expr, NormKind, Pairing, Rope, Unary, ValueId};
+use super::rope::{interleave_axes, rope};
+use crate::error::{Result, ensure};
+use crate::graph::{Expr, NormKind, Pairing, Unary, ValueId};
 
 const MAX_VOCABULARY: u32 = 1 << 22;
 
@@ -107,45 +108,16 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
 /// All queries, then all gates, then the `rest` of the matrix's rows. They are reordered as they load.
 fn gates_apart(net: &mut Net, name: &str, x: ValueId, [heads, head_size]: [u32; 2], rest: u32) -> Result<ValueId> {
     ensure!(!net.graph.has(&format!("{name}.bias")), Unsupported, "a bias on gated queries ({name}) is not supported");
-    let (name, both) = (format!("{name}.weight"), 2 * heads * head_size);
+    let (matrix, both) = (format!("{name}.weight"), 2 * heads * head_size);
     let runs = (0..2).flat_map(|half| (0..heads).map(move |head| (2 * head + half) * head_size));
     let rows = runs.flat_map(|at| at..at + head_size).chain(both..both + rest);
-    let weight = net.graph.add_weight(&name, net.graph.tensor(&name, net.width, Some(both + rest))?.pick_rows(rows)?);
-    net.graph.matmul(x, weight)
-}
-
-/// Height and width each take every third pair, as many as their sections say, and time takes the rest.
-fn interleave_axes(net: &Net, rope: &mut Rope) -> Result<()> {
-    let sections = net.ints("rope.dimension_sections")?.unwrap_or_default();
-    for (pair, axis) in rope.axes.iter_mut().enumerate() {
-        let within = sections.get(pair % 3).is_some_and(|&section| ((pair / 3) as i64) < section);
-        *axis = if within { (pair % 3) as u8 } else { 0 };
-    }
-    Ok(())
-}
-
-fn rope(net: &mut Net, head_size: u32, pairing: Pairing) -> Result<Rope> {
-    let rotated = net.int("rope.dimension_count")?.unwrap_or(head_size);
-    ensure!(rotated <= head_size, InvalidModel, "rope.dimension_count {rotated} exceeds the head size {head_size}");
-    let base = net.float("rope.freq_base")?.unwrap_or(10_000.0);
-    ensure!(base > 0.0, InvalidModel, "rope.freq_base {base} is not positive");
-    let factor = net.float("rope.scaling.factor")?.or(net.float("rope.scale_linear")?).filter(|&factor| factor > 0.0);
-    let factor = match net.text("rope.scaling.type")? {
-        Some("none") => 1.0,
-        Some("linear") | None => factor.unwrap_or(1.0),
-        Some(other) => bail!(Unsupported, "RoPE scaling of type {other:?} is not supported"),
-    };
-    let plain = net.float("rope.scaling.attn_factor")?.is_none_or(|factor| factor == 1.0);
-    ensure!(plain && !net.graph.has("rope_factors_long.weight"), Unsupported, "LongRoPE scaling is not supported");
-    let mut rope = Rope::new(head_size, rotated, base, pairing);
-    rope.frequencies.iter_mut().for_each(|frequency| *frequency /= factor);
-    rope.divisors = net.graph.optional_vector("rope_freqs.weight", rope.pairs())?;
-    Ok(rope)
+    let reordered = net.graph.tensor(&matrix, net.width, Some(both + rest))?.pick_rows(rows)?;
+    let weight = net.graph.add_weight(&matrix, reordered);
+    let product = net.graph.matmul(x, weight)?;
+    net.scaled(name, product)
 }
 
 fn hidden_width(net: &Net, layer: u32) -> Result<u32> {
-    let experts = net.int("expert_count")?.unwrap_or(0);
-    ensure!(experts == 0, Unsupported, "mixtures of experts are not supported (expert_count is {experts})");
     net.required("feed_forward_length", net.layer_size("feed_forward_length", layer)?)
 }
 

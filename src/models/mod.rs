@@ -4,6 +4,7 @@
 mod blocks;
 pub mod checkpoint;
 mod gpt2;
+mod leftovers;
 mod lfm2;
 mod llama;
 mod net;
@@ -11,16 +12,16 @@ mod qwen2;
 mod qwen3;
 mod qwen35;
 mod recurrent;
+mod rope;
 mod rwkv6qwen2;
 mod rwkv7;
 pub mod synth;
 
 use crate::error::{Result, bail, ensure, error};
-use crate::format::Container;
+use crate::format::{Container, Value};
 use crate::graph::{GatherIndex, Graph, Op, ValueId};
 use checkpoint::Import;
 use net::Net;
-use std::collections::HashSet;
 
 pub struct Family {
     /// GGUF's `general.architecture`.
@@ -54,10 +55,23 @@ fn family(name: &str) -> Result<&'static Family> {
 pub struct Architecture {
     pub graph: Graph,
     pub trained_context: u32,
-    /// Models with learned positions cannot go past them.
-    pub context_limit: Option<u32>,
-    /// Tensors of the file that the graph does not read.
+    /// The most tokens that the graph is right for, and why.
+    pub context_limit: Option<(u32, &'static str)>,
+    /// Settings and tensors of the file that the graph does not read, and that may matter.
     pub unused: Vec<String>,
+}
+
+impl Architecture {
+    pub fn warning(&self) -> Option<String> {
+        let named = self.unused.iter().take(4).map(|name| name.escape_debug().to_string()).collect::<Vec<_>>();
+        let rest = if self.unused.len() > 4 { format!(" and {} more", self.unused.len() - 4) } else { String::new() };
+        (!named.is_empty()).then(|| {
+            format!(
+                "ignoring what the model does not use, which may make its results wrong: {}{rest}",
+                named.join(", ")
+            )
+        })
+    }
 }
 
 pub fn build(container: &Container) -> Result<Architecture> {
@@ -75,18 +89,22 @@ pub fn build(container: &Container) -> Result<Architecture> {
     let mut net = Net::new(container, family.name)?;
     let trained_context = net.size("context_length")?;
     let logits = (family.build)(&mut net)?;
+    let window = long_window(&net, trained_context)?.map(|window| (window, "its sliding window is not supported"));
+    let unused = leftovers::unused(&net, container)?;
     let graph = net.graph.finish(logits);
-
-    let used: HashSet<_> = graph.weights.iter().map(|weight| &weight.name).collect();
-    let is_ignored = |name: &str| net.ignored.iter().any(|prefix| name.starts_with(prefix));
-    let unused =
-        Vec::from_iter(container.tensors.keys().filter(|name| !used.contains(name) && !is_ignored(name)).cloned());
-    if let Some(name) = unused.iter().find(|name| name.ends_with(".scale")) {
-        bail!(Unsupported, "tensor {name} scales a projection, which is not supported");
-    }
-    let context_limit = graph.nodes.iter().find_map(|node| match node.op {
-        Op::Gather { table, index: GatherIndex::Position } => Some(graph[table].rows()),
+    let positions = graph.nodes.iter().find_map(|node| match node.op {
+        Op::Gather { table, index: GatherIndex::Position } => Some((graph[table].rows(), "its positions are learned")),
         _ => None,
     });
+    let context_limit = positions.into_iter().chain(window).min();
     Ok(Architecture { graph, trained_context, context_limit, unused })
+}
+
+/// A sliding window that the family does not apply. Within it nothing slides, so a long one only bounds the context.
+fn long_window(net: &Net, trained_context: u32) -> Result<Option<u32>> {
+    const SETTING: &str = "attention.sliding_window";
+    let is_long = |(_, setting, value): (_, &str, &Value)| {
+        setting == SETTING && matches!(value, Value::Int(window) if *window >= trained_context.min(4096).into())
+    };
+    if net.unread_settings().any(is_long) { net.int(SETTING) } else { Ok(None) }
 }

@@ -1,8 +1,10 @@
 //! A graph under construction, with the model's settings and GGUF's names for simple layers.
 
 use crate::error::{Result, ensure, error};
-use crate::format::{Container, Metadata};
+use crate::format::{Container, Metadata, Value};
 use crate::graph::{Builder, Expr, GatherIndex, Norm, NormKind, Unary, ValueId};
+use std::cell::RefCell;
+use std::collections::HashSet;
 
 /// Bounds every width and count, so that products of a few of them cannot overflow.
 const MAX_SIZE: u32 = 1 << 24;
@@ -16,6 +18,8 @@ pub struct Net<'a> {
     pub ignored: Vec<String>,
     metadata: &'a Metadata,
     family: &'static str,
+    /// The keys asked for so far.
+    asked: RefCell<HashSet<String>>,
 }
 
 impl<'a> Net<'a> {
@@ -27,6 +31,7 @@ impl<'a> Net<'a> {
             ignored: Vec::new(),
             metadata: &container.metadata,
             family,
+            asked: RefCell::default(),
         };
         (net.width, net.layers) = (net.size("embedding_length")?, net.size("block_count")?);
         ensure!(net.layers <= MAX_LAYERS, Unsupported, "{} layers are over the limit of {MAX_LAYERS}", net.layers);
@@ -34,7 +39,15 @@ impl<'a> Net<'a> {
     }
 
     fn key(&self, setting: &str) -> String {
-        format!("{}.{setting}", self.family)
+        let key = format!("{}.{setting}", self.family);
+        self.asked.borrow_mut().insert(key.clone());
+        key
+    }
+
+    /// The family's settings that nothing has asked for: each key, the same without the family, and its value.
+    pub fn unread_settings(&self) -> impl Iterator<Item = (&'a str, &'a str, &'a Value)> {
+        let unread = self.metadata.0.iter().filter(|(key, _)| !self.asked.borrow().contains(*key));
+        unread.filter_map(|(key, value)| Some((&**key, key.strip_prefix(self.family)?.strip_prefix('.')?, value)))
     }
 
     pub fn required<T>(&self, setting: &str, value: Option<T>) -> Result<T> {
@@ -84,13 +97,28 @@ impl<'a> Net<'a> {
 
     pub fn embedding(&mut self, name: &str, index: GatherIndex) -> Result<ValueId> {
         let table = self.graph.weight(&format!("{name}.weight"), self.width, None)?;
-        Ok(self.graph.gather(table, index))
+        let rows = self.graph.gather(table, index);
+        self.scaled(name, rows)
     }
 
-    /// `name.weight`, and `name.bias` if the file has it.
+    /// `x`, which `name.weight` made, times the one number in `name.scale` if the file has it.
+    pub fn scaled(&mut self, name: &str, x: ValueId) -> Result<ValueId> {
+        let (name, width) = (format!("{name}.scale"), self.graph.width(x));
+        if !self.graph.has(&name) {
+            return Ok(x);
+        }
+        // As a vector, so that projections with different scales still join.
+        let repeated = move |scale: Vec<f32>| scale.repeat(width as usize);
+        let scale = self.graph.tensor(&name, 1, Some(1))?.to_vector(width.into(), repeated)?;
+        let scale = self.graph.add_weight(&name, scale);
+        self.graph.map(Expr::from(x) * Expr::vector(scale))
+    }
+
+    /// `name.weight`, and `name.scale` and `name.bias` if the file has them.
     pub fn linear(&mut self, name: &str, x: ValueId, outputs: u32) -> Result<ValueId> {
         let weight = self.graph.weight(&format!("{name}.weight"), self.graph.width(x), Some(outputs))?;
         let product = self.graph.matmul(x, weight)?;
+        let product = self.scaled(name, product)?;
         match self.graph.optional_vector(&format!("{name}.bias"), outputs)? {
             Some(bias) => self.graph.map(Expr::from(product) + Expr::vector(bias)),
             None => Ok(product),
@@ -134,6 +162,9 @@ impl<'a> Net<'a> {
         };
         let epsilon = self.required(setting, self.float(setting)?)? as f32;
         let weight = self.graph.vector(&format!("{name}.weight"), size)?;
+        if size == self.width {
+            self.graph.expect_values(weight);
+        }
         let bias = self.graph.optional_vector(&format!("{name}.bias"), size)?;
         Ok(Norm { kind, size, epsilon, weight, bias })
     }

@@ -4,7 +4,6 @@ use super::engine::Engine;
 use super::files::{JsFolder, location};
 use super::{cancellable, diagnostics, parse, tell};
 use crate::engine::load::choose_gpu_through;
-use crate::engine::memory::Memory;
 use crate::error::{Result, error};
 use crate::gpu::Gpu;
 use crate::gpu::adapter::Search;
@@ -97,7 +96,7 @@ impl Device {
         let (capabilities, options) = (self.gpu.as_ref().map(|gpu| gpu.capabilities), self.options.clone());
         cancellable(cancel, async move {
             let opened = location(folder).open(&options).await?;
-            let (memory, metadata) = (Memory::of(&opened, capabilities, &options)?, &opened.container.metadata);
+            let (memory, metadata) = (opened.memory(capabilities, &options)?, &opened.container.metadata);
             let report = json!({
                 "architecture": metadata.text("general.architecture")?,
                 "context": memory.context,

@@ -244,7 +244,7 @@ scenario(
   'probe reads only headers, and says what a model needs and whether it should run',
   {
     '/m.gguf': Buffer.concat([gguf, Buffer.alloc(200e6)]),
-    '/blocks.gguf': readFileSync(`${fixtures}/blocks.gguf`),
+    '/blocks.gguf': readFileSync(`${fixtures}/blocks/blocks.gguf`),
     '/qwen.gguf': other,
   },
   async ({ page, server, url, list }) => {

@@ -3,13 +3,9 @@
 
 use crate::support::*;
 use serde_json::Value as Json;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use weft_llm::internals::text::{ChatTemplate, Specials};
 use weft_llm::{Backend, LoadOptions};
-
-fn cases(part: &str) -> PathBuf {
-    Path::new(&std::env::var_os("WEFT_CONFORMANCE").expect("WEFT_CONFORMANCE is not set")).join(part)
-}
 
 fn json_lines(path: PathBuf) -> Vec<Json> {
     let lines: Vec<_> =

@@ -1,46 +1,12 @@
 use crate::support::*;
 use serde_json::json;
 use std::sync::Arc;
-use weft_llm::internals::format::{Container, DType, PIECE_BYTES, Rearrange, Tensor, gguf, gguf_write, quantize};
+use weft_llm::internals::format::{Container, PIECE_BYTES, Rearrange, Tensor, gguf};
 use weft_llm::internals::random::Random;
 use weft_llm::{Backend, LoadOptions};
 
-fn bytes_of(container: &Container) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    block_on(gguf_write::write(container, &mut bytes, |_| {})).unwrap();
-    bytes
-}
-
 fn parse(bytes: Vec<u8>) -> weft_llm::Result<Container> {
     block_on(gguf::read(Arc::new(bytes)))
-}
-
-fn values(tensor: &Tensor) -> Vec<f32> {
-    block_on(tensor.read_values()).unwrap()
-}
-
-#[test]
-fn blocks_decode_and_encode_as_in_gguf_py() {
-    let tensors = open(&fixture("blocks.gguf"), &LoadOptions::default()).unwrap().container.tensors;
-    for dtype in DType::ALL.into_iter().filter(|dtype| dtype.block_values() > 1) {
-        let name = dtype.to_string();
-        assert_close(&values(&tensors[&name]), &values(&tensors[&format!("{name}.decoded")]), 1e-13, &name);
-    }
-    for dtype in [DType::Q8_0, DType::Q4_0, DType::F16, DType::BF16] {
-        let theirs = block_on(tensors[&format!("floats.{dtype}")].read_rows(0..2)).unwrap();
-        assert_eq!(quantize::encode(dtype, &values(&tensors["floats"])).unwrap(), theirs, "{dtype}");
-    }
-}
-
-#[test]
-fn quantising_does_not_hide_a_nan_or_an_overflow() {
-    for dtype in [DType::Q8_0, DType::Q4_0, DType::F16] {
-        for bad in [f32::NAN, 1e30] {
-            let mut block = [1.0; 32];
-            block[5] = bad;
-            assert_mentions(quantize::encode(dtype, &block).unwrap_err(), "NaN or a value too large");
-        }
-    }
 }
 
 #[test]
@@ -85,6 +51,11 @@ fn what_is_not_a_whole_gguf_file_is_named() {
         (b"\n<!DOCTYPE html><html>".to_vec(), "HTML"),
         (b"version https://git-lfs.github.com/spec/v1\n".to_vec(), "LFS"),
         (b"PK\x03\x04 a zip file".to_vec(), "not a GGUF"),
+        (vec![0; 4096], "incomplete"),
+        (b"\xef\xbb\xbf<html>".to_vec(), "HTML"),
+        (b"{\"error\":\"Invalid credentials\"}".to_vec(), "invalid credentials"),
+        (b"\x1f\x8b\x08\0\0\0\0\0".to_vec(), "gzip"),
+        (b"tjgg\x03\0\0\0".to_vec(), "old GGML"),
         (patched(4, &[0, 0, 0, 3]), "big-endian"),
         (patched(4, &[9]), "version 9"),
         (patched(8, &[0xff; 8]), "the limit is"),
@@ -115,21 +86,81 @@ fn a_damaged_header_gives_an_error_or_finite_logits() {
     assert!(refused > 300, "{refused}");
 }
 
+/// The writer drops the keys of a split, so they are written under other names of the same length.
+fn shard_bytes(mut shard: Container, [number, count, tensors]: [u32; 3]) -> Vec<u8> {
+    for (key, value) in [("no", number - 1), ("count", count), ("tensors.count", tensors)] {
+        shard.metadata.set(format!("SPLIT.{key}"), value);
+    }
+    let mut bytes = bytes_of(&shard);
+    while let Some(at) = bytes.windows(6).position(|window| window == b"SPLIT.") {
+        bytes[at..at + 5].copy_from_slice(b"split");
+    }
+    bytes
+}
+
 #[test]
-fn a_gguf_file_in_shards_loads_and_a_missing_shard_is_named() {
+fn a_gguf_file_in_shards_loads_and_a_missing_or_foreign_shard_is_named() {
     let (folder, mut first) = (tempfile::tempdir().unwrap(), container("qwen3"));
+    let total = first.tensors.len() as u32;
     let second = Container { tensors: first.tensors.split_off("blk.1"), ..Container::default() };
     let path = |shard: u32| folder.path().join(format!("m-0000{shard}-of-00002.gguf"));
-    // The writer drops this key, so it is written under another name of the same length.
-    first.metadata.set("SPLIT.count", 2);
-    let mut bytes = bytes_of(&first);
-    let at = bytes.windows(5).position(|window| window == b"SPLIT").unwrap();
-    bytes[at..at + 5].copy_from_slice(b"split");
-    std::fs::write(path(1), bytes).unwrap();
-    assert_mentions(open(&path(1), &LoadOptions::default()).err().unwrap(), "m-00002-of-00002.gguf was not found");
-    std::fs::write(path(2), bytes_of(&second)).unwrap();
+    let refusal = |shard| open(&path(shard), &LoadOptions::default()).err().unwrap();
+    std::fs::write(path(1), shard_bytes(first.clone(), [1, 2, total])).unwrap();
+    assert_mentions(refusal(1), "m-00002-of-00002.gguf was not found");
+
+    let mut short = second.clone();
+    short.tensors.pop_last();
+    for (shard, place, cause) in [
+        (&first, [1, 2, total], "split.no is 0"),
+        (&second, [2, 3, total], "split.count is 3"),
+        (&first, [2, 2, total], "repeats the tensor"),
+        (&short, [2, 2, total], "should hold"),
+    ] {
+        std::fs::write(path(2), shard_bytes(shard.clone(), place)).unwrap();
+        assert_mentions(refusal(1), cause);
+    }
+    std::fs::write(path(2), shard_bytes(second, [2, 2, total])).unwrap();
+    assert_mentions(refusal(2), "give the one named");
     let actual = logits(&path(1), &on(Backend::Cpu), &ids(&expected("qwen3")["input"]));
     assert_close(&actual, &read_npy(fixture("qwen3").join("logits.npy")), 1e-5, "shards");
+}
+
+#[test]
+fn a_download_that_left_zeros_behind_is_refused() {
+    let mut bytes = bytes_of(&container("qwen3"));
+    let half = bytes.len() / 2;
+    bytes[half..].fill(0);
+    for options in both_backends() {
+        assert_mentions(load_container(parse(bytes.clone()).unwrap(), &options).err().unwrap(), "incomplete");
+    }
+}
+
+#[test]
+fn a_checkpoint_in_shards_loads_and_a_tensor_that_its_index_promises_is_missed() {
+    let folder = copy_of("llama");
+    let path = |name: &str| folder.path().join(name);
+    let whole = std::fs::read(path("model.safetensors")).unwrap();
+    std::fs::remove_file(path("model.safetensors")).unwrap();
+    let (header, data) = whole[8..].split_at(u64::from_le_bytes(whole[..8].try_into().unwrap()) as usize);
+    let header: serde_json::Map<_, _> = serde_json::from_slice(header).unwrap();
+    let file_of = |name: &str| format!("model-0000{}-of-00002.safetensors", 1 + name.len() % 2);
+    let map: serde_json::Map<_, _> =
+        header.keys().filter(|name| !name.starts_with("__")).map(|name| (name.clone(), json!(file_of(name)))).collect();
+    std::fs::write(path("model.safetensors.index.json"), json!({ "weight_map": map }).to_string()).unwrap();
+    let write_shards = |without: &str| {
+        for file in ["", "x"].map(file_of) {
+            let mut own = header.clone();
+            own.retain(|name, _| file_of(name) == file && !name.ends_with(without));
+            let own = serde_json::to_vec(&own).unwrap();
+            std::fs::write(path(&file), [&(own.len() as u64).to_le_bytes()[..], &own, data].concat()).unwrap();
+        }
+    };
+    write_shards("nothing");
+    let actual = logits(folder.path(), &on(Backend::Cpu), &ids(&expected("llama")["input"]));
+    assert_close(&actual, &read_npy(fixture("llama").join("logits.npy")), 1e-5, "shards");
+    // The model would run without a bias, and be wrong.
+    write_shards("1.self_attn.v_proj.bias");
+    assert_mentions(open(folder.path(), &LoadOptions::default()).err().unwrap(), "v_proj.bias");
 }
 
 #[test]

@@ -1,9 +1,8 @@
 use crate::support::*;
-use serde_json::json;
-use weft_llm::internals::format::{Container, DType, Tensor};
+use weft_llm::internals::format::DType;
 use weft_llm::internals::models::{self, synth};
 use weft_llm::wgpu::Features;
-use weft_llm::{Backend, ErrorKind, KvType, LoadOptions, Quantization};
+use weft_llm::{Backend, KvType, LoadOptions, Quantization};
 
 fn check_fixtures(mut options: LoadOptions, kv: KvType, tolerance: f64) {
     options.kv = kv;
@@ -67,58 +66,6 @@ fn presets_have_their_real_sizes_and_q4_k_m_mix() {
     let types = ["blk.0.attn_q", "blk.0.attn_v", "blk.2.attn_v", "token_embd"]
         .map(|name| tensors[&format!("{name}.weight")].dtype);
     assert_eq!(types, [DType::Q4_K, DType::Q6_K, DType::Q4_K, DType::Q6_K]);
-}
-
-#[test]
-fn a_checkpoint_setting_that_changes_the_maths_is_refused_by_name() {
-    for (name, key, value, cause) in [
-        ("llama", "model_type", json!("novaformer"), "novaformer"),
-        ("llama", "hidden_act", json!("relu"), "hidden_act"),
-        ("llama", "rope_parameters", json!({ "rope_type": "yarn", "factor": 4.0 }), "yarn"),
-        ("llama", "partial_rotary_factor", json!(0.5), "partial_rotary_factor"),
-        ("llama", "quantization_config", json!({ "quant_method": "awq" }), "awq"),
-        ("llama", "num_hidden_layers", json!(1), "layers.1."),
-        ("llama", "num_hidden_layers", json!(3), "blk.2.attn_norm"),
-        ("llama", "intermediate_size", json!(64), "ffn_gate"),
-        ("llama", "num_attention_heads", json!(0), "num_attention_heads"),
-        ("qwen2", "use_sliding_window", json!(true), "use_sliding_window"),
-        ("qwen2", "tie_word_embeddings", json!(false), "lm_head"),
-        ("llama", "model_type", json!("rwkv7"), "runs from a GGUF file"),
-        ("lfm2", "layer_types", json!(["conv", "sliding_attention", "conv"]), "sliding_attention"),
-        ("lfm2", "conv_L_cache", json!(4), "shortconv.conv"),
-        ("qwen35", "linear_value_head_dim", json!(32), "linear_value_head_dim"),
-        ("qwen35", "linear_num_value_heads", json!(4), "attn_gate"),
-        ("qwen35", "linear_num_value_heads", json!(5), "linear_num_value_heads"),
-        ("qwen35", "attn_output_gate", json!(false), "attn_output_gate"),
-        ("gpt2", "scale_attn_by_inverse_layer_idx", json!(true), "scale_attn_by_inverse_layer_idx"),
-    ] {
-        let (folder, options) = (copy_of(name), on(Backend::Cpu));
-        let mut config = read_json(folder.path().join("config.json"));
-        *(if name == "qwen35" { &mut config["text_config"][key] } else { &mut config[key] }) = value;
-        std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-        let loaded = open(folder.path(), &options).and_then(|opened| load_container(opened.container, &options));
-        assert_mentions(loaded.err().expect(key), cause);
-    }
-}
-
-#[test]
-fn a_gguf_setting_that_changes_the_maths_is_refused_by_name() {
-    let scale = |model: &mut Container| {
-        model.tensors.insert("blk.0.ffn_up.scale".into(), Tensor::from_values(&[1], &[2.0]).unwrap());
-    };
-    type Change = fn(&mut Container);
-    let changes: [(Change, _); 3] = [
-        (|model| model.metadata.set("qwen3.rope.scaling.type", "yarn"), "yarn"),
-        (|model| model.metadata.set("qwen3.expert_count", 8), "expert_count"),
-        (scale, "ffn_up.scale"),
-    ];
-    for (change, cause) in changes {
-        let mut model = container("qwen3");
-        change(&mut model);
-        let error = models::build(&model).err().unwrap();
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert_mentions(error, cause);
-    }
 }
 
 #[test]

@@ -168,3 +168,34 @@ fn a_file_is_replaced_whole_and_stays_as_private_as_it_was() {
     block_on(model.load_state(&earlier)).unwrap();
     assert!(model.tokens().is_empty());
 }
+
+/// With its checksums made right again, so that the reader's other checks are what is tested.
+#[test]
+fn altered_state_is_refused_or_goes_on_and_never_harms_the_model() {
+    use weft_llm::internals::engine::saved::{HEADER_BYTES, seal};
+    let (mut random, mut refused) = (weft_llm::internals::random::Random::new(3), 0);
+    for name in ["llama", "qwen35", "rwkv7"] {
+        let mut model = fresh(name, Backend::Cpu);
+        block_on(model.append(&tokens(1, 9))).unwrap();
+        let (good, next) = (saved(&mut model), block_on(model.append(&[5])).unwrap());
+        for _ in 0..200 {
+            let (mut header, mut body) =
+                (good[..HEADER_BYTES - 8].to_vec(), good[HEADER_BYTES..good.len() - 8].to_vec());
+            match random.below(4) {
+                0 => body.truncate(random.below(body.len() as u32) as usize),
+                1 => body[random.below(200) as usize] = random.bits() as u8,
+                _ => header[8 + random.below(32) as usize] = (random.bits() >> random.below(64)) as u8,
+            }
+            seal(&mut header);
+            header.extend(body);
+            seal(&mut header);
+            match block_on(model.load_state(&header)).and_then(|()| block_on(model.append(&[5]))) {
+                Ok(logits) => assert!(logits.iter().all(|logit| logit.is_finite())),
+                Err(_) => refused += 1,
+            }
+        }
+        block_on(model.load_state(&good)).unwrap();
+        assert_eq!(block_on(model.append(&[5])).unwrap(), next);
+    }
+    assert!((300..600).contains(&refused), "{refused}");
+}

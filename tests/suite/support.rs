@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock};
 use weft_llm::internals::engine::load::{Opened, choose_gpu};
-use weft_llm::internals::format::Container;
+use weft_llm::internals::format::{Container, Tensor, gguf_write};
 use weft_llm::internals::gpu::Gpu;
 use weft_llm::{Backend, GenerateOptions, LoadOptions, Model};
 
@@ -175,4 +175,19 @@ pub fn run(command: &mut Command) -> Output {
 pub fn assert_mentions(text: impl ToString, cause: &str) {
     let text = text.to_string();
     assert!(text.contains(cause), "{cause:?} is not in {text:?}");
+}
+
+pub fn bytes_of(container: &Container) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    block_on(gguf_write::write(container, &mut bytes, |_| {})).unwrap();
+    bytes
+}
+
+pub fn values(tensor: &Tensor) -> Vec<f32> {
+    block_on(tensor.read_values()).unwrap()
+}
+
+/// The folder of conformance cases, which are kept outside the project.
+pub fn cases(part: &str) -> PathBuf {
+    Path::new(&std::env::var_os("WEFT_CONFORMANCE").expect("WEFT_CONFORMANCE is not set")).join(part)
 }

@@ -28,31 +28,21 @@ fn record_of(at: UnitAt, block_units: u32, block_bytes: u32) -> u32 {
 }
 
 fn field16(start: u32, lane: u32) -> vec4u { return weights[start + lane]; }
+fn field8(start: u32, lane: u32) -> vec2u {
+    let both = weights[start + lane / 2u];
+    return select(both.xy, both.zw, lane % 2u == 1u);
+}
 fn field4(start: u32, lane: u32) -> u32 { return weights[start + lane / 4u][lane % 4u]; }
-// The field is in the low half.
+// These two leave the field in the low bits, under those of other rows.
 fn field2(start: u32, lane: u32) -> u32 { return field4(start, lane / 2u) >> (lane % 2u * 16u); }
+fn field1(start: u32, lane: u32) -> u32 { return field4(start, lane / 4u) >> (lane % 4u * 8u); }
 
-// Sixteen bytes, each divided by 255. The zero point is applied afterwards, in the offset.
-fn unorm_bytes(words: vec4u) -> mat4x4f {
-    return mat4x4f(unpack4x8unorm(words.x), unpack4x8unorm(words.y), unpack4x8unorm(words.z), unpack4x8unorm(words.w));
-}
+fn half_field(start: u32, lane: u32) -> f32 { return unpack2x16float(field2(start, lane)).x; }
 
-fn byte_unit(low: vec4u, high: vec4u, scale: vec2f, offset: vec2f) -> Unit {
-    return Unit(unorm_bytes(low), unorm_bytes(high), 255.0 * scale, offset);
-}
-
-fn low_nibbles(words: vec4u) -> vec4u { return words & vec4(0x0f0f0f0fu); }
-fn high_nibbles(words: vec4u) -> vec4u { return (words >> vec4(4u)) & vec4(0x0f0f0f0fu); }
-
-// One further bit of each of 16 codes, moved to bit 4. Bit `8 * byte + word` belongs to that byte of that word.
-fn fifth_bits(bits: u32) -> vec4u { return (vec4(bits) << vec4(4u, 3u, 2u, 1u)) & vec4(0x10101010u); }
-
-// The scale and offset of a unit of Q4_K or Q5_K, from 8 fields of (scale, minimum) and the block's two factors.
-fn k_scale_and_offset(start: u32, at: UnitAt) -> vec2f {
-    let pair = field2(start + at.unit % 8u * 2u, at.lane);
-    return unpack2x16float(field4(start + 16u, at.lane)) * vec2(f32(pair & 0xffu), -f32((pair >> 8u) & 0xffu));
-}
-
+#include "lib/codes.wgsl"
+#if dtypes | select("in", codebook_types) | list
+#include "lib/codebooks.wgsl"
+#endif
 #for dtype in dtypes
 #include "lib/blocks/" ~ dtype ~ ".wgsl"
 #endfor

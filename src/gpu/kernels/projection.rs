@@ -6,6 +6,7 @@ use crate::gpu::choice::{self, ProjectionKernel};
 use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
 use crate::gpu::layout::{Layout, Shard};
 use crate::gpu::repack::{TILE_ROWS, UNIT_COLUMNS};
+use crate::gpu::shader::decoder_name;
 use crate::gpu::step::NONE;
 use crate::graph::fuse::{MAX_JOINED, Projection};
 use crate::graph::{Shape, Space};
@@ -80,8 +81,7 @@ impl Parts {
         let mut parts =
             Self { first_groups: [NONE; MAX_JOINED], entries: [[0; 4]; MAX_JOINED], variants: Vec::new(), groups: 0 };
         for (index, together) in shard.parts.chunks(matrices).enumerate() {
-            let dtypes =
-                together.iter().map(|part| layout.graph[part.weight].dtype.to_string().to_lowercase()).collect();
+            let dtypes = together.iter().map(|part| decoder_name(layout.graph[part.weight].dtype)).collect();
             let variant = parts.variants.iter().position(|known| *known == dtypes).unwrap_or_else(|| {
                 parts.variants.push(dtypes);
                 parts.variants.len() - 1

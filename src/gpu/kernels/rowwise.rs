@@ -5,6 +5,7 @@ use super::formula::Formulas;
 use crate::gpu::choice;
 use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
 use crate::gpu::repack::UNIT_COLUMNS;
+use crate::gpu::shader::decoder_name;
 use crate::graph::{Expr, GatherIndex, Norm, NormKind, Rope, Shape, Space, WeightId};
 use serde_json::json;
 
@@ -13,12 +14,12 @@ pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, out:
     let (dtype, columns) = (layout.graph[table].dtype, layout.graph[table].columns());
     for shard in layout.bank(&[table], false) {
         let rows = &layout.shards[shard].parts[0].rows;
-        let settings = json!({ "dtypes": [dtype.to_string().to_lowercase()] });
+        let settings = json!({ "dtypes": [decoder_name(dtype)] });
         recorder.push(
             Dispatch::new("gather", settings, Space::Tokens, Grid::threads(columns.div_ceil(UNIT_COLUMNS)))
                 .view(out)
                 .scalars([columns, rows.start, rows.len() as u32, (index == GatherIndex::Position).into()])
-                .reads([Resource::Weights(shard), Resource::Tokens])
+                .reads([Resource::Weights(shard), Resource::Tokens, Resource::Constants])
                 .writes([out.buffer]),
         );
     }

@@ -1,7 +1,7 @@
 //! A synthetic model while its settings and tensors are listed.
 
 use crate::error::Result;
-use crate::format::{ByteSource, Container, DType, Tensor, Value, quantize};
+use crate::format::{ByteSource, Container, DType, Tensor, Value, random_values};
 use crate::platform::BoxFuture;
 use crate::random::Random;
 use std::sync::Arc;
@@ -95,7 +95,7 @@ impl ByteSource for RandomRows {
         let mut bytes = Vec::with_capacity(length);
         for row in (offset / row_bytes as u64..).take(length / row_bytes) {
             let mut random = Random::new(self.seed << 32 | row);
-            bytes.extend(quantize::random_values(self.dtype, self.columns, deviation, &mut random));
+            bytes.extend(random_values(self.dtype, self.columns, deviation, &mut random));
         }
         Box::pin(async { Ok(bytes) })
     }

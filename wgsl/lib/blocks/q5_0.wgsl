@@ -4,7 +4,7 @@ fn decode_q5_0(at: UnitAt) -> Unit {
     let record = record_of(at, 1u, 22u);
     let codes = field16(record, at.lane);
     let bits = field4(record + 16u, at.lane);
-    let scale = unpack2x16float(field2(record + 20u, at.lane)).xx;
+    let scale = vec2(half_field(record + 20u, at.lane));
     let low = low_nibbles(codes) | fifth_bits(bits);
     return byte_unit(low, high_nibbles(codes) | fifth_bits(bits >> 4u), scale, -16.0 * scale);
 }

@@ -1,13 +1,14 @@
 //! A Hugging Face checkpoint, seen as the GGUF file that converting it would give.
 
+mod rope;
+
 use super::FAMILIES;
 use super::net::MAX_LAYERS;
 use crate::error::{Result, bail, ensure, error};
 use crate::format::safetensors::{self, Tensors};
 use crate::format::{Container, DType, Folder, Rearrange, Tensor, Value};
-use crate::graph::{Pairing, Rope};
+use crate::graph::Pairing;
 use serde_json::{Value as Json, json};
-use std::f64::consts::TAU;
 
 /// A multimodal checkpoint keeps its language model's settings apart. This brings them to the top.
 pub fn language_config(mut config: Json) -> Json {
@@ -237,52 +238,6 @@ impl<'a> Import<'a> {
             ],
         )?;
         self.discard(&["rotary_emb.inv_freq"]);
-        Ok(())
-    }
-
-    /// transformers 5 keeps it all in `rope_parameters`; earlier versions have `rope_theta` and `rope_scaling`.
-    pub fn rope_settings(&self) -> &'a Json {
-        let config = self.config;
-        if config["rope_scaling"].is_null() { &config["rope_parameters"] } else { &config["rope_scaling"] }
-    }
-
-    /// A family that may rotate only part of a head gives the share that it rotates by default.
-    pub fn rope(&mut self, head_size: u32, default_base: f64, default_share: Option<f64>) -> Result<()> {
-        let (config, scaling) = (self.config, self.rope_settings());
-        let mut shares =
-            [scaling, config].into_iter().filter_map(|settings| settings["partial_rotary_factor"].as_f64());
-        let share =
-            if default_share.is_some() { shares.next().or(default_share) } else { shares.find(|&share| share != 1.0) };
-        let share = share.unwrap_or(1.0);
-        let supported = share == 1.0 || (default_share.is_some() && (0.0..1.0).contains(&share));
-        ensure!(supported, Unsupported, "config.json: partial_rotary_factor = {share} is not supported");
-        let rotated = (share * f64::from(head_size)) as u32;
-        let base = number(&config["rope_parameters"], "rope_theta", Some(self.number("rope_theta", default_base)?))?;
-        self.set("rope.freq_base", base);
-        self.set("rope.dimension_count", rotated);
-        let setting = |key| number(scaling, key, None);
-        match scaling["rope_type"].as_str().or(scaling["type"].as_str()).unwrap_or("default") {
-            "default" => {}
-            "linear" => {
-                self.set("rope.scaling.type", "linear");
-                self.set("rope.scaling.factor", setting("factor")?);
-            }
-            "llama3" => {
-                let (factor, context) = (setting("factor")?, setting("original_max_position_embeddings")?);
-                let (low, high) = (setting("low_freq_factor")?, setting("high_freq_factor")?);
-                // Pairs that turn often within the original context are kept, and those that turn rarely are slowed.
-                let divisor = |frequency: &f64| {
-                    let kept = ((context * frequency / TAU - low) / (high - low)).clamp(0.0, 1.0);
-                    (1.0 / (kept + (1.0 - kept) / factor)) as f32
-                };
-                let rope = Rope::new(head_size, rotated, base, Pairing::Halves);
-                let divisors: Vec<_> = rope.frequencies.iter().map(divisor).collect();
-                self.out
-                    .tensors
-                    .insert("rope_freqs.weight".into(), Tensor::from_values(&[divisors.len() as u64], &divisors)?);
-            }
-            other => bail!(Unsupported, "RoPE scaling of type {other:?} is not supported"),
-        }
         Ok(())
     }
 }

@@ -1,0 +1,8 @@
+// Fields: 2 × 8 bytes of bit pairs, then an f16 scale.
+
+fn decode_q2_0(at: UnitAt) -> Unit {
+    let record = record_of(at, 2u, 18u);
+    let pairs = field8(record + at.unit % 2u * 8u, at.lane);
+    let scale = vec2(half_field(record + 16u, at.lane));
+    return byte_unit(pair_plane(pairs.x), pair_plane(pairs.y), scale, -scale);
+}
