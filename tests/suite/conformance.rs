@@ -2,12 +2,7 @@
 //! it finds that folder.
 
 use crate::support::*;
-use std::path::{Path, PathBuf};
 use weft_llm::Backend;
-
-fn cases(part: &str) -> PathBuf {
-    Path::new(&std::env::var_os("WEFT_CONFORMANCE").expect("WEFT_CONFORMANCE is not set")).join(part)
-}
 
 #[test]
 #[ignore = "needs the conformance cases"]
