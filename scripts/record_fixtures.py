@@ -1,6 +1,6 @@
 """Records tests/fixtures: seeded tiny models, and what independent implementations make of them.
 
-Needs transformers, tokenizers, jinja2, gguf and numpy, with llama-cpp-python for the RWKV models and torch
+Needs transformers, tokenizers, sentencepiece, jinja2, gguf and numpy, with llama-cpp-python for the RWKV models and torch
 for the others. The tests need none of them, only the files.
 
     python scripts/record_fixtures.py [NAME ...]
@@ -15,6 +15,8 @@ FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "fixtures"
 
 # Imported on demand, so that torch and llama.cpp need not share an environment.
 RECORDERS = {
+    "tokenizers": "fixture_tokenizers",
+    "templates": "fixture_templates",
     **dict.fromkeys(["llama", "qwen2", "qwen3", "gpt2", "qwen35", "lfm2"], "fixture_transformers"),
     **dict.fromkeys(["rwkv6qwen2", "rwkv7"], "fixture_llama_cpp"),
     "blocks": "fixture_blocks",

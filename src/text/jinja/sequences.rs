@@ -43,6 +43,14 @@ impl Renderer<'_> {
                 let terms = self.keys(value, &path, &Value::Bool(true))?;
                 terms.items.iter().try_fold(start, |sum, term| operators::binary("+", sum, term))
             }
+            ("groupby", _) => {
+                let [path, default, is_cased] = arguments.bind("attribute default case_sensitive")?;
+                if default.given().is_some() {
+                    fail!("a default is not supported");
+                }
+                self.groups(value, &path, &self.keys(value, &path, &is_cased)?)
+            }
+            ("slice", _) => columns(&value.items()?.items, arguments.bind("slices fill_with")?),
             ("batch", _) => batch(&value.items()?.items, arguments.bind("linecount fill_with")?),
             // These take whatever is false, `None` too, as empty.
             ("map" | "select" | "reject" | "selectattr" | "rejectattr", _) if !value.is_true() => {
@@ -66,6 +74,17 @@ impl Renderer<'_> {
             })?;
         }
         Ok(keys)
+    }
+
+    /// Pairs of what is at `path` and the items that have it, in order.
+    fn groups(&self, value: &Value, path: &Value, keys: &List) -> Result<Value> {
+        let (items, order, mut groups) = (&value.items()?.items, order(&keys.items, false)?, List::new(Shape::List));
+        let is_same = |left: &usize, right: &usize| keys.items[*left].equals(&keys.items[*right]).unwrap_or(false);
+        for group in order.chunk_by(is_same) {
+            let members = Value::collect(Shape::List, &mut group.iter().map(|&index| Ok(items[index].clone())))?;
+            groups.push(Value::list(Shape::Tuple, &[self.at_path(&items[group[0]], path)?, members])?)?;
+        }
+        Ok(groups.into())
     }
 
     fn map(&mut self, items: &[Value], arguments: &Arguments) -> Result<Value> {
@@ -144,6 +163,17 @@ fn extreme(value: &Value, keys: &List, name: &str) -> Result<Value> {
         }
     }
     Ok(value.items()?.items.get(best).cloned().unwrap_or(Value::Undefined))
+}
+
+/// The first columns take an item more, if they do not come out even.
+fn columns(mut items: &[Value], [count, fill]: [Value; 2]) -> Result<Value> {
+    let count = usize::try_from(count.int()?.max(1)).unwrap_or(usize::MAX);
+    let (length, longer) = (items.len() / count, items.len() % count);
+    let column = |index: usize| {
+        let column = items.split_off(..length + usize::from(index < longer)).unwrap_or_default();
+        Value::collect(Shape::List, &mut column.iter().chain(fill.given().filter(|_| index >= longer)).cloned().map(Ok))
+    };
+    Value::collect(Shape::Generator, &mut (0..count).map(column))
 }
 
 fn batch(items: &[Value], [size, fill]: [Value; 2]) -> Result<Value> {
