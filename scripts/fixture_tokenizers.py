@@ -83,7 +83,8 @@ def with_added(tokenizer: Tokenizer) -> Json:
     """As JSON, with an added token for each option."""
     base: Json = json.loads(tokenizer.to_str())
     options = {"<think>": None, "<mask>": "lstrip", "<eat>": "rstrip", "loom": "single_word", "Weft": "normalized"}
-    vocabulary = base["model"]["vocab"]
+    # In BPE's vocabulary too, so that more tokens can follow them.
+    vocabulary = base["model"]["vocab"] if "merges" in base["model"] else dict(base["model"]["vocab"])
     for text, option in options.items():
         flags = {name: name == option for name in ["lstrip", "rstrip", "single_word", "normalized"]}
         number = vocabulary.setdefault(text, len(vocabulary))

@@ -104,5 +104,6 @@ fn options(metadata: &Metadata, tokens: &[String]) -> Result<Vec<u8>> {
 /// A regular expression's `\w`.
 fn is_word(character: char) -> bool {
     matches!(character, '_' | '\u{200c}' | '\u{200d}')
-        || category(character).is_in(Category::LETTERS | Category::MARKS | Category::Digit.bit())
+        || character.is_alphabetic()
+        || category(character).is_in(Category::MARKS | Category::Digit.bit())
 }

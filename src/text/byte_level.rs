@@ -68,7 +68,7 @@ impl ByteLevel {
             if self.ignores_merges {
                 spelled.clear();
                 spelled.extend(piece.bytes().map(|byte| SPELLING[usize::from(byte)]));
-                if let Some(id) = vocabulary.id(&spelled).filter(|&id| vocabulary.kind(id) == Kind::Normal) {
+                if let Some(id) = vocabulary.id(&spelled) {
                     return ids.push(id);
                 }
             }

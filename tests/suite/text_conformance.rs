@@ -16,7 +16,9 @@ fn json_lines(path: PathBuf) -> Vec<Json> {
 #[test]
 #[ignore = "needs the conformance cases"]
 fn tokenizers_match_and_side_with_the_original_against_llama_cpp() {
-    let disputed = json_lines(cases("tokenizers").join("disagreements.jsonl"));
+    let mut disputed = json_lines(cases("tokenizers").join("disagreements.jsonl"));
+    // A text without the original's answer tells nothing.
+    disputed.retain(|case| case["tokenizers"].is_array());
     for name in
         ["bert", "deepseek-v3", "gemma4", "gpt-2", "lfm2", "llama-bpe", "llama-spm", "qwen2", "qwen35", "smollm"]
     {

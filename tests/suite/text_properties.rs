@@ -49,7 +49,7 @@ fn streaming_any_tokens_gives_their_whole_text_from_wherever_it_starts() {
         for _ in 0..100 {
             let ids = Vec::from_iter((0..random.below(12)).map(|_| random.below(size)));
             assert_eq!(streamed(&[], &ids), tokenizer.decode(&ids).unwrap());
-            let prompt = tokenizer.encode(pick(&mut random, &["", "the", "the a"]), Specials::Parsed);
+            let prompt = tokenizer.encode(["", "the", "the a"][random.below(3) as usize], Specials::Parsed);
             let whole = tokenizer.decode(&[&prompt[..], &ids].concat()).unwrap();
             assert_eq!(tokenizer.decode(&prompt).unwrap() + &streamed(&prompt, &ids), whole);
         }
@@ -78,7 +78,7 @@ fn no_marker_or_control_token_has_a_byte_from_an_outsider() {
                 let is_tail = cut == 0 || random.below(2) == 0;
                 text.push(&tag[..cut], if is_tail { Author::Template } else { Author::Outsider });
                 text.push(&tag[cut..], if is_tail { Author::Outsider } else { Author::Template });
-                text.push(pick(&mut random, &["", " ", "a"]), Author::Outsider);
+                text.push(["", " ", "a"][random.below(3) as usize], Author::Outsider);
             }
             let count = |ids: Vec<u32>| ids.iter().filter(|id| guarded.contains(id)).count();
             assert_eq!(count(tokenizer.encode_attributed(&text)), 0, "{}: {text:?}", one.name);
