@@ -15,7 +15,7 @@ const MAX_RATIO = 16;
 const MAX_LOAD_MS = 1000;
 
 const { values, positionals } = parseArgs({
-  options: { require: { type: 'boolean' }, rounds: { type: 'string', short: 'r', default: '2' } },
+  options: { require: { type: 'boolean' }, rounds: { type: 'string', short: 'r', default: '3' } },
   allowPositionals: true,
 });
 const prose = readFileSync(new URL('../LICENSE-APACHE', import.meta.url), 'utf8').replace(/ +/g, ' ');

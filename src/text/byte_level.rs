@@ -34,10 +34,13 @@ const SPELLED: [Option<u8>; 324] = {
 
 /// Added tokens are spelled as they are.
 pub fn print(spelling: &str, kind: Kind, bytes: &mut Vec<u8>) {
-    let spelled = spelling.chars().map(|character| SPELLED.get(character as usize).copied().flatten());
-    match kind == Kind::Normal && spelled.clone().all(|byte| byte.is_some()) {
-        true => bytes.extend(spelled.flatten()),
-        false => bytes.extend(spelling.as_bytes()),
+    let start = bytes.len();
+    for character in spelling.chars() {
+        let (Kind::Normal, Some(&Some(byte))) = (kind, SPELLED.get(character as usize)) else {
+            bytes.truncate(start);
+            return bytes.extend_from_slice(spelling.as_bytes());
+        };
+        bytes.push(byte);
     }
 }
 

@@ -30,16 +30,19 @@ impl MergeList {
         let count = merges.len();
         ensure!(count <= MAX_MERGES, InvalidModel, "the tokenizer has {count} merges, and the limit is {MAX_MERGES}");
         let (mut table, mut both) = (Table::with_capacity_and_hasher(count, Default::default()), String::new());
+        let mut next_id = 0;
         for (rank, merge) in (0..).zip(merges) {
             // The left token may itself be a space.
             let space = merge.bytes().skip(1).position(|byte| byte == b' ');
             let space = 1 + space.ok_or_else(|| error!(InvalidModel, "merge {rank} is no pair: {merge:.40}"))?;
             let (left, right) = (&merge[..space], &merge[space + 1..]);
             both.clear();
-            both.extend([left, right]);
-            if let (Some(left), Some(right), Some(id)) =
-                (vocabulary.id(left), vocabulary.id(right), vocabulary.id(&both))
-            {
+            both.push_str(left);
+            both.push_str(right);
+            // A trained vocabulary numbers its tokens in the order of their merges.
+            let Some(id) = vocabulary.ids.get_guessing(&both, next_id) else { continue };
+            next_id = id + 1;
+            if let (Some(left), Some(right)) = (vocabulary.id(left), vocabulary.id(right)) {
                 table.entry((left, right)).or_insert(Merge { rank, id });
             }
         }

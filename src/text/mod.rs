@@ -4,6 +4,7 @@ mod added;
 mod attributed;
 mod byte_level;
 pub mod import;
+mod index;
 pub mod jinja;
 mod keys;
 mod longest;

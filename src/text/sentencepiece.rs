@@ -7,6 +7,7 @@ use crate::error::{Result, bail, ensure};
 use crate::format::{Array, Metadata, Value};
 
 pub const SPACE: &str = "▁";
+const SPACE_BYTES: [u8; 3] = *SPACE.as_bytes().first_chunk().unwrap();
 /// Stands for a character that has no token.
 const NO_TOKEN: u32 = u32::MAX - 1;
 
@@ -18,8 +19,11 @@ pub fn print(spelling: &str, _: Kind, bytes: &mut Vec<u8>) {
     if let Some(byte) = spelled_byte(spelling) {
         return bytes.push(byte);
     }
-    for character in spelling.chars() {
-        bytes.extend(if character == '▁' { ' ' } else { character }.encode_utf8(&mut [0; 4]).as_bytes());
+    let mut rest = spelling.as_bytes();
+    while let Some(&first) = rest.first() {
+        let is_space = rest.first_chunk() == Some(&SPACE_BYTES);
+        bytes.push(if is_space { b' ' } else { first });
+        rest = &rest[if is_space { SPACE.len() } else { 1 }..];
     }
 }
 
@@ -72,7 +76,11 @@ impl SentencePiece {
             if let (Some(byte), Kind::Byte | Kind::Normal) = (spelled_byte(spelling), vocabulary.kind(id)) {
                 byte_ids[usize::from(byte)].get_or_insert(id);
             }
-            for bytes in spelling.as_bytes().windows(4).filter(|bytes| bytes[1..] == *SPACE.as_bytes()) {
+            for bytes in spelling
+                .as_bytes()
+                .windows(4)
+                .filter(|bytes| bytes[1] == SPACE_BYTES[0] && bytes[2..] == SPACE_BYTES[1..])
+            {
                 joins_space[usize::from(bytes[0])] = !always_splits;
             }
         }

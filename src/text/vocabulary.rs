@@ -1,11 +1,11 @@
 //! The tokens of a model: what each is for, what it prints, and which of them plain text can become.
 
-use super::Table;
+use super::index::{ID_BITS, Index};
 use super::keys::{self, token_type};
 use crate::error::{Error, Result, ensure, error};
 use crate::format::Metadata;
 
-pub const MAX_TOKENS: usize = 1 << 22;
+pub const MAX_TOKENS: usize = 1 << ID_BITS;
 /// Also bounds the work for each byte of a text.
 const MAX_TOKEN_BYTES: usize = 4096;
 
@@ -81,7 +81,7 @@ pub struct Vocabulary {
     printed: Vec<u8>,
     starts: Vec<usize>,
     /// By spelling, the tokens that are text. So nothing that looks tokens up here can make a marker or control token.
-    ids: Table<Box<str>, u32>,
+    pub ids: Index,
 }
 
 pub fn missing(key: &str) -> Error {
@@ -103,16 +103,14 @@ impl Vocabulary {
         }
         // Where `<s>` is HTML, so is `</s>`.
         let has_html = tokens.iter().any(|text| text == "<blockquote>");
-        let ids = Table::with_capacity_and_hasher(count, Default::default());
+        let ids = Index::new(count);
         let mut new = Self { kinds: Vec::with_capacity(count), printed: Vec::new(), starts: vec![0], ids };
         for (id, text) in tokens.iter().enumerate() {
             let kind = Kind::of(text, types.map_or(token_type::NORMAL, |types| types[id]), has_html);
             if !matches!(kind, Kind::Control | Kind::Unused) {
                 print(text, kind, &mut new.printed);
             }
-            if kind.is_text() {
-                new.ids.entry(text.as_str().into()).or_insert(id as u32);
-            }
+            new.ids.push(kind.is_text().then_some(text));
             new.kinds.push(kind);
             new.starts.push(new.printed.len());
         }
@@ -132,7 +130,7 @@ impl Vocabulary {
     }
 
     pub fn id(&self, spelling: &str) -> Option<u32> {
-        self.ids.get(spelling).copied()
+        self.ids.get(spelling)
     }
 
     /// The token that the metadata names as `bos`, `unknown` and so on. Exporters write -1 or a huge id for none.

@@ -4,7 +4,7 @@ use super::items;
 use super::pipeline::Family;
 use crate::error::{Result, bail, ensure, error};
 use crate::format::{Array, Metadata, Value};
-use crate::text::Table;
+use crate::text::index::Index;
 use crate::text::keys::{self, token_type};
 use crate::text::merging::MAX_MERGES;
 use crate::text::sentencepiece::{SPACE, spelled_byte};
@@ -213,12 +213,15 @@ impl Tokens {
 
     /// For llama.cpp, which merges SentencePiece by score: the earlier a token's first merge, the higher.
     fn scores(&self, merges: &[String]) -> Vec<f64> {
-        let ids: Table<&str, usize> = self.texts.iter().map(String::as_str).zip(0..).collect();
+        let (mut ids, mut guess) = (Index::new(self.count()), 0);
+        self.texts.iter().for_each(|text| ids.push(Some(text)));
         let (mut scores, mut both) = (vec![-(merges.len() as f64); self.count()], String::new());
         for (rank, merge) in merges.iter().enumerate().rev() {
             both.clear();
             both.extend(merge.splitn(2, ' '));
-            ids.get(both.as_str()).into_iter().for_each(|&id| scores[id] = -(rank as f64));
+            if let Some(id) = ids.get_guessing(&both, guess) {
+                (scores[id as usize], guess) = (-(rank as f64), id.saturating_sub(1));
+            }
         }
         scores
     }
