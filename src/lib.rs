@@ -33,6 +33,7 @@ mod gpu;
 mod graph;
 #[cfg(all(feature = "hub", not(target_arch = "wasm32")))]
 mod hub;
+mod jinja;
 #[cfg(not(target_arch = "wasm32"))]
 mod locate;
 mod models;
@@ -60,5 +61,5 @@ pub mod internals {
     macro_rules! expose {
         ($($name:ident)*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
-    expose!(check cpu engine format gpu graph locate models random text);
+    expose!(check cpu engine format gpu graph jinja locate models random text);
 }

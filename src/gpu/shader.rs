@@ -3,10 +3,8 @@
 use crate::error::{Result, error};
 use crate::format::DType;
 use crate::format::codebooks::Codebook;
-use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Serde, Value};
-use minijinja::{AutoEscape, Environment, UndefinedBehavior};
-use serde_json::Value as Json;
+use crate::jinja::{Dialect, Program, Variable};
+use serde_json::{Value as Json, json};
 use std::sync::LazyLock;
 
 /// A grid wider than this continues in its third dimension.
@@ -30,18 +28,17 @@ pub const FILES: &[(&str, &str)] = files! {
     "lib/blocks/q5_1" "lib/blocks/q5_k" "lib/blocks/q6_k" "lib/blocks/q8_0" "lib/blocks/tq1_0" "lib/blocks/tq2_0"
 };
 
-static TEMPLATES: LazyLock<std::result::Result<Environment<'static>, minijinja::Error>> = LazyLock::new(|| {
-    let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().line_statement_prefix("#").keep_trailing_newline(true).build()?);
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.add_global("grid_fold", GRID_FOLD);
+static TEMPLATES: LazyLock<Result<Program>> = LazyLock::new(|| Program::new(Dialect::Code, FILES));
+
+/// The variables that every kernel has.
+static GLOBALS: LazyLock<Json> = LazyLock::new(|| {
     let start = |book: Codebook| (format!("{book:?}").to_uppercase(), Json::from(book.start() / 16));
-    environment.add_global("codebooks", Value::from(Serde(Json::from_iter(Codebook::ALL.map(start)))));
     let with_codebook = DType::ALL.into_iter().filter(|dtype| Codebook::of(*dtype).is_some());
-    environment.add_global("codebook_types", Value::from_iter(with_codebook.map(decoder_name)));
-    FILES.iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
-    Ok(environment)
+    json!({
+        "grid_fold": GRID_FOLD,
+        "codebooks": Json::from_iter(Codebook::ALL.map(start)),
+        "codebook_types": Json::from_iter(with_codebook.map(decoder_name)),
+    })
 });
 
 /// What `wgsl/lib/blocks/` calls a type.
@@ -60,9 +57,11 @@ pub struct Shader {
 impl Shader {
     /// Browsers require `enable subgroups;` and naga rejects it.
     pub fn source(&self, for_browser: bool) -> Result<String> {
-        let failed = |cause: &minijinja::Error| error!(Device, "kernel {} does not render: {cause}", self.kernel);
-        let template = TEMPLATES.as_ref().map_err(failed)?.get_template(&format!("{}.wgsl", self.kernel));
-        let source = template.and_then(|template| template.render(Serde(&self.settings))).map_err(|e| failed(&e))?;
+        let fields = [&*GLOBALS, &self.settings].into_iter().filter_map(Json::as_object).flatten();
+        let variables = Vec::from_iter(fields.map(|(name, value)| Variable::plain((name, value))));
+        let templates = TEMPLATES.as_ref().map_err(Clone::clone);
+        let rendered = templates.and_then(|all| all.render(&format!("{}.wgsl", self.kernel), &variables));
+        let source = rendered.map_err(|cause| error!(Device, "a kernel does not render: {cause}"))?.as_str().to_owned();
         Ok(if for_browser && source.contains("subgroupShuffle") {
             format!("enable subgroups;\n{source}")
         } else {

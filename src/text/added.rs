@@ -1,11 +1,11 @@
 //! Tokens that are matched whole, before any splitting.
 
-use super::attributed::{Attributed, Author};
 use super::keys;
 use super::trie::Trie;
 use super::vocabulary::{Kind, Vocabulary, spellings};
 use crate::error::Result;
 use crate::format::Metadata;
+use crate::jinja::{Attributed, Author};
 use crate::platform::{Category, category};
 use std::ops::Range;
 

@@ -1,11 +1,9 @@
 //! Text in and out: tokenizers, chat templates and streaming.
 
 mod added;
-mod attributed;
 mod byte_level;
 pub mod import;
 mod index;
-pub mod jinja;
 mod keys;
 mod longest;
 mod merging;
@@ -19,8 +17,6 @@ mod trie;
 mod vocabulary;
 mod wordpiece;
 
-#[cfg(any(test, feature = "internals"))]
-pub use attributed::{Attributed, Author};
 pub use schemes::{check_pre_tokenizer, override_pre_tokenizer};
 pub use stream::TextStream;
 pub use template::ChatTemplate;

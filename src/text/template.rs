@@ -1,11 +1,11 @@
 //! Chat templates, with the variables that transformers gives them.
 
-use super::attributed::{Attributed, Author};
-use super::jinja::{Dialect, Program, Variable};
 use super::keys;
 use super::vocabulary::named_id;
 use crate::error::{Result, error};
 use crate::format::Metadata;
+use crate::jinja::{Attributed, Author};
+use crate::jinja::{Dialect, Program, Variable};
 use serde_json::{Map, Value as Json};
 
 const NAME: &str = "the chat template";

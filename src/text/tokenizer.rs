@@ -1,7 +1,6 @@
 //! Text to token ids, and token ids to text.
 
 use super::added::{AddedTokens, Part};
-use super::attributed::{Attributed, Author};
 use super::byte_level::{self, ByteLevel};
 use super::longest::{self, Longest};
 use super::schemes::Scheme;
@@ -12,6 +11,7 @@ use super::wordpiece::{self, WordPiece};
 use super::{Table, keys};
 use crate::error::{Result, bail, ensure};
 use crate::format::Metadata;
+use crate::jinja::{Attributed, Author};
 use crate::platform::composed;
 use std::borrow::Cow;
 

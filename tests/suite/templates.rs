@@ -3,7 +3,7 @@
 use crate::support::*;
 use crate::tokenizers::variant;
 use serde_json::{Value as Json, json};
-use weft_llm::internals::text::jinja::{Dialect, Program, Variable};
+use weft_llm::internals::jinja::{Dialect, Program, Variable};
 use weft_llm::internals::text::{ChatTemplate, Specials};
 use weft_llm::{Backend, ErrorKind, Message, Result};
 

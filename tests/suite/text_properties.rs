@@ -4,8 +4,9 @@ use crate::support::*;
 use crate::tokenizers::{VARIANTS, import, scored, texts, variant};
 use serde_json::{Value as Json, json};
 use weft_llm::internals::format::{Array, Value};
+use weft_llm::internals::jinja::{Attributed, Author};
 use weft_llm::internals::random::Random;
-use weft_llm::internals::text::{Attributed, Author, ChatTemplate, Specials, Tokenizer};
+use weft_llm::internals::text::{ChatTemplate, Specials, Tokenizer};
 
 fn pick<'a, T>(random: &mut Random, choices: &'a [T]) -> &'a T {
     &choices[random.below(choices.len() as u32) as usize]

@@ -5,6 +5,7 @@
 
 mod access;
 mod arguments;
+mod attributed;
 mod budget;
 mod clock;
 mod expressions;
@@ -24,7 +25,8 @@ mod syntax;
 mod text;
 mod value;
 
-use super::attributed::{Attributed, Author};
+pub use attributed::{Attributed, Author};
+
 use crate::error::{self, ensure, error};
 use serde_json::Value as Json;
 use syntax::{Block, Macro};
@@ -60,11 +62,11 @@ impl Fault {
 }
 
 macro_rules! fault {
-    ($($message:tt)*) => { $crate::text::jinja::Fault::new(format_args!($($message)*)) };
+    ($($message:tt)*) => { $crate::jinja::Fault::new(format_args!($($message)*)) };
 }
 
 macro_rules! fail {
-    ($($message:tt)*) => { return Err($crate::text::jinja::fault!($($message)*)) };
+    ($($message:tt)*) => { return Err($crate::jinja::fault!($($message)*)) };
 }
 
 use {fail, fault};

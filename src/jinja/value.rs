@@ -1,9 +1,9 @@
 //! Python's values.
 
+use super::attributed::Author;
 use super::budget::{self, Lease};
 use super::text::Text;
 use super::{Result, fail, fault};
-use crate::text::attributed::Author;
 use serde_json::Value as Json;
 use std::cmp::Ordering;
 use std::rc::Rc;

@@ -1,8 +1,8 @@
 //! A template's strings. Whatever is made from one keeps the authors of its parts.
 
 use super::Result;
+use super::attributed::{Attributed, Author};
 use super::budget::{self, Lease};
-use crate::text::attributed::{Attributed, Author};
 use std::ops::{Deref, Range};
 
 /// What [`Attributed`] takes for each change of author.

@@ -101,7 +101,7 @@ impl Moment {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::Author;
+    use crate::jinja::Author;
 
     #[test]
     fn dates_read_as_in_python() {

@@ -1,11 +1,11 @@
 //! Python's two ways to format: `"%s" % value` and `"{}".format(value)`.
 
 use super::arguments::Arguments;
+use super::attributed::Author;
 use super::print::python_exponent;
 use super::text::Text;
 use super::value::{Shape, Value};
 use super::{Result, budget, fail, fault, strings};
-use crate::text::attributed::Author;
 
 const MAX_PRECISION: usize = 400;
 

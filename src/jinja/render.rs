@@ -1,12 +1,12 @@
 //! Runs statements, and keeps the variables.
 
 use super::arguments::Arguments;
+use super::attributed::{Attributed, Author};
 use super::budget::{self, Lease};
 use super::syntax::{Block, Expression, For, Statement, Target};
 use super::text::Text;
 use super::value::{List, Shape, Value};
 use super::{Program, Result, Variable, fail};
-use crate::text::attributed::{Attributed, Author};
 use std::rc::Rc;
 
 /// Of blocks and expressions being run, through all calls. It keeps well within the 1 MiB stack of wasm.
