@@ -10,6 +10,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 
 VOCABULARY = 330
 ROWS = 70
+TRANSFORMERS = f"transformers {transformers.__version__}, float32, eager attention"
 INPUT: list[int] = np.random.default_rng(2).integers(0, VOCABULARY, ROWS).tolist()
 ANSWER_TOKENS = 24
 PENALTIES = {"greedy": 1.0, "penalized": 1.8}
@@ -32,6 +33,14 @@ TEMPLATE = """\
 <|im_start|>assistant
 {% endif %}
 """
+IMAGE_TOKENS = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>"]
+IMAGE_IDS = {"vision_start_token_id": 327, "image_token_id": 328, "vision_end_token_id": 329}
+IMAGE_TEMPLATE = TEMPLATE.replace(
+    "{{ message.content.strip() }}",
+    "{% if message.content is string %}{{ message.content.strip() }}{% else %}{% for part in message.content %}"
+    f"{{{{ part.text if part.type == 'text' else '{''.join(IMAGE_TOKENS)}' }}}}"
+    "{% endfor %}{% endif %}",
+)
 
 TEXTS = [
     "",
@@ -92,9 +101,9 @@ def train_tokenizer(scheme: str) -> Tokenizer:
     return tokenizer
 
 
-def chat_tokenizer(tokenizer: Tokenizer) -> Any:
+def chat_tokenizer(tokenizer: Tokenizer, template: str = TEMPLATE) -> Any:
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, bos_token="<|begin|>", eos_token="<|im_end|>", chat_template=TEMPLATE
+        tokenizer_object=tokenizer, bos_token="<|begin|>", eos_token="<|im_end|>", chat_template=template
     )
 
 

@@ -1,5 +1,6 @@
 """The fixtures that are Hugging Face folders, with transformers as their reference."""
 
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,6 +60,32 @@ QWEN35_VISION = {
     "num_position_embeddings": 4,
 }
 
+GEMMA = HYBRID | {"head_dim": 16, "sliding_window": 12, "final_logit_softcapping": 2.0, "pad_token_id": 0}
+SLIDING, FULL = "sliding_attention", "full_attention"
+GEMMA3_ROPE = {SLIDING: {"rope_type": "default", "rope_theta": 100.0}, FULL: LINEAR_ROPE}
+QWEN3VL_TEXT = HYBRID | {
+    "num_hidden_layers": 3,
+    "head_dim": 16,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 2, 2]},
+}
+QWEN3VL_VISION = {
+    "depth": 3,
+    "hidden_size": 24,
+    "intermediate_size": 40,
+    "num_heads": 2,
+    "patch_size": 4,
+    "out_hidden_size": 64,
+    "num_position_embeddings": 25,
+    "deepstack_visual_indexes": [0, 1],
+}
+PROCESSOR = {
+    "size": {"shortest_edge": 256, "longest_edge": 2048},
+    "image_mean": [0.48, 0.46, 0.41],
+    "image_std": [0.27, 0.26, 0.28],
+    "patch_size": 4,
+    "merge_size": 2,
+}
+
 
 class Recipe(NamedTuple):
     config: Any
@@ -112,12 +139,51 @@ RECIPES = {
         seed=6,
         decisive=True,
     ),
+    "gemma3": Recipe(
+        transformers.Gemma3TextConfig(
+            **GEMMA | {"num_hidden_layers": 3},
+            layer_types=[SLIDING, FULL, SLIDING],
+            rope_parameters=GEMMA3_ROPE,
+            query_pre_attn_scalar=20,
+        ),
+        "gpt-2",
+        torch.bfloat16,
+        seed=40,
+        decisive=True,
+    ),
+    "gemma4": Recipe(
+        transformers.Gemma4TextConfig(
+            **GEMMA | {"num_hidden_layers": 4, "intermediate_size": 48},
+            layer_types=[SLIDING, FULL, SLIDING, FULL],
+            global_head_dim=32,
+            num_kv_shared_layers=2,
+            use_double_wide_mlp=True,
+            hidden_size_per_layer_input=8,
+            vocab_size_per_layer_input=cases.VOCABULARY,
+        ),
+        "gpt-2",
+        torch.bfloat16,
+        seed=13,
+        decisive=True,
+    ),
+    "qwen3vl": Recipe(
+        transformers.Qwen3VLConfig(
+            text_config=QWEN3VL_TEXT, vision_config=QWEN3VL_VISION, tie_word_embeddings=True, **cases.IMAGE_IDS
+        ),
+        "qwen2",
+        torch.bfloat16,
+        seed=2,
+        decisive=True,
+    ),
 }
 
 
 def seeded_values(random: Any, family: str, name: str, shape: tuple[int, ...]) -> Any:
     """Norm weights near 1 and matrices scaled by their fan-in: small weights would hide mistakes."""
     values = random.standard_normal(shape)
+    if family.startswith("gemma") and name.endswith("embed_tokens.weight"):
+        # The model scales these up, and they would drown what its layers add.
+        return 0.05 * values
     if len(shape) == 2:
         return values * (1.5 / np.sqrt(shape[0 if ".c_" in name else 1]))
     if len(shape) > 2:
@@ -127,18 +193,24 @@ def seeded_values(random: Any, family: str, name: str, shape: tuple[int, ...]) -
         return 0.2 * values + random.permutation(np.linspace(-4.5, 1, len(values)))
     if name.endswith("dt_bias"):
         return 0.5 * values - 0.5
-    stored_less_one = family == "qwen3_5" and ".visual." not in name and ".linear_attn." not in name
+    if family == "gemma4_text" and name.endswith(("q_norm.weight", "k_norm.weight")):
+        # Its attention is not scaled.
+        return 0.1 * values + 0.5
+    stored_less_one = family in ("qwen3_5", "gemma3_text") and ".visual." not in name and ".linear_attn." not in name
     return 0.2 * values + (name.endswith("weight") and not stored_less_one)
 
 
-def seeded_model(recipe: Recipe) -> Any:
-    has_vision = hasattr(recipe.config, "vision_config")
-    kind = transformers.AutoModelForImageTextToText if has_vision else transformers.AutoModelForCausalLM
+def seeded_model(recipe: Recipe, kind: Any = transformers.AutoModelForCausalLM) -> Any:
+    if hasattr(recipe.config, "vision_config"):
+        kind = transformers.AutoModelForImageTextToText
     model = kind.from_config(recipe.config, attn_implementation="eager")
     random = np.random.default_rng(recipe.seed)
     for name, parameter in model.named_parameters():
         values = seeded_values(random, recipe.config.model_type, name, parameter.shape)
         parameter.data = torch.tensor(values).to(recipe.dtype).float()
+    for name, buffer in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            buffer.fill_(int(random.integers(6, 11)) / 8)
     return model.eval()
 
 
@@ -169,6 +241,10 @@ def answer(model: Any, tokenizer: Any, prompt: list[int], penalty: float) -> cas
 def record(folder: Path) -> None:
     recipe = RECIPES[folder.name]
     tokenizer = cases.train_tokenizer(recipe.pre_tokenizer)
+    sees = recipe.config.model_type == "qwen3_vl"
+    if sees:
+        tokenizer.add_special_tokens(cases.IMAGE_TOKENS)
+        (folder / "preprocessor_config.json").write_text(json.dumps(PROCESSOR) + "\n", encoding="utf-8")
     model = seeded_model(recipe)
     with torch.no_grad():
         logits = model(torch.tensor([cases.INPUT])).logits[0].numpy()
@@ -181,11 +257,11 @@ def record(folder: Path) -> None:
     model.to(recipe.dtype).save_pretrained(folder)
     if recipe.config.model_type == "qwen3_5":
         add_draft_tensors(folder / "model.safetensors", recipe)
-    cases.chat_tokenizer(tokenizer).save_pretrained(folder)
+    cases.chat_tokenizer(tokenizer, cases.IMAGE_TEMPLATE if sees else cases.TEMPLATE).save_pretrained(folder)
     (folder / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
     cases.write_expected(
         folder,
-        reference=f"transformers {transformers.__version__}, float32, eager attention",
+        reference=cases.TRANSFORMERS,
         logits=logits,
         texts={text: tokenizer.encode(text, add_special_tokens=False).ids for text in cases.TEXTS},
         prompts=prompts,

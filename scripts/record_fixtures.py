@@ -1,7 +1,7 @@
 """Records tests/fixtures: seeded tiny models, and what independent implementations make of them.
 
-Needs transformers, tokenizers, sentencepiece, jinja2, gguf and numpy, with llama-cpp-python for the RWKV models and torch
-for the others. The tests need none of them, only the files.
+Needs transformers, tokenizers, sentencepiece, jinja2, gguf and numpy, with llama-cpp-python for the RWKV models, torch
+for the others, and torchvision and Pillow for the images. The tests need none of them, only the files.
 
     python scripts/record_fixtures.py [NAME ...]
 """
@@ -18,9 +18,14 @@ RECORDERS = {
     "tokenizers": "fixture_tokenizers",
     "templates": "fixture_templates",
     **dict.fromkeys(["llama", "qwen2", "qwen3", "gpt2", "qwen35", "lfm2"], "fixture_transformers"),
+    **dict.fromkeys(["gemma3", "gemma4", "qwen3vl"], "fixture_transformers"),
     **dict.fromkeys(["rwkv6qwen2", "rwkv7"], "fixture_llama_cpp"),
     "blocks": "fixture_blocks",
+    "images": "fixture_images",
     "yarn": "fixture_yarn",
+    **dict.fromkeys(["bert", "embeddings"], "fixture_embeddings"),
+    "vision": "fixture_vision",
+    "lora": "fixture_lora",
 }
 
 

@@ -33,6 +33,7 @@ mod gpu;
 mod graph;
 #[cfg(all(feature = "hub", not(target_arch = "wasm32")))]
 mod hub;
+mod image;
 mod jinja;
 #[cfg(not(target_arch = "wasm32"))]
 mod locate;
@@ -46,11 +47,12 @@ mod text;
 mod web;
 
 pub use engine::{
-    Backend, Event, FinishReason, GenerateOptions, Generation, LoadOptions, Message, Model, Quantization, Sequence,
-    Usage,
+    Backend, EncodedImage, Event, FinishReason, GenerateOptions, Generation, LoadOptions, Message, Model, Part,
+    Pooling, Quantization, Row, Sequence, Tables, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use graph::KvType;
+pub use image::Image;
 /// The version of wgpu that [`LoadOptions::device`] takes.
 pub use wgpu;
 
@@ -61,5 +63,5 @@ pub mod internals {
     macro_rules! expose {
         ($($name:ident)*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
-    expose!(check cpu engine format gpu graph jinja locate models random text);
+    expose!(check cpu engine format gpu graph image jinja locate models random text);
 }

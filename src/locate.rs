@@ -13,7 +13,22 @@ impl Model {
     /// `owner/repo:Q4_K_M`, `owner/repo/file.gguf`) or a URL.
     pub async fn load(name: &str, options: &LoadOptions) -> Result<Self> {
         let gpu = choose_gpu(options).await?;
-        locate(name, options)?.open(options).await?.load(gpu, options).await
+        let (location, projector) =
+            (locate(name, options)?, options.mmproj.as_deref().map(|name| locate(name, options)));
+        let projector = projector.transpose()?;
+        let mut model = location.open(options).await?.load(gpu, options).await?;
+        model.set_home(location);
+        projector.into_iter().for_each(|projector| model.set_projector(projector));
+        Ok(model)
+    }
+
+    /// Applies a LoRA adapter, in place of any other. `name` is a GGUF file, a hub id or a URL, and a `scale` of 1
+    /// applies it as it was trained. The model's own weights are not read again.
+    ///
+    /// Sequences keep their tokens, and their state is computed again. After a failure, nothing has changed.
+    pub async fn load_adapter(&mut self, name: &str, scale: f32) -> Result<()> {
+        let location = locate(name, &self.vision.options)?;
+        self.set_adapter(location, scale).await.map_err(|cause| cause.about(name))
     }
 }
 

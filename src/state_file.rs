@@ -20,7 +20,8 @@ impl Model {
 
 pub async fn save(model: &mut Model, path: &Path, note: &[u8]) -> Result<()> {
     let mut file = OutputFile::create(path)?;
-    file.write(&saved::save(&mut model.runner, model.fingerprint.value().await?, note).await?)?;
+    let identity = model.identity().await?;
+    file.write(&saved::save(&mut model.runner, identity, note).await?)?;
     file.commit()
 }
 
@@ -29,7 +30,7 @@ pub async fn load(model: &mut Model, path: &Path) -> Result<Vec<u8>> {
     let file = open_file(path)?.ok_or_else(|| error!(Io, "{} was not found", path.display()))?;
     let (size, about) = (file.size(), |cause: crate::Error| cause.about(path.display()));
     let header = Header::read(&file.read(0, size.min(HEADER_BYTES as u64) as usize).await?, size).map_err(about)?;
-    let fingerprint = model.fingerprint.value().await?;
+    let fingerprint = model.identity().await?;
     header.admit(size, &model.runner, fingerprint).map_err(about)?;
     let bytes = file.read(0, size as usize).await?;
     saved::load(&mut model.runner, fingerprint, &bytes).await.map(Vec::from).map_err(about)

@@ -13,6 +13,10 @@ struct Params {
     first_page: u32,
     pages: u32,
     shard: u32,
+    pool: u32,
+    space: u32,
+    window: u32, // past any context, if there is none
+    sees_whole: u32,
 }
 
 @group(0) @binding(2) var<storage, read> queries: array<vec4f>; // [rows, heads, QUADS]
@@ -86,8 +90,12 @@ fn finish(tile: Tile, split: u32, query: u32, quad: u32, start: u32, highest: f3
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let tile = tile_of(id);
     if (tile.rows == 0u) { return; }
-    let first_index = row_index(tile.row);
-    let keys = first_index + tile.rows;
+    let token = token_row(params.space, tile.row);
+    let span = span_of(row_span(token));
+    // Every row of a whole sequence attends as its last does.
+    let first_index = row_index(select(token, span.end - 1u, params.sees_whole != 0u));
+    let keys = first_index + select(tile.rows, 1u, params.sees_whole != 0u);
+    let first_page = (first_index + 1u - min(first_index + 1u, params.window)) / PAGE_ROWS;
     let lane = thread % LANES;
 
     for (var at = thread; at < QUADS * VECTORS; at += PAGE_ROWS) {
@@ -105,8 +113,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endfor
 #endfor
 
-    for (var page = id.z; page * PAGE_ROWS < keys; page += split_count()) {
-        let held = shard_page(tile.row, page);
+    for (var page = first_page + id.z; page * PAGE_ROWS < keys; page += split_count()) {
+        let held = shard_page(token, page);
         if (held >= params.pages) { continue; }
         let start = page_start(held, tile.kv_head);
         let filled = min(keys - page * PAGE_ROWS, PAGE_ROWS);
@@ -123,7 +131,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             }
         }
 #for v in range(vectors)
-        let visible{{ v }} = vec4(page * PAGE_ROWS + thread) <= last_key{{ v }};
+        // The distance to a later key wraps around, past any window.
+        let visible{{ v }} = last_key{{ v }} - (page * PAGE_ROWS + thread) < vec4(params.window);
         score{{ v }} = select(vec4(LOWEST), score{{ v }}, visible{{ v }});
 #endfor
 #set all_of = "array" if vectors > 1 else ""

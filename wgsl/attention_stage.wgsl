@@ -1,18 +1,21 @@
 // Norms and rotates each head, then stages the queries and writes keys and values to the cache.
 // A workgroup takes one head of one row: query heads first, then key heads, then value heads.
+// A layer that shares another's cache has no key heads here.
 #include "lib/batch.wgsl"
 
 struct Params {
     q: vec2u,
     k: vec2u,
     v: vec2u,
-    epsilons: vec2f,
-    treatments: array<vec4u, 2>, // for queries and keys: RoPE, then the norm's weight or NONE
+    epsilons: vec4f,
+    treatments: array<vec4u, 3>, // for queries, keys and values: RoPE, then the norm's weight or NONE
     heads: u32,
     kv_heads: u32,
     first_page: u32,
     pages: u32,
     scale: f32,
+    pool: u32,
+    space: u32,
 }
 
 @group(0) @binding(2) var<storage, read> q: array<f32>; // [rows, heads × HEAD_SIZE]
@@ -45,7 +48,7 @@ fn head_of(id: vec3u) -> Head {
     if (group < params.heads) { return Head(QUERY, group, id.y, params.treatments[0]); }
     let kv = group - params.heads;
     if (kv < params.kv_heads) { return Head(KEY, kv, id.y, params.treatments[1]); }
-    return Head(VALUE, kv - params.kv_heads, id.y, vec4(0u, 0u, 0u, NONE));
+    return Head(VALUE, kv - params.kv_heads, id.y, params.treatments[2]);
 }
 
 fn raw(head: Head, channel: u32) -> f32 {
@@ -62,7 +65,7 @@ fn weighted(head: Head, channel: u32) -> f32 {
 
 fn rotated(head: Head, channel: u32) -> f32 {
     if (channel >= HEAD_SIZE) { return 0.0; }
-    let turn = rotation(head.treatment.xyz, head.row, channel);
+    let turn = rotation(head.treatment.xyz, token_row(params.space, head.row), channel);
     return weighted(head, channel) * turn.cosine + weighted(head, turn.partner) * turn.sine;
 }
 
@@ -73,8 +76,9 @@ fn rotated(head: Head, channel: u32) -> f32 {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let head = head_of(id);
-    let index = row_index(head.row);
-    let page = shard_page(head.row, index / PAGE_ROWS);
+    let token = token_row(params.space, head.row);
+    let index = row_index(token);
+    let page = shard_page(token, index / PAGE_ROWS);
     if (page >= params.pages || (head.kind == VALUE && head.index >= params.kv_heads)) { return; }
 
     var scale = select(1.0, params.scale, head.kind == QUERY);

@@ -1,4 +1,4 @@
-// RMS norm or layer norm. A workgroup takes one run of `size` columns: a row, or a head.
+// RMS norm or layer norm, with an epilogue. A workgroup takes one run of `size` columns: a row, or a head.
 #include "lib/batch.wgsl"
 
 struct Params {
@@ -9,13 +9,16 @@ struct Params {
     weight: u32,
     bias: u32,
     epsilon: f32,
+    leaves: array<vec4u, {{ leaves }}>,
 }
 
 @group(0) @binding(2) var<storage, read> x: array<f32>; // [rows, runs × size]
 @group(0) @binding(3) var<storage, read> constants: array<vec4u>;
 @group(0) @binding(4) var<storage, read_write> out: array<f32>; // [rows, runs × size]
 
-#include "lib/constants.wgsl"
+#with first_operand = 5
+#include "lib/formula.wgsl"
+#endwith
 #from "lib/reduce.wgsl" import reductions
 {{ reductions("all", ["sum"], "f32") }}
 
@@ -42,6 +45,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var i = thread; i < params.size; i += THREADS) {
         var value = (x[start + i] - center) * scale * constant_value(params.weight + i);
         if (params.bias != NONE) { value += constant_value(params.bias + i); }
-        out[cell(params.out, id.y, run * params.size + i)] = value;
+        let column = run * params.size + i;
+        out[cell(params.out, id.y, column)] = formula(vec2(value), id.y, column);
     }
 }

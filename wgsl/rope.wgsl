@@ -4,7 +4,7 @@
 struct Params {
     x: vec2u,
     out: vec2u,
-    rope: vec4u,
+    rope: vec4u, // as `rotation` takes it, then the space
     columns: u32,
     head_size: u32,
 }
@@ -22,6 +22,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if (column >= params.columns) { return; }
     let channel = column % params.head_size;
     let head = cell(params.x, id.y, column - channel);
-    let turn = rotation(params.rope.xyz, id.y, channel);
+    let turn = rotation(params.rope.xyz, token_row(params.rope.w, id.y), channel);
     out[cell(params.out, id.y, column)] = x[head + channel] * turn.cosine + x[head + turn.partner] * turn.sine;
 }

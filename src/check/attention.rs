@@ -4,7 +4,7 @@ use super::rowwise::ROPE_TOLERANCE;
 use super::sketch::Sketch;
 use super::{Case, Trial};
 use crate::error::Result;
-use crate::graph::{KvType, NormKind, Pairing, Rope};
+use crate::graph::{KvType, NormKind, Pairing, Reach, Rope};
 
 #[derive(Clone, Copy)]
 struct Setup {
@@ -13,6 +13,9 @@ struct Setup {
     kv: KvType,
     rope: Option<Pairing>,
     norms: bool,
+    reach: Reach,
+    /// A second layer reads the cache, for some of the rows.
+    shared: bool,
     /// The deviation of queries and of values.
     sizes: [f32; 2],
     steps: &'static [&'static [u32]],
@@ -24,6 +27,8 @@ const PLAIN: Setup = Setup {
     kv: KvType::F32,
     rope: None,
     norms: false,
+    reach: Reach::Causal,
+    shared: false,
     sizes: [2.0, 1.0],
     steps: &[&[1], &[3], &[59], &[1], &[1], &[70], &[1]],
     binding_bytes: u64::MAX,
@@ -56,6 +61,39 @@ pub fn cases() -> Vec<Case> {
             "more pages than splits",
             Setup { heads: [1, 1, 8], steps: &[&[512], &[512], &[512], &[512], &[200], &[1]], ..PLAIN },
         ),
+        ("a window shorter than a tile", Setup { reach: Reach::Window(5), ..PLAIN }),
+        (
+            "a window over pages for two sequences",
+            Setup { reach: Reach::Window(100), steps: &[&[250, 3], &[1, 1], &[70, 130], &[2, 1]], ..PLAIN },
+        ),
+        ("a window of one row", Setup { reach: Reach::Window(1), steps: short, ..PLAIN }),
+        ("whole sequences", Setup { reach: Reach::Whole, steps: &[&[131, 1, 17, 64]], ..PLAIN }),
+        ("a whole sequence of few rows", Setup { reach: Reach::Whole, steps: &[&[3]], ..PLAIN }),
+        (
+            "a whole sequence longer than a step",
+            Setup { heads: [1, 1, 8], reach: Reach::Whole, steps: &[&[700]], ..PLAIN },
+        ),
+        (
+            "a shared window on output rows with normed values",
+            Setup {
+                heads: [4, 2, 128],
+                rope: Some(Pairing::Halves),
+                norms: true,
+                reach: Reach::Window(24),
+                shared: true,
+                ..half
+            },
+        ),
+        (
+            "a shared pool in shards",
+            Setup {
+                heads: [3, 3, 64],
+                shared: true,
+                steps: &[&[30, 2], &[32, 0], &[9, 20], &[1, 1]],
+                binding_bytes: 200 << 10,
+                ..PLAIN
+            },
+        ),
         ("huge scores and values of 70000", Setup { sizes: [60.0, 70_000.0], steps: short, ..PLAIN }),
         ("an f16 cache saturates", Setup { sizes: [2.0, 70_000.0], steps: short, ..half }),
     ];
@@ -67,16 +105,27 @@ fn trial(setup: Setup) -> Result<Trial> {
     let mut sketch = Sketch::new();
     let mut q = sketch.input(heads * head_size, 0.0, setup.sizes[0])?;
     let mut k = sketch.input(kv_heads * head_size, 0.0, 1.0)?;
-    let v = sketch.input(kv_heads * head_size, 0.0, setup.sizes[1])?;
+    let mut v = sketch.input(kv_heads * head_size, 0.0, setup.sizes[1])?;
     if setup.norms {
         (q, k) = (sketch.norm(q, NormKind::Rms, head_size)?, sketch.norm(k, NormKind::Rms, head_size)?);
     }
-    if let Some(pairing) = setup.rope {
-        let rope = Rope::new(head_size, head_size, 10_000.0, pairing);
-        (q, k) = (sketch.graph.rope(q, &rope)?, sketch.graph.rope(k, &rope)?);
+    if setup.norms && setup.shared {
+        v = sketch.norm(v, NormKind::Rms, head_size)?;
     }
-    let y = sketch.graph.attention([q, k, v], head_size, (head_size as f32).powf(-0.5))?;
+    let (rope, scale) =
+        (setup.rope.map(|pairing| Rope::new(head_size, head_size, 10_000.0, pairing)), (head_size as f32).powf(-0.5));
+    let rotated = |sketch: &mut Sketch, x| rope.as_ref().map_or(Ok(x), |rope| sketch.graph.rope(x, rope));
+    let heads = [rotated(&mut sketch, q)?, rotated(&mut sketch, k)?, v];
+    let mut y = sketch.graph.attention(heads, head_size, scale, setup.reach)?;
+    if setup.shared {
+        y = sketch.graph.select_rows(y);
+        y = rotated(&mut sketch, y)?;
+        y = sketch.graph.shared_attention(y, head_size, scale, setup.reach)?;
+    }
     let mut trial = sketch.run_together(y, setup.steps);
+    for (batch, _) in trial.steps.iter_mut().filter(|_| setup.shared) {
+        batch.outputs.retain(|row| row % 3 != 1);
+    }
     (trial.config.kv, trial.binding_bytes) = (setup.kv, setup.binding_bytes);
     trial.tolerance = match setup {
         // A GPU may round to f16 in either direction.

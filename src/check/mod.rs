@@ -4,6 +4,7 @@
 
 mod attention;
 mod exact;
+mod inputs;
 mod projection;
 pub mod recurrence;
 mod rowwise;
@@ -16,7 +17,7 @@ use crate::engine::backend::AnyBackend;
 use crate::error::{Result, ensure};
 use crate::gpu::layout::Layout;
 use crate::gpu::{Capabilities, Gpu, GpuBackend};
-use crate::graph::{Batch, Draw, Graph, StateConfig, StateSize, TokenRecord};
+use crate::graph::{Batch, Draw, Graph, Node, Op, StateConfig, StateSize, TokenRecord};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -55,7 +56,7 @@ pub struct Trial {
 }
 
 pub fn cases() -> Vec<Case> {
-    [rowwise::cases(), projection::cases(), attention::cases(), recurrence::cases(), sampling::cases()]
+    [rowwise::cases(), inputs::cases(), projection::cases(), attention::cases(), recurrence::cases(), sampling::cases()]
         .into_iter()
         .flatten()
         .collect()
@@ -108,7 +109,7 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
     let mut outcomes = Vec::new();
     for variant in Variant::ALL {
         let actual = match (variant, gpu) {
-            (Variant::CpuStepwise, _) => trial.on_cpu(&stepwise(&trial.steps)).await,
+            (Variant::CpuStepwise, _) => trial.on_cpu(&trial.stepwise()).await,
             (Variant::Portable, Some(gpu)) => trial.on_gpu(gpu, 1).await,
             (Variant::Subgroup, Some(gpu)) if gpu.capabilities.subgroup_width > 1 => {
                 trial.on_gpu(gpu, gpu.capabilities.subgroup_width).await
@@ -127,6 +128,35 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
 }
 
 impl Trial {
+    fn stepwise(&self) -> Vec<(Batch, Vec<Draw>)> {
+        let merges =
+            |node: &Node| matches!(node.op, Op::SelectRows { x } if self.graph[x].shape.width < node.shape.width);
+        // Their rows need those after them.
+        if self.graph.is_encoder() || self.graph.nodes.iter().any(merges) {
+            return self.steps.clone();
+        }
+        let mut single = Vec::new();
+        for (batch, draws) in &self.steps {
+            let mut sequences = batch.sequences.clone();
+            for (index, row) in (0..).zip(&batch.rows) {
+                let output = batch.outputs.iter().position(|&output| output == index);
+                let outputs = output.iter().map(|_| 0).collect();
+                let batch = Batch {
+                    rows: vec![*row],
+                    sequences: sequences.clone(),
+                    outputs,
+                    raw: batch.raw.clone(),
+                    ..Batch::default()
+                };
+                // The CPU can go on in place.
+                let carry = &mut sequences[row.sequence].carry;
+                carry.from = Some(carry.to);
+                single.push((batch, output.and_then(|output| draws.get(output)).copied().into_iter().collect()));
+            }
+        }
+        single
+    }
+
     pub fn layout(&self, device: Capabilities) -> Result<Layout> {
         let capabilities = Capabilities { binding_bytes: device.binding_bytes.min(self.binding_bytes), ..device };
         let mut layout = Layout::new(self.graph.clone(), capabilities, self.config)?;
@@ -173,23 +203,6 @@ impl Trial {
         }
         Ok(rows)
     }
-}
-
-fn stepwise(steps: &[(Batch, Vec<Draw>)]) -> Vec<(Batch, Vec<Draw>)> {
-    let mut single = Vec::new();
-    for (batch, draws) in steps {
-        let mut sequences = batch.sequences.clone();
-        for (index, row) in (0..).zip(&batch.rows) {
-            let output = batch.outputs.iter().position(|&output| output == index);
-            let outputs = output.iter().map(|_| 0).collect();
-            let batch = Batch { rows: vec![*row], sequences: sequences.clone(), outputs };
-            // The CPU can go on in place.
-            let carry = &mut sequences[row.sequence].carry;
-            carry.from = Some(carry.to);
-            single.push((batch, output.and_then(|output| draws.get(output)).copied().into_iter().collect()));
-        }
-    }
-    single
 }
 
 /// Row by row, so that a few wrong values cannot hide among many right ones. A NaN never passes.

@@ -28,9 +28,16 @@ pub fn cases() -> Vec<Case> {
     }
     cases.push(Case::new("norm", "activations of 70000", || norm(NormKind::Layer, 96, 96, 70_000.0)));
     cases.push(Case::new("norm", "rows of zeros", || norm(NormKind::Rms, 60, 20, 0.0)));
-    for function in
-        [Unary::Silu, Unary::Gelu, Unary::Sigmoid, Unary::Tanh, Unary::Exp, Unary::Softplus, Unary::SquaredRelu]
-    {
+    for function in [
+        Unary::Silu,
+        Unary::Gelu,
+        Unary::ExactGelu,
+        Unary::Sigmoid,
+        Unary::Tanh,
+        Unary::Exp,
+        Unary::Softplus,
+        Unary::SquaredRelu,
+    ] {
         cases.push(Case::new("map", format!("{function:?} at extremes"), move || extremes(function)));
     }
     cases.push(Case::new("map", "a chain that reads one buffer twice", chain));

@@ -85,6 +85,7 @@ impl Sketch {
                 let view = SequenceView {
                     slot,
                     pages: (0..pages).rev().map(|page| page * slots + slot).collect(),
+                    ring: (0..pages).map(|page| page * slots + slot).collect(),
                     carry: *carry,
                 };
                 let tokens = (*length..*length + rows).map(|index| Input::Token((index + 29 * slot) % self.table_rows));
@@ -100,7 +101,13 @@ impl Sketch {
         Trial {
             steps: steps.iter().map(batch).collect(),
             graph: self.graph.finish(output),
-            config: StateConfig { kv: KvType::F32, pages: pages * slots, slots, state_slots: 2 * slots },
+            config: StateConfig {
+                kv: KvType::F32,
+                pages: pages * slots,
+                ring_pages: pages * slots,
+                slots,
+                state_slots: 2 * slots,
+            },
             records: Vec::new(),
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,

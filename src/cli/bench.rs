@@ -1,6 +1,6 @@
 //! `weft bench`.
 
-use super::flags::positive;
+use super::flags::{Lora, positive};
 use super::io::{mebibytes, say};
 use crate::engine::bench::{self, Run, Workload};
 use crate::engine::load::{choose_gpu, default_context};
@@ -45,16 +45,16 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub async fn run(self, options: LoadOptions) -> Result<()> {
+    pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
         if self.weight_types {
             return super::bench_types::run(&options, self.r, self.json).await;
         }
         let Some(model) = &self.model else { return super::bench_recurrence::run(&options, self.r, self.json).await };
-        let report = self.measure(model, options).await?;
+        let report = self.measure(model, options, lora).await?;
         if self.json { say!("{report}") } else { print_report(&report) }
     }
 
-    async fn measure(&self, name: &str, mut options: LoadOptions) -> Result<Json> {
+    async fn measure(&self, name: &str, mut options: LoadOptions, lora: &Lora) -> Result<Json> {
         let gpu = choose_gpu(&options).await?;
         ensure!(
             gpu.is_some() || !(self.profile || self.bandwidth),
@@ -70,7 +70,7 @@ impl Bench {
             Some(gpu) if self.bandwidth => Some(bandwidth::measure(gpu).await?),
             _ => None,
         };
-        let mut model = opened.load(gpu.clone(), &options).await?;
+        let mut model = lora.apply(opened.load(gpu.clone(), &options).await?).await?;
 
         let mut report = json!({
             "adapter": model.device_name(),

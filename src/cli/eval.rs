@@ -1,17 +1,17 @@
 //! `weft eval`.
 
-use super::flags::positive;
+use super::flags::{Lora, positive};
 use super::io::{parse_json, read_file};
 use crate::error::{Result, error};
 use crate::format::file::OutputFile;
-use crate::{LoadOptions, Model};
+use crate::{Image, LoadOptions, Row};
 use clap::Args;
 use std::path::PathBuf;
 
 #[derive(Args)]
 pub struct Eval {
     model: String,
-    /// {"input": [TOKEN, ...]}: one sequence from position 0
+    /// {"input": [ROW, ...]}: one sequence from position 0. ROW is a token id, {"embedding": [...]} or {"image": FILE}
     #[arg(long, value_name = "F.json")]
     input: PathBuf,
     /// Receives float32 logits, [rows, vocabulary]
@@ -25,14 +25,27 @@ pub struct Eval {
     state: Option<PathBuf>,
 }
 
+enum Given {
+    Row(Row),
+    Image(Image),
+}
+
 impl Eval {
-    pub async fn run(self, options: LoadOptions) -> Result<()> {
-        let tokens = self.tokens()?;
+    pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
+        let given = self.rows()?;
         let mut out = OutputFile::create(&self.out)?;
-        let mut model = Model::load(&self.model, &options).await?;
+        let mut model = lora.load(&self.model, &options).await?;
         if let Some(path) = &self.state {
             model.load_state_from(path).await?;
         }
+        let mut rows = Vec::new();
+        for row in given {
+            rows.push(match row {
+                Given::Row(row) => row,
+                Given::Image(image) => Row::Image(model.encode_image(&image).await?),
+            });
+        }
+        let tokens = model.ids_of(&rows)?;
         model.runner.admit(&tokens, 0)?;
         out.write(&npy_header(tokens.len(), model.runner.vocabulary))?;
         let (first, all) = (model.tokens().len(), [model.tokens(), &tokens].concat());
@@ -40,18 +53,22 @@ impl Eval {
         out.commit()
     }
 
-    fn tokens(&self) -> Result<Vec<u32>> {
+    fn rows(&self) -> Result<Vec<Given>> {
         let name = self.input.display();
         let json = parse_json(&read_file(&self.input)?, &name)?;
         let rows = json["input"].as_array().ok_or_else(|| error!(InvalidInput, "{name} has no \"input\" array"))?;
-        let token = |(index, row): (usize, &serde_json::Value)| match row.as_u64().map(u32::try_from) {
-            Some(Ok(token)) => Ok(token),
-            _ if row.is_object() => {
-                Err(error!(Unsupported, "{name}: row {index} is an embedding or an image; only tokens are supported"))
+        let read = |(index, row): (usize, &serde_json::Value)| {
+            if let Some(file) = row["image"].as_str() {
+                return Image::open(self.input.with_file_name("").join(file)).map(Given::Image);
             }
-            _ => Err(error!(InvalidInput, "{name}: row {index} is not a token id")),
+            let token = row.as_u64().and_then(|token| u32::try_from(token).ok()).map(Row::Token);
+            let values = row["embedding"]
+                .as_array()
+                .and_then(|values| values.iter().map(|value| Some(value.as_f64()? as f32)).collect());
+            let wrong = || error!(InvalidInput, "{name}: row {index} is not a token id, an embedding or an image");
+            token.or(values.map(Row::Embedding)).map(Given::Row).ok_or_else(wrong)
         };
-        rows.iter().enumerate().map(token).collect()
+        rows.iter().enumerate().map(read).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The flags that every command takes.
 
 use super::progress::Progress;
-use crate::{Backend, KvType, LoadOptions, Quantization};
+use crate::{Backend, KvType, LoadOptions, Model, Pooling, Quantization, Result, Tables};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::sync::Arc;
@@ -49,6 +49,54 @@ pub struct Shared {
     /// Split text as this pre-tokenizer does, such as llama-bpe or qwen2, whatever the model says
     #[arg(long, global = true, value_name = "NAME")]
     pre_tokenizer: Option<String>,
+    /// The vision projector [default: the model's own]; convert and synth write it here
+    #[arg(long, global = true, value_name = "FILE")]
+    mmproj: Option<String>,
+    /// Scale images down to at most this many pixels [default: 1048576]
+    #[arg(long, global = true, value_name = "N", value_parser = positive())]
+    image_pixels: Option<u32>,
+    /// Where Gemma 4's large table goes; auto chooses by the device's memory
+    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Tables::NAMES))]
+    tables: Tables,
+    /// How embed makes one vector of a text [default: the model's own way]
+    #[arg(long, global = true, ignore_case = true, value_parser = one_of(Pooling::NAMES))]
+    pooling: Option<Pooling>,
+    #[command(flatten)]
+    pub lora: Lora,
+}
+
+#[derive(Args, Clone)]
+pub struct Lora {
+    /// Apply this LoRA adapter, a GGUF file
+    #[arg(long, global = true, value_name = "FILE")]
+    lora: Option<String>,
+    /// How much of the adapter applies
+    #[arg(
+        long,
+        global = true,
+        value_name = "X",
+        default_value_t = 1.0,
+        requires = "lora",
+        allow_negative_numbers = true
+    )]
+    lora_scale: f32,
+}
+
+impl Lora {
+    pub fn is_given(&self) -> bool {
+        self.lora.is_some()
+    }
+
+    pub async fn apply(&self, mut model: Model) -> Result<Model> {
+        if let Some(name) = &self.lora {
+            model.load_adapter(name, self.lora_scale).await?;
+        }
+        Ok(model)
+    }
+
+    pub async fn load(&self, model: &str, options: &LoadOptions) -> Result<Model> {
+        self.apply(Model::load(model, options).await?).await
+    }
 }
 
 impl Shared {
@@ -64,6 +112,11 @@ impl Shared {
             state_memory: self.state_memory.map(|mebibytes| u64::from(mebibytes) << 20),
             quantize: self.quant,
             pre_tokenizer: self.pre_tokenizer.clone(),
+            mmproj: self.mmproj.clone(),
+            image_pixels: self.image_pixels,
+            tables: self.tables,
+            device_memory: None,
+            pooling: self.pooling,
             on_event: Some(Arc::new(move |event| progress.show(event))),
         }
     }

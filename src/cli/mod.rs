@@ -4,6 +4,7 @@ mod bench;
 mod bench_recurrence;
 mod bench_types;
 mod check;
+mod embed;
 mod eval;
 mod flags;
 mod inspect;
@@ -14,7 +15,7 @@ mod run;
 mod text;
 mod write;
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use clap::{Parser, Subcommand};
 use flags::Shared;
 use std::process::ExitCode;
@@ -38,6 +39,8 @@ enum Command {
     Run(run::Run),
     /// Write the logits of every input row
     Eval(eval::Eval),
+    /// Give the embedding of each text
+    Embed(embed::Embed),
     /// Turn stdin into a JSON array of token ids
     Tokenize(text::Tokenize),
     /// Turn {"messages", "tools", "variables"} on stdin into the exact prompt
@@ -57,14 +60,20 @@ enum Command {
 }
 
 async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
-    let options = shared.options();
+    let (options, lora) = (shared.options(), &shared.lora);
+    let runs_model = matches!(
+        command,
+        Command::Run(_) | Command::Eval(_) | Command::Embed(_) | Command::Bench(_) | Command::Perplexity(_)
+    );
+    ensure!(runs_model || !lora.is_given(), InvalidInput, "--lora applies to run, eval, embed, bench and perplexity");
     match command {
-        Command::Run(command) => command.run(options).await,
-        Command::Eval(command) => command.run(options).await,
+        Command::Run(command) => command.run(options, lora).await,
+        Command::Eval(command) => command.run(options, lora).await,
         Command::Tokenize(command) => command.run(options).await,
         Command::Template(command) => command.run(options).await,
-        Command::Bench(command) => command.run(shared.preferring_gpu()).await,
-        Command::Perplexity(command) => command.run(options).await,
+        Command::Embed(command) => command.run(options, lora).await,
+        Command::Bench(command) => command.run(shared.preferring_gpu(), lora).await,
+        Command::Perplexity(command) => command.run(options, lora).await,
         Command::Convert(command) => command.run(options).await,
         Command::Synth(command) => command.run(options).await,
         Command::Inspect(command) => command.run(options).await,

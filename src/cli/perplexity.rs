@@ -1,10 +1,10 @@
 //! `weft perplexity`.
 
-use super::flags::positive;
+use super::flags::{Lora, positive};
 use super::io::{note, read_file, say};
+use crate::LoadOptions;
 use crate::engine::perplexity;
 use crate::error::Result;
-use crate::{LoadOptions, Model};
 use clap::Args;
 use std::path::PathBuf;
 
@@ -23,11 +23,11 @@ pub struct Perplexity {
 }
 
 impl Perplexity {
-    pub async fn run(self, options: LoadOptions) -> Result<()> {
+    pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
         // The figure should not depend on the system that saved the file.
         let text = read_file(&self.text)?.replace("\r\n", "\n");
         let options = LoadOptions { context: options.context.or(Some(CHUNK_TOKENS)), ..options };
-        let mut model = Model::load(&self.model, &options).await?;
+        let mut model = lora.load(&self.model, &options).await?;
         let progress = |so_far: &perplexity::Perplexity| {
             note(format_args!("chunk {} of {}: {:.4}", so_far.chunks, so_far.total_chunks, so_far.value()));
         };

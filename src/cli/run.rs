@@ -1,9 +1,10 @@
 //! `weft run`.
 
+use super::flags::Lora;
 use super::io::{note, print, say};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::format::file::OutputFile;
-use crate::{FinishReason, GenerateOptions, LoadOptions, Message, Model, state_file};
+use crate::{FinishReason, GenerateOptions, Image, LoadOptions, Message, Model, Part, state_file};
 use clap::Args;
 use std::io::{IsTerminal, Write, stderr, stdin};
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use std::time::Instant;
 #[command(allow_negative_numbers = true)]
 pub struct Run {
     model: String,
-    /// Without it, each line of stdin is a turn; /clear starts a new chat
+    /// Without it, each line of stdin is a turn; /clear starts a new chat, and /image FILE shows a picture
     prompt: Option<String>,
     /// Continue the prompt as it is, with no chat template
     #[arg(long, conflicts_with = "system")]
@@ -21,6 +22,9 @@ pub struct Run {
     /// A system message
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
+    /// Show this picture with the first turn; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with = "raw")]
+    image: Vec<PathBuf>,
     /// Go on from the chat or text in this file, if there is one, and save it there after each answer
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
@@ -65,7 +69,7 @@ fn parse_bias(text: &str) -> std::result::Result<(u32, f32), &'static str> {
 }
 
 impl Run {
-    pub async fn run(self, options: LoadOptions) -> Result<()> {
+    pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
         let generate = GenerateOptions {
             max_tokens: self.max_tokens,
             stop: self.stop.clone(),
@@ -82,10 +86,15 @@ impl Run {
         generate.rule()?;
         // A file that cannot be written should not cost an answer first.
         self.state.as_deref().map(OutputFile::create).transpose()?;
-        let mut model = Model::load(&self.model, &options).await?;
+        let images = self.image.iter().map(Image::open).collect::<Result<Vec<_>>>()?;
+        let mut model = lora.load(&self.model, &options).await?;
         let mut messages = self.restore(&mut model).await?;
+        let mut shown = Vec::new();
+        for image in images {
+            shown.push(Part::Image(model.encode_image(&image).await?));
+        }
         if let Some(prompt) = &self.prompt {
-            return self.turn(&mut model, &mut messages, prompt, &generate).await;
+            return self.turn(&mut model, &mut messages, shown, prompt, &generate).await;
         }
         let interactive = stdin().is_terminal();
         if interactive {
@@ -98,12 +107,24 @@ impl Run {
                 "/exit" => break,
                 "/clear" => {
                     messages.retain(Message::is_system);
+                    shown.clear();
                     if self.state.is_some() {
                         model.rewind(0)?;
                         self.save(&mut model, &messages).await?;
                     }
                 }
-                _ => match self.turn(&mut model, &mut messages, &line, &generate).await {
+                command
+                    if !self.raw
+                        && let Some(path) = command.strip_prefix("/image ") =>
+                {
+                    match async { model.encode_image(&Image::open(path.trim().trim_matches(['"', '\'']))?).await }.await
+                    {
+                        Ok(image) => shown.push(Part::Image(image)),
+                        Err(cause) if interactive => note(format_args!("not shown: {cause}")),
+                        Err(cause) => return Err(cause),
+                    }
+                }
+                _ => match self.turn(&mut model, &mut messages, std::mem::take(&mut shown), &line, &generate).await {
                     Err(cause) if cause.kind() == ErrorKind::ContextFull => {
                         note(format_args!("not answered: {cause}; /clear starts a new chat"));
                         refused += 1;
@@ -123,7 +144,8 @@ impl Run {
             let note = state_file::load(model, path).await?;
             if !note.is_empty() {
                 let chat: serde_json::Value = serde_json::from_slice(&note).unwrap_or_default();
-                let saved = chat["messages"].as_array().and_then(|list| list.iter().map(Message::from_json).collect());
+                let message = |json| Message::from_saved(json, &model.runner.raw);
+                let saved = chat["messages"].as_array().and_then(|list| list.iter().map(message).collect());
                 messages = saved.ok_or_else(|| error!(InvalidState, "{}: its chat cannot be read", path.display()))?;
             }
             let (is_text, path) = (messages.is_empty() && !model.tokens().is_empty(), path.display());
@@ -142,10 +164,12 @@ impl Run {
         &self,
         model: &mut Model,
         messages: &mut Vec<Message>,
+        mut parts: Vec<Part>,
         text: &str,
         options: &GenerateOptions,
     ) -> Result<()> {
-        let (asked, context) = ([messages.as_slice(), &[Message::user(text)]].concat(), model.context());
+        parts.push(Part::Text(text.into()));
+        let (asked, context) = ([messages.as_slice(), &[Message::user_parts(parts)]].concat(), model.context());
         let started = match (self.raw, &self.state) {
             (true, Some(_)) => model.resume(text, options),
             (true, None) => model.complete(text, options),

@@ -33,6 +33,9 @@ impl Convert {
             Some(cause) => return Err(cause),
             None => {}
         }
+        if let Some(path) = &options.mmproj {
+            save(&location.open_projector(&options).await?, path.as_ref()).await?;
+        }
         save(&opened.container, &self.out).await
     }
 }
@@ -53,6 +56,9 @@ impl Synth {
         let preset = synth::preset(&self.preset)?;
         let mut container = preset.container(self.layers, options.quantize.map(Quantization::dtype))?;
         describe_synthetic(preset.vocabulary, &mut container.metadata);
+        if let Some(path) = &options.mmproj {
+            save(&preset.projector(self.layers)?, path.as_ref()).await?;
+        }
         save(&container, &self.out).await
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, error};
 use crate::format::{DType, blocks, random_values};
-use crate::graph::{Batch, KvType, PAGE_ROWS, SequenceView};
+use crate::graph::{Batch, KvType, NO_PAGE, PAGE_ROWS, Pool, SequenceView};
 use crate::random::Random;
 
 /// One layer's page pool, which grows as pages are used. A row holds all its keys, then all its values.
@@ -10,12 +10,13 @@ pub struct Cache {
     kv: KvType,
     dtype: DType,
     pub width: usize,
+    pub pool: Pool,
     bytes: Vec<u8>,
 }
 
 impl Cache {
-    pub fn new(width: usize, kv: KvType) -> Self {
-        Self { kv, dtype: kv.dtype(), width, bytes: Vec::new() }
+    pub fn new(width: usize, pool: Pool, kv: KvType) -> Self {
+        Self { kv, pool, dtype: kv.dtype(), width, bytes: Vec::new() }
     }
 
     fn page_values(&self) -> usize {
@@ -31,7 +32,8 @@ impl Cache {
     }
 
     pub fn reserve(&mut self, batch: &Batch) -> Result<()> {
-        self.grow(batch.sequences.iter().flat_map(|sequence| &sequence.pages).max().map_or(0, |page| page + 1))
+        let pages = batch.sequences.iter().flat_map(|sequence| sequence.table(self.pool));
+        self.grow(pages.filter(|&&page| page != NO_PAGE).max().map_or(0, |page| page + 1))
     }
 
     pub fn fill(&mut self, pages: u32) -> Result<()> {
@@ -44,7 +46,7 @@ impl Cache {
     pub fn store(&mut self, k: &[f32], v: &[f32], batch: &Batch) {
         let (size, row_bytes) = (self.dtype.block_bytes(), self.dtype.bytes(2 * self.width));
         for ((k, v), row) in k.chunks_exact(self.width).zip(v.chunks_exact(self.width)).zip(&batch.rows) {
-            let start = batch.sequence_of(row).pool_row(row.index) * row_bytes;
+            let start = batch.sequence_of(row).pool_row(self.pool, row.index) * row_bytes;
             for (&value, target) in k.iter().chain(v).zip(self.bytes[start..].chunks_exact_mut(size)) {
                 self.kv.store(value, target);
             }
@@ -74,7 +76,7 @@ impl Cache {
 
     #[inline(always)]
     pub fn read(&self, sequence: &SequenceView, index: u32, column: usize, out: &mut [f32]) {
-        let start = self.dtype.bytes(sequence.pool_row(index) * 2 * self.width + column);
+        let start = self.dtype.bytes(sequence.pool_row(self.pool, index) * 2 * self.width + column);
         blocks::decode(self.dtype, &self.bytes[start..][..self.dtype.bytes(out.len())], out);
     }
 }

@@ -41,6 +41,7 @@ fn apply(function: Unary, x: f32) -> f32 {
     match function {
         Unary::Silu => x / (1.0 + (-x).exp()),
         Unary::Gelu => 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044715 * x * x * x)).tanh()),
+        Unary::ExactGelu => 0.5 * x * libm::erfcf(-x * std::f32::consts::FRAC_1_SQRT_2),
         Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Unary::Tanh => x.tanh(),
         Unary::Exp => x.clamp(f32::MIN, MAX_EXPONENT).exp(),

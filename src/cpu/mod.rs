@@ -1,5 +1,6 @@
 //! Runs the unfused graph in f32. It is the specification of every op, and the fallback without a GPU.
 
+mod adapter;
 mod attention;
 mod cache;
 mod convolve;
@@ -17,14 +18,17 @@ mod state;
 mod weights;
 
 use crate::error::Result;
-use crate::graph::{Batch, Draw, Graph, Input, Node, Op, StateConfig, TokenRecord, ValueId, lifetimes};
+use crate::graph::{Adapter, Batch, Draw, Graph, Input, Node, Op, StateConfig, TokenRecord, ValueId, lifetimes};
 use crate::platform::with_threads;
+use adapter::Adapted;
+use gather::Inputs;
 use state::States;
 use std::collections::VecDeque;
 use weights::Weights;
 
 pub struct CpuBackend {
-    graph: Graph,
+    pub graph: Graph,
+    adapted: Option<Adapted>,
     endings: Vec<Vec<ValueId>>,
     weights: Weights,
     pub states: States,
@@ -47,12 +51,26 @@ impl CpuBackend {
             endings: lifetimes::of_graph(&graph),
             slots: vec![Slot::default(); config.slots as usize],
             drawn: VecDeque::new(),
+            adapted: None,
             weights,
             graph,
         })
     }
 
-    pub fn output_width(&self) -> usize {
+    /// After a failure, the adapter is as it was.
+    pub async fn set_adapter(&mut self, adapter: Option<&Adapter>) -> Result<()> {
+        self.adapted = match adapter {
+            Some(adapter) => Some(Adapted::load(adapter).await?),
+            None => None,
+        };
+        Ok(())
+    }
+
+    pub fn scale_adapter(&mut self, scale: f32) {
+        self.adapted.iter_mut().for_each(|adapted| adapted.adapter.scale = scale);
+    }
+
+    fn output_width(&self) -> usize {
         self.graph.output_width() as usize
     }
 
@@ -62,28 +80,32 @@ impl CpuBackend {
         let tokens: Vec<u32> = (batch.rows.iter())
             .map(|row| match row.input {
                 Input::Token(token) => token,
+                Input::Raw(_) => 0,
                 Input::Sampled => self.slots[batch.sequence_of(row).slot as usize].last_token,
             })
             .collect();
-        let (Self { graph, endings, weights, states, .. }, spans) = (self, batch.spans());
+        let (Self { graph, endings, weights, states, adapted, .. }, spans) = (self, batch.spans());
+        let (inputs, result) =
+            (Inputs { batch, tokens, raw_width: graph.raw_width() as usize }, graph.result(batch.wants_hidden));
         Ok(with_threads(|| {
             let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
-            for (Node { op, shape }, ended) in graph.nodes.iter().zip(endings.iter()) {
+            for (Node { op, shape }, ended) in graph.nodes[..=result.0].iter().zip(endings.iter()) {
                 let width = shape.width as usize;
                 let rows_of = |x: &ValueId| values[x.0].chunks_exact(graph[*x].shape.width as usize);
-                values.push(match op {
-                    Op::Gather { table, index } => gather::gather(weights.matrix(*table), *index, &tokens, batch),
+                let mut made = match op {
+                    Op::Gather { table, index, scale } => inputs.gather(weights.matrix(*table), *index, *scale),
+                    Op::Raw { x, column, adds } => inputs.raw(x.map(|x| &values[x.0][..]), width, *column, *adds),
                     Op::Norm { x, norm } => norm::norm(&values[x.0], norm, weights),
                     Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight)),
                     Op::Map(expr) => map::map(expr, &values, weights),
                     Op::Slice { x, offset } => {
                         rows_of(x).flat_map(|row| &row[*offset as usize..][..width]).copied().collect()
                     }
-                    Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, weights),
-                    Op::Attention { q, k, v, attention } => {
+                    Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, *shape, weights),
+                    Op::Attention { q, stored, attention } => {
                         let cache = states.cache(attention.cache);
-                        cache.store(&values[k.0], &values[v.0], batch);
-                        attention::attend(&values[q.0], attention, cache, batch)
+                        stored.iter().for_each(|[k, v]| cache.store(&values[k.0], &values[v.0], batch));
+                        attention::attend(&values[q.0], attention, cache, batch, shape.space)
                     }
                     Op::Convolve { x, convolution } => {
                         let (taps, history) = (weights.vector(convolution.weight), states.piece(convolution.history));
@@ -94,13 +116,21 @@ impl CpuBackend {
                         recurrence::recur(&streams, recurrence, weights, &spans, states.piece(*state))
                     }
                     Op::SelectRows { x } => {
-                        let row = |&row: &u32| &values[x.0][row as usize * width..][..width];
+                        let row = |&row: &u32| &values[x.0][row as usize * graph[*x].shape.width as usize..][..width];
                         batch.outputs.iter().flat_map(row).copied().collect()
                     }
-                });
+                    Op::Concat(parts) => {
+                        let mut parts: Vec<_> = parts.iter().map(rows_of).collect();
+                        let mut next_row =
+                            |_| parts.iter_mut().flat_map(|rows| rows.next()).flatten().copied().collect::<Vec<_>>();
+                        batch.rows_in(shape.space).into_iter().flat_map(&mut next_row).collect()
+                    }
+                };
+                adapted.iter().for_each(|adapted| adapted.add(op, &inputs, &values, &mut made));
+                values.push(made);
                 ended.iter().for_each(|value| values[value.0] = Vec::new());
             }
-            values.swap_remove(graph.output.0)
+            values.swap_remove(result.0)
         }))
     }
 

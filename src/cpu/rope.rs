@@ -1,12 +1,13 @@
 //! Rotary position embedding. Angles are computed in f64, so that far positions lose nothing.
 
 use super::weights::Weights;
-use crate::graph::{Batch, Pairing, Rope};
+use crate::graph::{Batch, Pairing, Rope, Shape};
 
-pub fn rope(x: &[f32], rope: &Rope, batch: &Batch, weights: &Weights) -> Vec<f32> {
+pub fn rope(x: &[f32], rope: &Rope, batch: &Batch, shape: Shape, weights: &Weights) -> Vec<f32> {
     let (pairs, divisors) = (rope.pairs() as usize, rope.divisors.map(|id| weights.vector(id)));
     let mut out = x.to_vec();
-    for (values, row) in out.chunks_exact_mut(x.len() / batch.rows.len()).zip(&batch.rows) {
+    for (values, row) in out.chunks_exact_mut(shape.width as usize).zip(batch.rows_in(shape.space)) {
+        let row = &batch.rows[row as usize];
         for pair in 0..pairs {
             let angle = f64::from(row.position[usize::from(rope.axes[pair])]) * rope.frequency(pair, divisors);
             let (sin, cos) = (rope.magnitude * angle.sin() as f32, rope.magnitude * angle.cos() as f32);

@@ -2,7 +2,7 @@
 
 use super::cache::Cache;
 use crate::error::{Result, error};
-use crate::graph::{Batch, Carry, PAGE_ROWS, State, StateConfig, StateId};
+use crate::graph::{Batch, Carry, PAGE_ROWS, Pool, State, StateConfig, StateId};
 use std::ops::Range;
 
 pub struct States {
@@ -11,6 +11,7 @@ pub struct States {
     /// By state, its values within a slot.
     pieces: Vec<Range<usize>>,
     slots: Vec<Vec<f32>>,
+    config: StateConfig,
 }
 
 /// One state's part of every slot.
@@ -38,14 +39,22 @@ impl States {
             end - state.slot_values()..end
         };
         Self {
-            caches: states.iter().map(|state| Cache::new(state.row_values() / 2, config.kv)).collect(),
+            caches: states
+                .iter()
+                .map(|state| Cache::new(state.row_values() / 2, state.pool().unwrap_or(Pool::Full), config.kv))
+                .collect(),
             pieces: states.iter().map(piece).collect(),
             slots: vec![Vec::new(); config.state_slots.max(1) as usize],
+            config,
         }
     }
 
     fn pools(&mut self) -> impl Iterator<Item = &mut Cache> {
         self.caches.iter_mut().filter(|cache| cache.width > 0)
+    }
+
+    fn pool(&mut self, pool: Pool) -> impl Iterator<Item = &mut Cache> {
+        self.pools().filter(move |cache| cache.pool == pool)
     }
 
     fn slot(&mut self, slot: u32) -> Result<&mut [f32]> {
@@ -70,7 +79,8 @@ impl States {
     }
 
     pub fn fill_caches(&mut self, pages: u32) -> Result<()> {
-        self.pools().try_for_each(|cache| cache.fill(pages))
+        let config = self.config;
+        self.pools().try_for_each(|cache| cache.fill(pages.min(config.pages_of(cache.pool))))
     }
 
     pub fn read_slot(&mut self, slot: u32) -> Result<Vec<f32>> {
@@ -81,21 +91,21 @@ impl States {
         self.slot(slot).map(|target| target.copy_from_slice(values))
     }
 
-    pub fn read_rows(&mut self, pages: &[u32], rows: usize, out: &mut Vec<u8>) {
-        self.pools().for_each(|cache| cache.export(pages, rows, out));
+    pub fn read_rows(&mut self, pool: Pool, pages: &[u32], rows: usize, out: &mut Vec<u8>) {
+        self.pool(pool).for_each(|cache| cache.export(pages, rows, out));
     }
 
-    pub fn write_rows(&mut self, pages: &[u32], rows: usize, mut bytes: &[u8]) -> Result<()> {
-        self.pools().try_for_each(|cache| {
+    pub fn write_rows(&mut self, pool: Pool, pages: &[u32], rows: usize, mut bytes: &[u8]) -> Result<()> {
+        self.pool(pool).try_for_each(|cache| {
             let own;
             (own, bytes) = bytes.split_at(cache.bytes_of(rows));
             cache.import(pages, own)
         })
     }
 
-    pub fn copy_page(&mut self, from: u32, to: u32) -> Result<()> {
+    pub fn copy_page(&mut self, pool: Pool, from: u32, to: u32) -> Result<()> {
         let mut page = Vec::new();
-        self.read_rows(&[from], PAGE_ROWS as usize, &mut page);
-        self.write_rows(&[to], PAGE_ROWS as usize, &page)
+        self.read_rows(pool, &[from], PAGE_ROWS as usize, &mut page);
+        self.write_rows(pool, &[to], PAGE_ROWS as usize, &page)
     }
 }

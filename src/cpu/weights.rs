@@ -1,7 +1,7 @@
 //! Weights in host memory: matrices as the file stores them, vectors as f32.
 
 use crate::error::{Result, error};
-use crate::format::{DType, blocks};
+use crate::format::{DType, Tensor, blocks};
 use crate::graph::{Graph, Weight, WeightId};
 
 pub struct Matrix {
@@ -12,6 +12,18 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    pub async fn load(tensor: &Tensor, mut loaded: impl FnMut(u64)) -> Result<Self> {
+        let mut bytes = Vec::new();
+        (usize::try_from(tensor.bytes()).ok().and_then(|size| bytes.try_reserve_exact(size).ok()))
+            .ok_or_else(|| error!(OutOfMemory, "there is no memory for its {} bytes", tensor.bytes()))?;
+        for rows in tensor.pieces(0..tensor.rows(), 1) {
+            let piece = tensor.read_rows(rows).await?;
+            bytes.extend_from_slice(&piece);
+            loaded(piece.len() as u64);
+        }
+        Ok(Self { dtype: tensor.dtype, rows: tensor.rows() as usize, columns: tensor.columns() as usize, bytes })
+    }
+
     #[inline(always)]
     pub fn row(&self, row: usize) -> &[u8] {
         let length = self.dtype.bytes(self.columns);
@@ -27,18 +39,14 @@ pub struct Weights {
 impl Weights {
     pub async fn load(graph: &Graph, mut loaded: impl FnMut(u64)) -> Result<Self> {
         let mut weights = Self { matrices: Vec::new(), vectors: Vec::new() };
-        for Weight { name, tensor } in &graph.weights {
-            let mut bytes = Vec::new();
-            (usize::try_from(tensor.bytes()).ok().and_then(|size| bytes.try_reserve_exact(size).ok()))
-                .ok_or_else(|| error!(OutOfMemory, "no memory for {} bytes of weights", graph.weight_bytes()))?;
-            for rows in tensor.pieces(0..tensor.rows(), 1) {
-                let piece = tensor.read_rows(rows).await.map_err(|cause| cause.about(name))?;
-                bytes.extend_from_slice(&piece);
-                loaded(piece.len() as u64);
-            }
-            let (dtype, rows, columns) = (tensor.dtype, tensor.rows() as usize, tensor.columns() as usize);
-            weights.vectors.push(if rows == 1 { blocks::decode_all(dtype, &bytes) } else { Vec::new() });
-            weights.matrices.push(Matrix { dtype, rows, columns, bytes });
+        for Weight { name, tensor, .. } in &graph.weights {
+            let matrix = Matrix::load(tensor, &mut loaded).await.map_err(|cause| cause.about(name))?;
+            weights.vectors.push(if matrix.rows == 1 {
+                blocks::decode_all(matrix.dtype, &matrix.bytes)
+            } else {
+                Vec::new()
+            });
+            weights.matrices.push(matrix);
         }
         Ok(weights)
     }

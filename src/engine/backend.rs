@@ -3,7 +3,7 @@
 use crate::cpu::CpuBackend;
 use crate::error::Result;
 use crate::gpu::GpuBackend;
-use crate::graph::{Batch, Draw, TokenRecord};
+use crate::graph::{Adapter, Batch, Draw, Graph, MAX_STEP_ROWS, Pool, TokenRecord};
 use crate::platform::{CPU_STEP_ROWS, pause};
 
 pub enum AnyBackend {
@@ -19,6 +19,30 @@ impl AnyBackend {
         }
     }
 
+    pub fn graph(&self) -> &Graph {
+        match self {
+            Self::Cpu(cpu) => &cpu.graph,
+            Self::Gpu(gpu) => &gpu.layout.graph,
+        }
+    }
+
+    /// After a failure, the adapter is as it was.
+    pub async fn set_adapter(&mut self, adapter: Option<&Adapter>) -> Result<()> {
+        match self {
+            Self::Cpu(cpu) => cpu.set_adapter(adapter).await,
+            Self::Gpu(gpu) => gpu.set_adapter(adapter).await,
+        }
+    }
+
+    /// `adapter` is the one that is set, with another scale.
+    pub async fn scale_adapter(&mut self, adapter: &Adapter) -> Result<()> {
+        match self {
+            Self::Cpu(cpu) => cpu.scale_adapter(adapter.scale),
+            Self::Gpu(gpu) => gpu.scale_adapter(adapter).await?,
+        }
+        Ok(())
+    }
+
     pub fn gpu(&mut self) -> Option<&mut GpuBackend> {
         match self {
             Self::Cpu(_) => None,
@@ -29,7 +53,7 @@ impl AnyBackend {
     /// The rows that a step from this depth should have: those `wanted`, as far as the backend can take them.
     pub fn step_rows(&self, depth: u32, wanted: Option<u32>) -> u32 {
         match (self, wanted) {
-            (Self::Cpu(_), _) => wanted.unwrap_or(CPU_STEP_ROWS),
+            (Self::Cpu(_), _) => wanted.unwrap_or(CPU_STEP_ROWS).min(MAX_STEP_ROWS),
             (Self::Gpu(gpu), Some(wanted)) => wanted.min(gpu.layout.step_rows()),
             (Self::Gpu(gpu), None) => gpu.step_rows(depth),
         }
@@ -40,7 +64,8 @@ impl AnyBackend {
         match self {
             Self::Cpu(cpu) => {
                 pause().await;
-                cpu.logits(batch)?.chunks_exact(cpu.output_width()).try_for_each(take)
+                let width = cpu.graph[cpu.graph.result(batch.wants_hidden)].shape.width;
+                cpu.logits(batch)?.chunks_exact(width as usize).try_for_each(take)
             }
             Self::Gpu(gpu) => gpu.logits(batch, take).await,
         }
@@ -108,26 +133,26 @@ impl AnyBackend {
         }
     }
 
-    /// Appends the first `rows` rows of these pages: for each cache in turn, each row's keys and then its values.
-    pub async fn read_rows(&mut self, pages: &[u32], rows: usize, out: &mut Vec<u8>) -> Result<()> {
+    /// Appends the first `rows` rows of these pages: for each cache of the pool, each row's keys and then its values.
+    pub async fn read_rows(&mut self, pool: Pool, pages: &[u32], rows: usize, out: &mut Vec<u8>) -> Result<()> {
         match self {
-            Self::Cpu(cpu) => cpu.states.read_rows(pages, rows, out),
-            Self::Gpu(gpu) => gpu.transfer().read_rows(pages, rows, out).await?,
+            Self::Cpu(cpu) => cpu.states.read_rows(pool, pages, rows, out),
+            Self::Gpu(gpu) => gpu.transfer().read_rows(pool, pages, rows, out).await?,
         }
         Ok(())
     }
 
-    pub async fn write_rows(&mut self, pages: &[u32], rows: usize, bytes: &[u8]) -> Result<()> {
+    pub async fn write_rows(&mut self, pool: Pool, pages: &[u32], rows: usize, bytes: &[u8]) -> Result<()> {
         match self {
-            Self::Cpu(cpu) => cpu.states.write_rows(pages, rows, bytes),
-            Self::Gpu(gpu) => gpu.transfer().write_rows(pages, rows, bytes).await,
+            Self::Cpu(cpu) => cpu.states.write_rows(pool, pages, rows, bytes),
+            Self::Gpu(gpu) => gpu.transfer().write_rows(pool, pages, rows, bytes).await,
         }
     }
 
-    pub async fn copy_page(&mut self, from: u32, to: u32) -> Result<()> {
+    pub async fn copy_page(&mut self, pool: Pool, from: u32, to: u32) -> Result<()> {
         match self {
-            Self::Cpu(cpu) => cpu.states.copy_page(from, to),
-            Self::Gpu(gpu) => gpu.transfer().copy_page(from, to).await,
+            Self::Cpu(cpu) => cpu.states.copy_page(pool, from, to),
+            Self::Gpu(gpu) => gpu.transfer().copy_page(pool, from, to).await,
         }
     }
 }

@@ -79,11 +79,12 @@ pub async fn profile(model: &mut Model, workload: Workload) -> Result<Option<Pro
 }
 
 async fn seed_cache(runner: &mut Runner, depth: u32) -> Result<()> {
-    runner.adopt(&vec![0; depth as usize], 0, &[]);
+    runner.adopt(&vec![0; depth as usize], 0, &[depth as usize]);
     if depth == 0 {
         return Ok(());
     }
     runner.store.reserve(depth as usize)?;
+    runner.store.reserve_ring(depth as usize, depth as usize)?;
     runner.backend.fill_caches(depth.div_ceil(PAGE_ROWS)).await?;
     runner.restore_checkpoint(depth as usize, &Random::new(0).normals(runner.size.slot as usize, 0.0, 0.1)).await
 }

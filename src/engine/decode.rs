@@ -102,7 +102,8 @@ impl Decoder {
             let most = runner.most_in_flight.min(self.limit - length);
             while count == 0 || (count < most && runner.backend.has_room()) {
                 let index = length + count - 1;
-                let batch = runner.step(vec![Input::Sampled], index).await?;
+                let input = if runner.most_in_flight == 1 { Input::Token(self.tokens[index]) } else { Input::Sampled };
+                let batch = runner.step(vec![input], index).await?;
                 runner.backend.submit(&batch, &[self.draw(index)]).await?;
                 runner.commit(&batch);
                 count += 1;
@@ -145,7 +146,8 @@ impl Decoder {
             let total = &mut records[token as usize].bias;
             *total = (*total + bias).max(BANNED);
         }
-        self.tokens[..self.prompt_tokens].iter().for_each(|&token| records[token as usize].history |= 1);
+        let prompt = self.tokens[..self.prompt_tokens].iter().filter(|&&token| token < vocabulary);
+        prompt.for_each(|&token| records[token as usize].history |= 1);
         self.drawn().iter().for_each(|&token| records[token as usize].history += 2);
         records
     }

@@ -1,25 +1,32 @@
 //! Sequences, generation and chat, on either backend.
 
+mod adapter;
 pub mod backend;
 pub mod bench;
 mod chat;
 mod decode;
+mod device;
+mod embed;
 mod generation;
 pub mod load;
+mod location;
 pub mod logprobs;
 pub mod memory;
 mod model;
 mod options;
 pub mod perplexity;
+mod raw;
 mod runner;
 pub mod saved;
 mod self_test;
 mod sequences;
 mod store;
 mod track;
+mod vision;
 
-pub use chat::Message;
+pub use chat::{Message, Part};
 pub use generation::{FinishReason, Generation, Usage};
 pub use model::Model;
-pub use options::{Backend, Event, GenerateOptions, LoadOptions, Quantization};
+pub use options::{Backend, Event, GenerateOptions, LoadOptions, Pooling, Quantization, Tables};
+pub use raw::{EncodedImage, Row};
 pub use store::Sequence;

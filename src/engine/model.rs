@@ -1,10 +1,12 @@
 //! A loaded model.
 
+use super::adapter::Attached;
 use super::chat::Prompter;
 use super::decode::Prompt;
 use super::runner::Runner;
-use super::{GenerateOptions, Generation, Message};
-use crate::error::Result;
+use super::vision::Vision;
+use super::{GenerateOptions, Generation, Message, Pooling, Row};
+use crate::error::{Result, ensure};
 use crate::format::Fingerprint;
 use crate::text::{ChatTemplate, Specials, Tokenizer};
 use serde_json::{Map, Value as Json};
@@ -20,6 +22,9 @@ pub struct Model {
     /// A model without these can still give logits, so their errors wait until text is asked for.
     pub(crate) tokenizer: Result<Arc<Tokenizer>>,
     pub(crate) template: Result<ChatTemplate>,
+    pub(crate) pooling: Result<Pooling>,
+    pub(crate) adapter: Option<Attached>,
+    pub(crate) vision: Vision,
 }
 
 impl Model {
@@ -35,12 +40,17 @@ impl Model {
         variables: &Map<String, Json>,
         options: &GenerateOptions,
     ) -> Result<Generation<'_>> {
-        let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        let prompter = Prompter { template: self.template.as_ref().map_err(Clone::clone)?, variables, tokenizer };
-        let tokens = prompter.prompt(messages)?;
+        self.runner.admit_decoding()?;
+        self.runner.forget_unheld_rows();
+        let (tokenizer, template) =
+            (self.tokenizer.as_ref().map_err(Clone::clone)?, self.template.as_ref().map_err(Clone::clone)?);
+        let tokens = Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.prompt(messages)?;
         self.runner.admit(&tokens, 1)?;
-        let marks = match self.runner.store.live.is_recurrent {
-            true => prompter.marks(messages, &tokens, self.runner.reusable(&tokens, tokens.len())),
+        let marks = match self.runner.store.live.takes_marks() {
+            true => {
+                let cached = self.runner.reusable(&tokens, tokens.len());
+                Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.marks(messages, &tokens, cached)
+            }
             false => Vec::new(),
         };
         // An answer is a text of its own.
@@ -89,6 +99,22 @@ impl Model {
         };
         self.runner.evaluate(tokens, 0, None, keep).await?;
         Ok(rows)
+    }
+
+    /// Like [`Self::logits`], for any mix of tokens, embeddings and images. An image gives logits for each of its rows.
+    pub async fn logits_of(&mut self, rows: &[Row]) -> Result<Vec<Vec<f32>>> {
+        let ids = self.ids_of(rows)?;
+        self.logits(&ids).await
+    }
+
+    /// The tokens, with stand-in ids for the other rows. Those hold until the next such call, or while a sequence
+    /// has them.
+    pub(crate) fn ids_of(&mut self, rows: &[Row]) -> Result<Vec<u32>> {
+        self.runner.admit_decoding()?;
+        self.runner.forget_unheld_rows();
+        let (graph, count, context) = (self.runner.backend.graph(), rows.len(), self.runner.context);
+        ensure!(count <= context as usize, ContextFull, "the input has {count} rows, but the context holds {context}");
+        self.runner.raw.ids_of(rows, graph[graph.result(true)].shape.width as usize)
     }
 
     /// The most tokens that a prompt and its answer can have together.

@@ -55,6 +55,40 @@ impl Quantization {
     }
 }
 
+/// Where a table goes that is large and of which a token reads one row: Gemma 4's embeddings for each layer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tables {
+    /// In memory if the device has twice what the weights take, and otherwise in the file.
+    #[default]
+    Auto,
+    /// With the other weights.
+    Memory,
+    /// It stays in the file. Decoding then waits for each token, to read its row.
+    File,
+}
+
+impl Tables {
+    pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("memory", Self::Memory), ("file", Self::File)];
+}
+
+/// How the hidden states of a text's tokens become its embedding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pooling {
+    /// Their mean.
+    Mean,
+    /// That of the first token, which is BERT's `[CLS]`.
+    First,
+    /// That of the last token.
+    Last,
+}
+
+impl Pooling {
+    /// In the order of GGUF's `pooling_type`, from 1.
+    pub(crate) const NAMES: &[(&str, Self)] = &[("mean", Self::Mean), ("first", Self::First), ("last", Self::Last)];
+}
+
 /// Something worth showing while a model loads.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -104,6 +138,17 @@ pub struct LoadOptions {
     pub quantize: Option<Quantization>,
     /// How byte-level BPE splits text, such as `llama-bpe` or `qwen2`, in place of what the model's files say.
     pub pre_tokenizer: Option<String>,
+    /// The vision projector: a GGUF file, hub id or URL. By default the first image finds the model's own.
+    pub mmproj: Option<String>,
+    /// Images are scaled down to at most this many pixels. The default is 1,048,576, which is 1,024 rows.
+    pub image_pixels: Option<u32>,
+    /// Where a large table of embeddings goes.
+    pub tables: Tables,
+    /// The device's memory in bytes, for [`Tables::Auto`]. WebGPU does not tell it.
+    pub device_memory: Option<u64>,
+    /// For [`Model::embed`](super::Model::embed). The default is what the model's files say, or else the mean for an
+    /// encoder and the last token for a decoder.
+    pub pooling: Option<Pooling>,
     /// Called with progress and notices.
     pub on_event: Option<Listener>,
 }

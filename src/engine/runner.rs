@@ -1,10 +1,11 @@
 //! Runs the live sequence through a backend, a step at a time.
 
 use super::backend::AnyBackend;
+use super::raw::RawRows;
 use super::store::Store;
 use super::track::Checkpoint;
 use crate::error::{Error, Result, ensure, error};
-use crate::graph::{Batch, Carry, Input, KvType, SequenceView, StateConfig, StateSize};
+use crate::graph::{Batch, Carry, Input, KvType, Pool, SequenceView, StateConfig, StateSize};
 
 /// The sampler's slot. One sequence runs at a time.
 pub const SAMPLER_SLOT: u32 = 0;
@@ -16,8 +17,10 @@ const CHECKPOINT_SLOTS: u32 = 4;
 pub struct Runner {
     pub backend: AnyBackend,
     pub store: Store,
+    pub raw: RawRows,
     pub context: u32,
     pub vocabulary: u32,
+    pub is_encoder: bool,
     pub size: StateSize,
     pub kv: KvType,
     /// The most draws in flight. With recurrent state, each holds a slot.
@@ -33,15 +36,21 @@ pub fn non_finite(position: usize) -> Error {
 }
 
 impl Runner {
-    pub fn new(backend: AnyBackend, config: StateConfig, size: StateSize, context: u32, vocabulary: u32) -> Self {
+    pub fn new(backend: AnyBackend, config: StateConfig, context: u32) -> Self {
+        let graph = backend.graph();
+        let (size, raw) = (StateSize::of(&graph.states), RawRows::new(graph.raw_width()));
         let most_in_flight = match config.state_slots {
+            // The host must see a token to fetch its row.
+            _ if graph.fetched.is_some() => 1,
             0 => usize::MAX,
             slots => slots.saturating_sub(CHECKPOINT_SLOTS).max(2) as usize,
         };
-        let store = Store::new(if size.row == 0 { 0 } else { config.pages }, config.state_slots);
+        let (vocabulary, is_encoder, store) = (graph.vocabulary(), graph.is_encoder(), Store::new(config, size));
         Self {
             backend,
             store,
+            raw,
+            is_encoder,
             context,
             vocabulary,
             size,
@@ -54,6 +63,16 @@ impl Runner {
 
     /// Refuses tokens that the model does not have, or that leave less than `room` of the context.
     pub fn admit(&self, tokens: &[u32], room: usize) -> Result<()> {
+        self.admit_decoding().and_then(|()| self.admit_text(tokens, room))
+    }
+
+    pub fn admit_decoding(&self) -> Result<()> {
+        ensure!(!self.is_encoder, Unsupported, "this is an embedding model: it gives no logits, and writes no text");
+        Ok(())
+    }
+
+    /// [`Self::admit`], for an encoder too.
+    pub fn admit_text(&self, tokens: &[u32], room: usize) -> Result<()> {
         let (count, context) = (tokens.len(), self.context);
         ensure!(count > 0, InvalidInput, "the input is empty");
         ensure!(
@@ -62,7 +81,7 @@ impl Runner {
             "the input has {count} tokens, but the context holds {context}"
         );
         ensure!(count + room <= context as usize, ContextFull, "the input fills the whole context of {context} tokens");
-        tokens.iter().try_for_each(|&token| self.admit_token(token))
+        tokens.iter().filter(|&&id| self.raw.find(id).is_none()).try_for_each(|&token| self.admit_token(token))
     }
 
     pub fn admit_token(&self, token: u32) -> Result<()> {
@@ -73,6 +92,11 @@ impl Runner {
             self.vocabulary
         );
         Ok(())
+    }
+
+    /// Frees the raw rows that no sequence holds any more. Call it before admitting new ones.
+    pub fn forget_unheld_rows(&mut self) {
+        self.raw.keep(self.store.tokens());
     }
 
     /// How many leading rows of `tokens`, at most `limit`, need not run again.
@@ -88,8 +112,10 @@ impl Runner {
         live.rewind(shared);
         live.tokens.extend_from_slice(&tokens[shared..]);
         self.marks.clear();
-        if live.is_recurrent {
+        if live.takes_marks() {
             live.parting = marks.iter().copied().max().or(live.parting);
+        }
+        if live.is_recurrent {
             self.marks.extend(marks.iter().chain(&live.parting));
             // Where one prompt parted ways, as after a system message, another is likely to.
             self.marks.extend((shared - live.rows >= WORTH_A_CHECKPOINT).then_some(shared));
@@ -100,12 +126,15 @@ impl Runner {
     /// A step that continues the live sequence, with the logits wanted from place `first_output` on. It counts only
     /// after [`Self::commit`], so it is safe to abandon.
     pub async fn step(&mut self, inputs: Vec<Input>, first_output: usize) -> Result<Batch> {
-        if let Some((at, page)) = self.store.page_to_copy()? {
-            self.backend.copy_page(self.store.live.pages[at], page).await?;
-            self.store.live.pages[at] = page;
+        for pool in [Pool::Full, Pool::Ring] {
+            if let Some((at, page)) = self.store.page_to_copy(pool)? {
+                self.backend.copy_page(pool, self.store.live.table(pool)[at], page).await?;
+                self.store.live.table(pool)[at] = page;
+            }
         }
         let start = self.store.live.rows;
         self.store.reserve(start + inputs.len())?;
+        self.store.reserve_ring(start, start + inputs.len())?;
         let mut carry = Carry::default();
         if self.store.live.is_recurrent {
             carry =
@@ -113,9 +142,19 @@ impl Runner {
         }
         let mut batch = Batch::default();
         batch.outputs.extend(first_output.saturating_sub(start).min(inputs.len()) as u32..inputs.len() as u32);
-        let view = SequenceView { slot: SAMPLER_SLOT, pages: self.store.live.pages.clone(), carry };
+        let live = &self.store.live;
+        let view = SequenceView { slot: SAMPLER_SLOT, pages: live.pages.clone(), ring: live.ring.clone(), carry };
         batch.push_text(view, start as u32, inputs);
-        Ok(batch)
+        self.raw.complete(&mut batch, &live.tokens)?;
+        self.fetch(&mut batch).await.map(|()| batch)
+    }
+
+    /// Reads the batch's rows of the table that stays in its file.
+    pub async fn fetch(&mut self, batch: &mut Batch) -> Result<()> {
+        let Some(table) = &self.backend.graph().fetched else { return Ok(()) };
+        let tokens = batch.rows.iter().map(|row| if let Input::Token(token) = row.input { token } else { 0 });
+        batch.fetched = table.pick_rows(tokens)?.read_rows(0..batch.rows.len() as u32).await?;
+        Ok(())
     }
 
     /// The next step through the live tokens, of `rows` rows or as many as the backend likes. `None` at their end.

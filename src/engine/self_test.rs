@@ -45,9 +45,10 @@ async fn agrees_with_the_cpu(gpu: &Arc<Gpu>) -> Result<bool> {
         let matrix = graph.add_weight("matrix", random_matrix(DType::Q8_0, WIDTH, 32, 0)?);
         y = graph.matmul(y, matrix)?;
     }
-    let (graph, config) = (graph.finish(y), StateConfig { kv: KvType::F32, pages: 1, slots: 1, state_slots: 0 });
+    let (graph, config) =
+        (graph.finish(y), StateConfig { kv: KvType::F32, pages: 1, ring_pages: 0, slots: 1, state_slots: 0 });
     let mut batch = Batch { outputs: vec![0], ..Batch::default() };
-    batch.push_text(SequenceView { slot: 0, pages: Vec::new(), carry: Carry::default() }, 0, [Input::Token(0)]);
+    batch.push_text(SequenceView::default(), 0, [Input::Token(0)]);
 
     let expected = CpuBackend::load(graph.clone(), config, |_| {}).await?.logits(&batch)?;
     let mut backend = GpuBackend::load(gpu.clone(), Layout::new(graph, gpu.capabilities, config)?, |_| {}).await?;

@@ -1,7 +1,7 @@
 //! What a caller can do with a model's sequences. It is the same for every family.
 
 use super::runner::{Runner, WORTH_A_CHECKPOINT};
-use super::{Model, Sequence, saved};
+use super::{Model, Row, Sequence, saved};
 use crate::error::{Result, ensure};
 
 /// Takes appended tokens back, unless their logits arrive.
@@ -18,6 +18,8 @@ impl Drop for Undo<'_> {
 
 impl Model {
     /// The tokens of the selected sequence: the last prompt and its answer so far, or whatever was appended.
+    ///
+    /// A row that is an embedding, or part of an image, has a stand-in id of 2³¹ or more.
     pub fn tokens(&self) -> &[u32] {
         &self.runner.store.live.tokens
     }
@@ -40,6 +42,12 @@ impl Model {
         undo.runner.run_rest(last, None, keep).await?;
         undo.length = None;
         Ok(logits)
+    }
+
+    /// Like [`Self::append`], for any mix of tokens, embeddings and images.
+    pub async fn append_rows(&mut self, rows: &[Row]) -> Result<Vec<f32>> {
+        let ids = self.ids_of(rows)?;
+        self.append(&ids).await
     }
 
     /// Keeps the first `length` tokens of the selected sequence.
@@ -75,13 +83,15 @@ impl Model {
     ///
     /// The first save or load reads the model's files once more, to tell it from other models.
     pub async fn save_state(&mut self) -> Result<Vec<u8>> {
-        saved::save(&mut self.runner, self.fingerprint.value().await?, &[]).await
+        let identity = self.identity().await?;
+        saved::save(&mut self.runner, identity, &[]).await
     }
 
     /// Replaces the selected sequence with a saved one. If that is refused, the sequence is left as it was.
     pub async fn load_state(&mut self, saved: &[u8]) -> Result<()> {
         // What is no saved state at all is refused before the weights are read.
         saved::Header::read(saved, saved.len() as u64)?;
-        saved::load(&mut self.runner, self.fingerprint.value().await?, saved).await.map(drop)
+        let identity = self.identity().await?;
+        saved::load(&mut self.runner, identity, saved).await.map(drop)
     }
 }

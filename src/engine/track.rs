@@ -2,7 +2,8 @@
 //!
 //! The tokens are the truth. State is only a cache of them: any of it may be given up, and is then computed again.
 
-use crate::graph::PAGE_ROWS;
+use crate::graph::{NO_PAGE, PAGE_ROWS, Pool};
+use std::ops::Range;
 
 /// A state slot that holds the recurrent state after some rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,20 +20,52 @@ pub struct Track {
     /// Rows whose steps have been submitted. Steps on tokens that the host has not seen take this past `tokens`.
     pub rows: usize,
     pub pages: Vec<u32>,
+    /// The same for the ring. A page that has been given up is [`NO_PAGE`].
+    pub ring: Vec<u32>,
     /// In order. With recurrent state, the last one is at `rows`.
     pub checkpoints: Vec<Checkpoint>,
     /// Where the next prompt is expected to part ways with the tokens.
     pub parting: Option<usize>,
     pub is_recurrent: bool,
+    /// The rows of the longest sliding window, or 0.
+    pub window: usize,
+    /// Names the adapter that its state was computed with, or 0.
+    pub adapter: u64,
 }
 
 impl Track {
     /// The most rows, up to `limit`, after which it can go on.
     pub fn resumable(&self, limit: usize) -> usize {
-        if !self.is_recurrent {
-            return self.rows.min(limit);
+        if self.is_recurrent {
+            let usable = |&rows: &usize| rows <= limit && self.last_hole(rows).is_none();
+            return self.checkpoints.iter().map(|checkpoint| checkpoint.rows).rfind(usable).unwrap_or(0);
         }
-        self.checkpoints.iter().map(|checkpoint| checkpoint.rows).rfind(|&rows| rows <= limit).unwrap_or(0)
+        let mut rows = self.rows.min(limit);
+        while let Some(hole) = self.last_hole(rows) {
+            rows = hole * PAGE_ROWS as usize;
+        }
+        rows
+    }
+
+    /// Whether going back may mean computing rows again, so that it pays to know where prompts will part ways.
+    pub fn takes_marks(&self) -> bool {
+        self.is_recurrent || self.window > 0
+    }
+
+    /// The places in the ring whose rows a step needs, if it follows `rows` rows.
+    pub fn window_pages(&self, rows: usize) -> Range<usize> {
+        window_pages(self.window, rows)
+    }
+
+    fn last_hole(&self, rows: usize) -> Option<usize> {
+        self.window_pages(rows).rfind(|&at| self.ring.get(at).is_none_or(|&page| page == NO_PAGE))
+    }
+
+    pub fn table(&mut self, pool: Pool) -> &mut Vec<u32> {
+        match pool {
+            Pool::Full => &mut self.pages,
+            Pool::Ring => &mut self.ring,
+        }
     }
 
     /// Gives up the state of the rows from `limit` on. What that frees can be handed out at once, because steps run
@@ -41,6 +74,14 @@ impl Track {
         self.rows = self.resumable(limit);
         self.checkpoints.retain(|checkpoint| checkpoint.rows <= self.rows);
         self.pages.truncate(self.rows.div_ceil(PAGE_ROWS as usize));
+        self.ring.truncate(self.rows.div_ceil(PAGE_ROWS as usize));
+    }
+
+    /// Gives up all state, unless it was computed with this adapter.
+    pub fn adapt(&mut self, adapter: u64) {
+        if std::mem::replace(&mut self.adapter, adapter) != adapter {
+            self.cut(0);
+        }
     }
 
     pub fn rewind(&mut self, length: usize) {
@@ -68,6 +109,14 @@ impl Track {
     pub fn next_start(&self) -> Option<&Checkpoint> {
         let parting = self.parting.unwrap_or(usize::MAX);
         self.checkpoints.iter().rfind(|checkpoint| checkpoint.marked && checkpoint.rows <= parting)
+    }
+}
+
+pub fn window_pages(window: usize, rows: usize) -> Range<usize> {
+    if window == 0 {
+        0..0
+    } else {
+        (rows + 1).saturating_sub(window) / PAGE_ROWS as usize..rows.div_ceil(PAGE_ROWS as usize)
     }
 }
 

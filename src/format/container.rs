@@ -78,6 +78,15 @@ impl Tensor {
         Ok(Self { rearrange, ..self })
     }
 
+    /// The same values in another shape, whose rows are each some whole rows of this one.
+    pub fn reshaped(&self, shape: &[u32]) -> Result<Self> {
+        let count = |shape: &[u32]| shape.iter().try_fold(1u64, |count, &size| count.checked_mul(size.into()));
+        let is_whole = shape[0].is_multiple_of(self.columns()) && u64::from(shape[0]) <= MAX_COLUMNS;
+        let fits = is_whole && count(shape) == count(&self.shape) && self.rearrange == Rearrange::None;
+        ensure!(fits, InvalidModel, "it has shape {:?}, but the model's settings call for {shape:?}", self.shape);
+        Ok(Self { shape: shape.into(), ..self.clone() })
+    }
+
     pub fn columns(&self) -> u32 {
         self.shape.first().copied().unwrap_or(1)
     }

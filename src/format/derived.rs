@@ -43,6 +43,12 @@ impl Tensor {
         self.derive(DType::F32, &[length], Recipe::Values(Box::new(change)))
     }
 
+    /// A vector of the values, each changed. For small tensors.
+    pub fn map_values(&self, change: fn(f32) -> f32) -> Result<Self> {
+        let length = u64::from(self.columns()) * u64::from(self.rows());
+        self.to_vector(length, move |values| values.into_iter().map(change).collect())
+    }
+
     fn derive(&self, dtype: DType, shape: &[u64], recipe: Recipe) -> Result<Self> {
         Self::new(dtype, shape, Arc::new(Derived { from: self.clone(), recipe }), 0)
     }

@@ -56,6 +56,16 @@ impl Folder for Directory {
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
         Box::pin(async move { open_file(&self.0.join(name)) })
     }
+
+    fn names(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async move {
+            // The parent of a bare file name is the empty path.
+            let path = Path::new(".").join(&self.0);
+            let entries = fs::read_dir(&path).map_err(|cause| Error::io("list", &path, cause))?;
+            let files = entries.flatten().filter(|entry| entry.path().is_file());
+            Ok(files.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+        })
+    }
 }
 
 /// A file that takes its name only once it is whole, so that a failure never damages an earlier one.

@@ -8,7 +8,8 @@ use twox_hash::XxHash64;
 /// The XXH64 of the GGUF file that holds just a model's tensors and its family's settings. Saved state depends on it,
 /// so it must never change for a model that loads today.
 pub struct Fingerprint {
-    model: Container,
+    pub family: String,
+    pub model: Container,
     known: Option<u64>,
 }
 
@@ -27,10 +28,11 @@ impl std::io::Write for Hashing {
 
 impl Fingerprint {
     pub fn of(model: &Container) -> Result<Self> {
-        let prefix = format!("{}.", model.metadata.text("general.architecture")?.unwrap_or_default());
+        let family = model.metadata.text("general.architecture")?.unwrap_or_default().to_owned();
+        let prefix = format!("{family}.");
         let settings = model.metadata.0.iter().filter(|(key, _)| key.starts_with(&prefix));
         let metadata = Metadata(settings.map(|(key, value)| (key.clone(), value.clone())).collect());
-        Ok(Self { model: Container { metadata, tensors: model.tensors.clone() }, known: None })
+        Ok(Self { family, model: Container { metadata, tensors: model.tensors.clone() }, known: None })
     }
 
     /// The first call reads every weight, so that loading a model does not pay for it.

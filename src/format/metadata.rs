@@ -65,6 +65,7 @@ value_from!(
     bool => Value::Bool,
     &str => |text| Value::Text(String::from(text)),
     Vec<String> => |texts| Value::Array(Array::Texts(texts)),
+    Vec<bool> => |flags| Value::Array(Array::Bools(flags)),
     Vec<i64> => |ints| Value::Array(Array::Ints(ints))
 );
 
@@ -134,6 +135,13 @@ impl Metadata {
     pub fn texts(&self, key: &str) -> Result<Option<&[String]>> {
         self.typed(key, "an array of strings", |value| match value {
             Value::Array(Array::Texts(texts)) => Some(texts.as_slice()),
+            _ => None,
+        })
+    }
+
+    pub fn floats(&self, key: &str) -> Result<Option<&[f64]>> {
+        self.typed(key, "an array of numbers", |value| match value {
+            Value::Array(Array::Floats(floats)) => Some(floats.as_slice()),
             _ => None,
         })
     }

@@ -18,6 +18,7 @@ pub mod quantize;
 pub mod safetensors;
 mod seeded;
 mod source;
+mod stacked;
 #[cfg_attr(target_feature = "simd128", path = "units_wasm.rs")]
 mod units;
 
@@ -25,6 +26,7 @@ pub use container::{Container, Rearrange, Tensor};
 pub use dtype::DType;
 pub use fingerprint::Fingerprint;
 pub use metadata::{Array, Metadata, Value};
-pub use names::{choose_gguf, is_gguf};
+pub use names::{choose_gguf, choose_projector, is_gguf, is_projector};
 pub use seeded::random_values;
 pub use source::{ByteSource, Folder, PIECE_BYTES, Source, parse_json, read_json, read_text};
+pub use stacked::Band;

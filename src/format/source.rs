@@ -21,6 +21,11 @@ pub trait Folder: Shareable {
     /// `None` when there is no such file.
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>>;
 
+    /// The files that [`Self::open`] can find, as far as the folder can tell. A URL cannot.
+    fn names(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
     /// Says that the files opened so far make a whole model.
     fn adopt(&self) -> Result<()> {
         Ok(())

@@ -5,13 +5,14 @@ use super::layout::Layout;
 use super::plan::Plan;
 use super::queue::{Queue, Readback};
 use super::recipe::{PlanKey, Recipe};
+use super::repack::repack;
 use super::resident::{Resident, Uploader};
 use super::step::{self, NONE, StepSize};
 use super::transfer::Transfer;
 use super::{Gpu, Profile};
 use crate::error::{Result, ensure};
 use crate::format::random_values;
-use crate::graph::{Batch, Draw, TokenRecord};
+use crate::graph::{Adapter, Batch, Draw, TokenRecord};
 use crate::random::Random;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,6 +23,8 @@ const MIN_PROMPT_ROWS: u32 = 16;
 pub struct GpuBackend {
     pub gpu: Arc<Gpu>,
     pub layout: Layout,
+    /// The layout without the adapter, while there is one.
+    base: Option<Layout>,
     /// While this is set, steps run one dispatch at a time and are timed into it.
     pub profile: Option<Profile>,
     resident: Resident,
@@ -40,7 +43,44 @@ impl GpuBackend {
         let recipe = Recipe::new(&layout, PlanKey::new(layout.step_rows() as usize, 1, false), true);
         let body = &recipe.dispatches[..recipe.head];
         let peak_work = [0, 1].map(|term| body.iter().map(|dispatch| dispatch.work[term]).fold(1.0, f64::max));
-        Ok(Self { gpu, layout, profile: None, resident, plans: HashMap::new(), queue, peak_work, poisoned: false })
+        Ok(Self {
+            gpu,
+            layout,
+            base: None,
+            profile: None,
+            resident,
+            plans: HashMap::new(),
+            queue,
+            peak_work,
+            poisoned: false,
+        })
+    }
+
+    /// After a failure, the adapter is as it was.
+    pub async fn set_adapter(&mut self, adapter: Option<&Adapter>) -> Result<()> {
+        let base = self.base.as_ref().unwrap_or(&self.layout);
+        let layout = adapter.map_or_else(|| Ok(base.clone()), |adapter| base.adapted(adapter))?;
+        self.resident.replace_weights(&self.gpu, &layout, base.shards.len()).await?;
+        let before = std::mem::replace(&mut self.layout, layout);
+        self.base = self.base.take().or(Some(before)).filter(|_| adapter.is_some());
+        self.plans.clear();
+        Ok(())
+    }
+
+    /// `adapter` is the one that is set, with another scale. That is a uniform, so nothing is uploaded or compiled.
+    pub async fn scale_adapter(&mut self, adapter: &Adapter) -> Result<()> {
+        let layout = self.base.as_ref().unwrap_or(&self.layout).adapted(adapter)?;
+        self.release_activations().await?;
+        self.layout = layout;
+        Ok(())
+    }
+
+    /// The next step makes its plan again, from the pipelines that are already compiled.
+    pub async fn release_activations(&mut self) -> Result<()> {
+        self.queue.drain(&self.gpu).await?;
+        self.plans.clear();
+        self.resident.scratch.clear();
+        Ok(())
     }
 
     /// The most rows that a step from this depth should have.
@@ -53,8 +93,9 @@ impl GpuBackend {
 
     /// Passes the logits of the batch's output rows to `take`, a row at a time.
     pub async fn logits(&mut self, batch: &Batch, mut take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
-        let slice_rows = self.layout.slice_rows() as usize;
-        let key = PlanKey::new(batch.rows.len(), batch.outputs.len().min(slice_rows), false);
+        let slice_rows = self.layout.slice_rows(batch.wants_hidden) as usize;
+        let width = self.layout.graph[self.layout.graph.result(batch.wants_hidden)].shape.width as usize;
+        let key = PlanKey::of(batch, batch.outputs.len().min(slice_rows), false);
         self.queue.discard_results();
         if batch.outputs.is_empty() {
             return self.run(key, batch, &[], &[], true).await;
@@ -63,7 +104,7 @@ impl GpuBackend {
             self.run(key, batch, outputs, &[], index == 0).await?;
             let (words, view) = (self.queue.take_result(&self.gpu).await?, self.plans[&key].recipe.logits);
             for row in bytemuck::cast_slice::<_, f32>(&words).chunks_exact(view.stride as usize) {
-                take(&row[view.offset as usize..][..self.layout.graph.output_width() as usize])?;
+                take(&row[view.offset as usize..][..width])?;
             }
         }
         Ok(())
@@ -71,8 +112,8 @@ impl GpuBackend {
 
     /// Queues the batch, and a draw for each output row. It does not wait for the result.
     pub async fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
-        ensure!(draws.len() <= self.layout.slice_rows() as usize, InvalidInput, "too many draws in one step");
-        self.run(PlanKey::new(batch.rows.len(), draws.len(), true), batch, &batch.outputs, draws, true).await
+        ensure!(draws.len() <= self.layout.slice_rows(false) as usize, InvalidInput, "too many draws in one step");
+        self.run(PlanKey::of(batch, draws.len(), true), batch, &batch.outputs, draws, true).await
     }
 
     /// The tokens of the oldest step that drew any. `None` stands for a row with a non-finite logit.
@@ -137,10 +178,19 @@ impl GpuBackend {
             fill_with_nan(gpu, &resident.scratch).await?;
         }
         let (plan, (words, size)) = (&plans[&key], step::encode(batch, outputs, draws));
-        let Recipe { dispatches, head, logits, .. } = &plan.recipe;
+        let Recipe { dispatches, head, logits, raw, .. } = &plan.recipe;
         let range = if body { 0 } else { *head }..if outputs.is_empty() { *head } else { dispatches.len() };
         let mut commands = plan.commands(range, &size);
-        let write_batch = || gpu.write(&resident.batch, 0, bytemuck::cast_slice(&words));
+        let table = layout.graph.fetched.as_ref().filter(|_| body);
+        let fetched =
+            table.map(|table| repack(table.dtype, table.columns(), &batch.fetched)).zip(layout.fetched_shard());
+        let write_batch = || {
+            gpu.write(&resident.batch, 0, bytemuck::cast_slice(&words));
+            if let Some(raw) = raw.filter(|_| body) {
+                gpu.write(resident.buffer(raw.buffer, &plan.scratch), 0, bytemuck::cast_slice(&batch.raw));
+            }
+            fetched.iter().for_each(|(rows, shard)| gpu.write(&resident.weights[*shard], 0, rows));
+        };
         if let Some(profile) = &mut self.profile {
             queue.drain(gpu).await?;
             gpu.checked(write_batch).await?;

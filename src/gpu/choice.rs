@@ -3,7 +3,7 @@
 //! The rules are written for hardware GPUs. None of them knows whether the adapter is a software one.
 
 use super::repack::{TILE_ROWS, UNIT_COLUMNS};
-use crate::graph::{Attention, PAGE_ROWS, Recurrence, Rule};
+use crate::graph::{Attention, PAGE_ROWS, Recurrence, Rule, Space};
 
 /// Rows of one sequence that prompt attention takes together.
 pub const RUN_ROWS: u32 = 16;
@@ -83,13 +83,18 @@ pub struct AttentionTile {
     pub max_splits: u32,
 }
 
-pub fn attention(rows: u32, attention: &Attention, pages: u32) -> AttentionTile {
+/// Output rows are not consecutive, so they share no tile.
+pub fn attention(rows: u32, space: Space, attention: &Attention, pages: u32) -> AttentionTile {
     // Staged queries get half of the 16 KiB of workgroup memory.
     let queries = (2048 / attention.head_size.next_power_of_two()).min(RUN_ROWS);
-    let (tile_rows, heads) =
-        if rows <= FEW_ROWS { (1, attention.group().next_power_of_two().clamp(4, queries)) } else { (queries, 1) };
+    let (tile_rows, heads) = if rows <= FEW_ROWS || space == Space::Outputs {
+        (1, attention.group().next_power_of_two().clamp(4, queries))
+    } else {
+        (queries, 1)
+    };
     let head_groups = attention.kv_heads * attention.group().div_ceil(heads);
     let groups = head_groups * rows.div_ceil(tile_rows);
+    let pages = attention.reach.window().map_or(pages, |window| pages.min(window.div_ceil(PAGE_ROWS) + 1));
     let max_splits = (FULL_THREADS / PAGE_ROWS / groups).clamp(1, MAX_SPLITS.min(pages));
     AttentionTile { rows: tile_rows, heads, head_groups, max_splits }
 }
@@ -116,7 +121,7 @@ mod tests {
     use crate::graph::StateId;
 
     fn heads(heads: u32, kv_heads: u32, head_size: u32) -> Attention {
-        Attention { heads, kv_heads, head_size, scale: 1.0, cache: StateId(0) }
+        Attention { heads, kv_heads, head_size, scale: 1.0, cache: StateId(0), reach: Default::default() }
     }
 
     #[test]
@@ -149,9 +154,9 @@ mod tests {
 
     #[test]
     fn decoding_shares_keys_among_heads_and_splits_them() {
-        let tile = attention(1, &heads(9, 3, 64), 64);
+        let tile = attention(1, Space::Tokens, &heads(9, 3, 64), 64);
         assert_eq!(tile, AttentionTile { rows: 1, heads: 4, head_groups: 3, max_splits: 32 });
-        let tile = attention(512, &heads(16, 2, 256), 64);
+        let tile = attention(512, Space::Tokens, &heads(16, 2, 256), 64);
         assert_eq!(tile, AttentionTile { rows: 8, heads: 1, head_groups: 16, max_splits: 1 });
     }
 }

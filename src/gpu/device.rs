@@ -22,6 +22,7 @@ pub struct Counts {
     pub dispatches: u64,
     pub submissions: u64,
     pub writes: u64,
+    pub bytes_read: u64,
     pub bind_groups: u64,
     pub buffers: u64,
     pub pipelines: u64,
@@ -210,6 +211,7 @@ impl Gpu {
 
     /// Copies out what a finished submission mapped, and unmaps it.
     pub(super) fn take_mapped<T: bytemuck::Pod>(&self, buffer: &Buffer, bytes: u64) -> Result<Vec<T>> {
+        self.counts().bytes_read += bytes;
         let view = buffer.get_mapped_range(..bytes).map_err(|cause| error!(Device, "GPU readback failed: {cause}"))?;
         let values = bytemuck::pod_collect_to_vec(&view);
         drop(view);

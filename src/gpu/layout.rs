@@ -6,12 +6,15 @@ use super::{Capabilities, choice};
 use crate::error::{Result, ensure};
 use crate::format::codebooks::{self, Codebook};
 use crate::graph::fuse::{self, Feed, HeadInput, MAX_FEED_HOMES, Program, Stage};
-use crate::graph::{Expr, Graph, Norm, PAGE_ROWS, Rope, Rule, State, StateConfig, StateId, TokenRecord, WeightId};
+use crate::graph::{
+    Adapter, Attention, Expr, GatherIndex, Graph, MAX_STEP_ROWS, Norm, PAGE_ROWS, Rope, Rule, Shape, Space, State,
+    StateConfig, StateId, TokenRecord, WeightId,
+};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-/// The most rows in a step.
-const MAX_STEP_ROWS: u32 = 512;
+/// The most rows in a step of an encoder. A grid has up to 65,535 workgroups a dimension.
+const MAX_WHOLE_ROWS: u32 = 1 << 15;
 /// Logits for many rows come in slices of about this size.
 const LOGITS_SLICE_BYTES: u64 = 32 << 20;
 
@@ -54,6 +57,7 @@ pub enum Constant {
     Codebooks,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub graph: Graph,
     pub program: Program,
@@ -106,6 +110,26 @@ impl Layout {
         Ok(layout)
     }
 
+    /// The same, with the adapter's matrices in further shards.
+    pub fn adapted(&self, adapter: &Adapter) -> Result<Self> {
+        let mut layout = self.clone();
+        fuse::adapt(&mut layout.graph, &mut layout.program, adapter)?;
+        layout.program.stages.clone().iter().try_for_each(|(_, stage)| match stage {
+            Stage::Gather { .. } | Stage::Project(_) => layout.add_stage(stage),
+            _ => Ok(()),
+        })?;
+        Ok(layout)
+    }
+
+    /// The shard that takes each step's rows of the table that stays in its file.
+    pub fn fetched_shard(&self) -> Option<usize> {
+        self.graph.fetched.as_ref()?;
+        self.program.stages.iter().find_map(|(_, stage)| match stage {
+            Stage::Gather { table, index: GatherIndex::Fetched, .. } => Some(self.bank(&[*table], false).start),
+            _ => None,
+        })
+    }
+
     /// The indices in `shards` of these matrices.
     pub fn bank(&self, weights: &[WeightId], paired: bool) -> Range<usize> {
         self.banks[&(weights.to_vec(), paired)].clone()
@@ -129,13 +153,17 @@ impl Layout {
 
     /// Bytes of weights and state that a decoding step at this depth has to read.
     pub fn decode_bytes(&self, depth: u32) -> u64 {
-        let projected = self.program.stages.iter().flat_map(|(_, stage)| match stage {
-            Stage::Project(projection) => self.bank(&projection.weights, projection.paired),
-            _ => 0..0,
+        let read = self.program.stages.iter().map(|(_, stage)| match stage {
+            Stage::Project(projection) => {
+                self.bank(&projection.weights, projection.paired).map(|shard| self.shards[shard].bytes).sum()
+            }
+            Stage::Attention { attention, .. } => {
+                let row_bytes = self.caches[self.pools[attention.cache.0].start].page_bytes / u64::from(PAGE_ROWS);
+                row_bytes * u64::from(attention.reach.window().map_or(depth, |window| window.min(depth)))
+            }
+            _ => 0,
         });
-        let row_bytes = self.cache_bytes() / u64::from(self.config.pages * PAGE_ROWS);
-        let weights = projected.map(|shard| self.shards[shard].bytes);
-        weights.chain(self.slots.bytes(1)).sum::<u64>() + u64::from(depth) * row_bytes
+        read.chain(self.slots.bytes(1)).sum()
     }
 
     pub fn record_bytes(&self) -> u64 {
@@ -143,30 +171,37 @@ impl Layout {
     }
 
     /// The most output rows that one run of the head takes: a power of two.
-    pub fn slice_rows(&self) -> u32 {
-        let rows = LOGITS_SLICE_BYTES.min(self.capabilities.binding_bytes) / (4 * u64::from(self.graph.output_width()));
+    pub fn slice_rows(&self, wants_hidden: bool) -> u32 {
+        let width = self.graph[self.graph.result(wants_hidden)].shape.width;
+        let rows = LOGITS_SLICE_BYTES.min(self.capabilities.binding_bytes) / (4 * u64::from(width));
         1 << (rows as u32).clamp(1, MAX_STEP_ROWS).ilog2()
     }
 
     /// The most token rows whose activations fit bindings: a power of two.
     pub fn step_rows(&self) -> u32 {
-        let is_logits = |place: &&fuse::Place| place.home == self.program.place(self.program.output).home;
-        let widest = self.program.places.iter().filter(|place| !is_logits(place)).map(|place| place.shape.width).max();
-        // Attention's partial results are a little wider than its output, and there is one for each shard.
-        let shards = self.pools.iter().map(|pool| pool.len()).fold(1, usize::max) as u64;
-        let records = self.program.stages.iter().map(|(_, stage)| match stage {
-            Stage::Recurrence { recurrence, .. } => 4 * u64::from(choice::chunk_record_values(recurrence)),
+        let is_sliced = |shape: &Shape| shape.space == Space::Outputs && shape.width >= self.graph.output_width();
+        let widths = self.program.places.iter().map(|place| place.shape).filter(|shape| !is_sliced(shape));
+        let widest = widths.map(|shape| shape.width).fold(self.graph.raw_width().max(1), u32::max);
+        let temporaries = self.program.stages.iter().map(|(_, stage)| match stage {
+            Stage::Recurrence { recurrence, .. } => u64::from(choice::chunk_record_values(recurrence)),
+            // A partial result for each shard.
+            Stage::Attention { attention: Attention { heads, head_size, cache, .. }, .. } => {
+                u64::from(heads * (head_size + 8)) * self.pools[cache.0].len() as u64
+            }
             _ => 0,
         });
-        let rows =
-            self.capabilities.binding_bytes / records.fold(8 * shards * u64::from(widest.unwrap_or(1)), u64::max);
-        1 << (rows.min(MAX_STEP_ROWS.into()) as u32).max(1).ilog2()
+        let rows = self.capabilities.binding_bytes / (4 * temporaries.fold(widest.into(), u64::max));
+        let whole = (self.config.pages * PAGE_ROWS).next_power_of_two().min(MAX_WHOLE_ROWS);
+        1 << (rows.min(if self.graph.is_encoder() { whole } else { MAX_STEP_ROWS }.into()) as u32).max(1).ilog2()
     }
 
     fn add_stage(&mut self, stage: &Stage) -> Result<()> {
         match stage {
             Stage::Gather { table, .. } => self.add_bank(&[*table], false)?,
-            Stage::Norm { norm, .. } => self.add_norm(norm),
+            Stage::Norm { norm, epilogue, .. } => {
+                self.add_norm(norm);
+                self.add_vectors(epilogue);
+            }
             Stage::Project(projection) => {
                 self.add_bank(&projection.weights, projection.paired)?;
                 projection.norm.iter().for_each(|norm| self.add_norm(norm));
@@ -174,8 +209,8 @@ impl Layout {
             }
             Stage::Map(expr) => self.add_vectors(expr),
             Stage::Rope { rope, .. } => self.add_constant(Constant::Rope(rope.clone())),
-            Stage::Attention { q, k, .. } => {
-                for HeadInput { norm, rope, .. } in [q, k] {
+            Stage::Attention { .. } => {
+                for HeadInput { norm, rope, .. } in stage.heads() {
                     norm.iter().for_each(|norm| self.add_norm(norm));
                     rope.iter().for_each(|rope| self.add_constant(Constant::Rope(rope.clone())));
                 }
@@ -188,7 +223,7 @@ impl Layout {
                 }
                 self.add_feeds(stage, Some(*state))?;
             }
-            Stage::SelectRows { .. } => {}
+            Stage::Raw { .. } | Stage::SelectRows { .. } => {}
         }
         Ok(())
     }
@@ -272,7 +307,7 @@ impl Layout {
     }
 
     fn add_pool(&mut self, state: State) -> Result<()> {
-        let State::KeyValue { heads, head_size } = state else {
+        let State::KeyValue { heads, head_size, reach } = state else {
             self.pools.push(0..0);
             return Ok(());
         };
@@ -280,7 +315,7 @@ impl Layout {
         let page_bytes = u64::from(2 * PAGE_ROWS * value_bytes) * u64::from(heads * head_size.next_multiple_of(4));
         let shard_pages = (self.capabilities.binding_bytes / page_bytes) as u32;
         ensure!(shard_pages > 0, Unsupported, "a page of the attention cache is too large for this GPU's bindings");
-        let (first, pages) = (self.caches.len(), self.config.pages);
+        let (first, pages) = (self.caches.len(), self.config.pages_of(reach.pool()));
         let shard = |start: u32| CacheShard { pages: start..pages.min(start + shard_pages), page_bytes };
         self.caches.extend((0..pages).step_by(shard_pages as usize).map(shard));
         self.pools.push(first..self.caches.len());

@@ -4,7 +4,7 @@ use super::choice::row_bucket;
 use super::dispatch::{Dispatch, View};
 use super::kernels::{self, Recorder};
 use super::layout::Layout;
-use crate::graph::{Space, lifetimes};
+use crate::graph::{Batch, Shape, Space, lifetimes};
 
 /// What a plan is made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,11 +12,19 @@ pub struct PlanKey {
     pub rows: u32,
     pub outputs: u32,
     pub samples: bool,
+    /// Some rows are raw.
+    pub raw: bool,
+    /// It ends in the hidden state, and not in logits.
+    pub hidden: bool,
 }
 
 impl PlanKey {
     pub fn new(rows: usize, outputs: usize, samples: bool) -> Self {
-        Self { rows: row_bucket(rows as u32), outputs: row_bucket(outputs as u32), samples }
+        Self { rows: row_bucket(rows as u32), outputs: row_bucket(outputs as u32), samples, raw: false, hidden: false }
+    }
+
+    pub fn of(batch: &Batch, outputs: usize, samples: bool) -> Self {
+        Self { raw: !batch.raw.is_empty(), hidden: batch.wants_hidden, ..Self::new(batch.rows.len(), outputs, samples) }
     }
 }
 
@@ -28,13 +36,17 @@ pub struct Recipe {
     /// The bytes of each activation buffer.
     pub scratch: Vec<u64>,
     pub logits: View,
+    pub raw: Option<View>,
 }
 
 impl Recipe {
     /// Without `reuse`, every value has a buffer of its own.
     pub fn new(layout: &Layout, key: PlanKey, reuse: bool) -> Self {
-        let program = &layout.program;
-        let mut recorder = Recorder::new(layout, key.rows, key.outputs.min(layout.slice_rows()), reuse);
+        let until_hidden = key.hidden.then(|| layout.program.until_hidden(&layout.graph));
+        let program = until_hidden.as_ref().unwrap_or(&layout.program);
+        let mut recorder = Recorder::new(layout, key.rows, key.outputs.min(layout.slice_rows(key.hidden)), reuse);
+        let raw = key.raw.then(|| recorder.temporary(Shape { space: Space::Tokens, width: layout.graph.raw_width() }));
+        recorder.raw = raw;
         for ((made, stage), ended) in program.stages.iter().zip(lifetimes::of_program(program)) {
             recorder.record(*made, stage);
             ended.into_iter().for_each(|home| recorder.release(recorder.view(home).buffer));
@@ -45,6 +57,6 @@ impl Recipe {
         }
         let (dispatches, scratch) = recorder.finish();
         let head = dispatches.partition_point(|dispatch| dispatch.space == Space::Tokens);
-        Self { dispatches, head, scratch, logits }
+        Self { dispatches, head, scratch, logits, raw }
     }
 }

@@ -3,7 +3,7 @@
 use super::Gpu;
 use super::device::{Buffer, STORAGE, Verdict};
 use super::dispatch::Resource;
-use super::layout::{Constant, Layout};
+use super::layout::{Constant, Layout, Shard};
 use super::repack::{TILE_ROWS, repack, tile_bytes};
 use super::step;
 use crate::error::Result;
@@ -15,7 +15,7 @@ use std::f64::consts::TAU;
 const FLUSH_BYTES: usize = 32 << 20;
 
 pub struct Resident {
-    weights: Vec<Buffer>,
+    pub weights: Vec<Buffer>,
     pub caches: Vec<Buffer>,
     pub slots: Vec<Buffer>,
     constants: Buffer,
@@ -29,7 +29,7 @@ pub struct Resident {
 
 impl Resident {
     /// Allocates everything before reading anything, so that a model too large fails at once.
-    pub async fn load(gpu: &Gpu, layout: &Layout, mut loaded: impl FnMut(u64)) -> Result<Self> {
+    pub async fn load(gpu: &Gpu, layout: &Layout, loaded: impl FnMut(u64)) -> Result<Self> {
         let (config, rows) = (&layout.config, layout.step_rows());
         let weights: Vec<_> = layout.shards.iter().map(|shard| shard.bytes).collect();
         let caches: Vec<_> = layout.caches.iter().map(|shard| shard.bytes()).collect();
@@ -45,24 +45,24 @@ impl Resident {
         };
 
         let mut uploader = Uploader::new(gpu);
-        for (shard, buffer) in layout.shards.iter().zip(&resident.weights) {
-            for part in &shard.parts {
-                let Weight { name, tensor } = &layout.graph.weights[part.weight.0];
-                for rows in tensor.pieces(part.rows.clone(), TILE_ROWS) {
-                    let tile = u64::from((rows.start - part.rows.start) / TILE_ROWS);
-                    let offset = part.offset + tile * tile_bytes(tensor.dtype, tensor.columns());
-                    let bytes = tensor.read_rows(rows).await.map_err(|cause| cause.about(name))?;
-                    uploader.write(buffer, offset, &repack(tensor.dtype, tensor.columns(), &bytes)).await?;
-                    loaded(bytes.len() as u64);
-                }
-            }
-        }
+        uploader.write_shards(&layout.graph, &layout.shards, &resident.weights, loaded).await?;
         for (constant, offset) in &layout.constants {
             let words = constant_words(&layout.graph, constant).await?;
             uploader.write(&resident.constants, 4 * u64::from(*offset), bytemuck::cast_slice(&words)).await?;
         }
         uploader.flush().await?;
         Ok(resident)
+    }
+
+    /// Replaces the weights from shard `first` on with those of `layout`. After a failure, they are as they were.
+    pub async fn replace_weights(&mut self, gpu: &Gpu, layout: &Layout, first: usize) -> Result<()> {
+        let (shards, mut uploader) = (&layout.shards[first..], Uploader::new(gpu));
+        let buffers = gpu.allocate("the adapter", STORAGE, &Vec::from_iter(shards.iter().map(|s| s.bytes))).await?;
+        uploader.write_shards(&layout.graph, shards, &buffers, |_| {}).await?;
+        // This also waits for the steps that read the old ones.
+        uploader.flush().await?;
+        self.weights.splice(first.., buffers);
+        Ok(())
     }
 
     /// `scratch` maps a plan's activation buffers to ours.
@@ -101,7 +101,7 @@ async fn constant_words(graph: &Graph, constant: &Constant) -> Result<Vec<u32>> 
     match constant {
         Constant::Vector(parts) => {
             for part in parts {
-                let Weight { name, tensor } = &graph.weights[part.0];
+                let Weight { name, tensor, .. } = &graph.weights[part.0];
                 let values = tensor.read_values().await.map_err(|cause| cause.about(name))?;
                 words.extend(values.into_iter().map(f32::to_bits));
             }
@@ -139,6 +139,29 @@ impl<'a> Uploader<'a> {
         self.verdicts.push(self.gpu.scoped(|| self.gpu.write(buffer, offset, bytes)).1);
         self.staged += bytes.len();
         if self.staged >= FLUSH_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    /// `loaded` is told the bytes of each piece read.
+    async fn write_shards(
+        &mut self,
+        graph: &Graph,
+        shards: &[Shard],
+        buffers: &[Buffer],
+        mut loaded: impl FnMut(u64),
+    ) -> Result<()> {
+        for (shard, buffer) in shards.iter().zip(buffers) {
+            for part in &shard.parts {
+                let Weight { name, tensor, .. } = &graph.weights[part.weight.0];
+                for rows in tensor.pieces(part.rows.clone(), TILE_ROWS) {
+                    let tile = u64::from((rows.start - part.rows.start) / TILE_ROWS);
+                    let offset = part.offset + tile * tile_bytes(tensor.dtype, tensor.columns());
+                    let bytes = tensor.read_rows(rows).await.map_err(|cause| cause.about(name))?;
+                    self.write(buffer, offset, &repack(tensor.dtype, tensor.columns(), &bytes)).await?;
+                    loaded(bytes.len() as u64);
+                }
+            }
+        }
+        Ok(())
     }
 
     pub async fn flush(&mut self) -> Result<()> {

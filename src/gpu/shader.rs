@@ -16,8 +16,8 @@ macro_rules! files {
 
 pub const FILES: &[(&str, &str)] = files! {
     "attention" "attention_merge" "attention_stage" "chunk_delta" "chunk_finish" "chunk_linear" "chunk_scan"
-    "chunk_stage" "convolve" "copy" "gather" "map" "matmul" "matvec" "norm" "recurrence" "rope" "sample_pick"
-    "sample_score" "select_rows"
+    "chunk_stage" "convolve" "copy" "gather" "map" "matmul" "matvec" "norm" "raw" "recurrence" "rope"
+    "sample_pick" "sample_score" "select_rows"
     "lib/batch" "lib/cache" "lib/chunk_tiles" "lib/chunks" "lib/codebooks" "lib/codes" "lib/constants"
     "lib/feeds" "lib/formula" "lib/head_norm"
     "lib/math" "lib/projection" "lib/recurrence" "lib/reduce" "lib/rope" "lib/sampling" "lib/splits" "lib/weights"

@@ -10,7 +10,7 @@ pub struct SlotPlace {
     pub offset: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Slots {
     /// By buffer, its values for one slot.
     pub sizes: Vec<u32>,

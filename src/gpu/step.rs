@@ -1,10 +1,11 @@
 //! Encodes a batch as `wgsl/lib/batch.wgsl` reads it.
 
 use super::choice::{CHUNK_ROWS, RUN_ROWS};
-use crate::graph::{BANNED, Batch, Draw, Input, Row, SamplingRule, Space, Span, StateConfig};
+use crate::graph::{BANNED, Batch, Draw, Input, Row, SamplingRule, SequenceView, Space, Span, StateConfig};
 
 /// Stands for "the token last drawn", "a failed draw", "no such vector" and "no state slot".
 pub const NONE: u32 = u32::MAX;
+const FIRST_RAW: u32 = 1 << 31;
 const HEADER_WORDS: usize = 8;
 const ROW_WORDS: usize = 8;
 const SPAN_WORDS: usize = 4;
@@ -38,7 +39,7 @@ impl StepSize {
 pub fn capacity(rows: u32, config: &StateConfig) -> u64 {
     // Each row may be an output, a run and a chunk of its own.
     let per_row = (ROW_WORDS + 5 + SPAN_WORDS + DRAW_WORDS) as u64;
-    4 * (HEADER_WORDS as u64 + u64::from(rows) * per_row + u64::from(config.slots) * u64::from(config.pages))
+    4 * (HEADER_WORDS as u64 + u64::from(rows) * per_row + 2 * u64::from(config.slots) * u64::from(config.pages))
 }
 
 /// `outputs` is the slice of the batch's output rows that this run of the head takes.
@@ -54,8 +55,8 @@ pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, Step
     let mut tables_end = chunks_at + chunks.as_flattened().len();
     let tables: Vec<_> = (batch.sequences.iter())
         .map(|sequence| {
-            tables_end += sequence.pages.len();
-            (tables_end - sequence.pages.len()) as u32
+            tables_end += 2 * table_length(sequence);
+            (tables_end - 2 * table_length(sequence)) as u32
         })
         .collect();
     let (rows, depth) = (batch.rows.len() as u32, batch.depth());
@@ -75,6 +76,7 @@ pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, Step
         let token = match row.input {
             Input::Token(token) => token,
             Input::Sampled => NONE,
+            Input::Raw(index) => FIRST_RAW + index,
         };
         words.extend([token, batch.sequence_of(row).slot, row.index, tables[row.sequence]]);
         words.extend(row.position);
@@ -87,8 +89,16 @@ pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, Step
         words.extend([rows.start as u32, rows.end as u32, carry.from.unwrap_or(NONE), carry.to]);
     }
     words.extend(chunks.as_flattened());
-    words.extend(batch.sequences.iter().flat_map(|sequence| &sequence.pages));
+    for sequence in &batch.sequences {
+        let entries =
+            |at| [&sequence.pages, &sequence.ring].map(|table: &Vec<u32>| table.get(at).copied().unwrap_or(NONE));
+        words.extend((0..table_length(sequence)).flat_map(entries));
+    }
     (words, size)
+}
+
+fn table_length(sequence: &SequenceView) -> usize {
+    sequence.pages.len().max(sequence.ring.len())
 }
 
 /// (first row, rows) of each piece of up to `most` rows that belong together.

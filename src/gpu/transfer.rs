@@ -7,7 +7,7 @@ use super::device::{Buffer, READBACK, STORAGE};
 use super::layout::Layout;
 use super::resident::{Resident, Uploader};
 use crate::error::Result;
-use crate::graph::{PAGE_ROWS, State, StateId};
+use crate::graph::{PAGE_ROWS, Pool, State, StateId};
 
 /// The most bytes in one readback, unless a single range is larger.
 const DOWNLOAD_BYTES: u64 = 16 << 20;
@@ -67,15 +67,15 @@ impl<'a> Transfer<'a> {
         uploader.flush().await
     }
 
-    pub async fn read_rows(&self, pages: &[u32], rows: usize, out: &mut Vec<u8>) -> Result<()> {
-        let pages = self.pages(pages, rows);
+    pub async fn read_rows(&self, pool: Pool, pages: &[u32], rows: usize, out: &mut Vec<u8>) -> Result<()> {
+        let pages = self.pages(pool, pages, rows);
         let ranges: Vec<_> = pages.iter().map(|page| page.range).collect();
         self.download(&ranges, |index, bytes| pages[index].quads().for_each(|quad| out.extend(&bytes[quad]))).await
     }
 
-    pub async fn write_rows(&self, pages: &[u32], rows: usize, mut bytes: &[u8]) -> Result<()> {
+    pub async fn write_rows(&self, pool: Pool, pages: &[u32], rows: usize, mut bytes: &[u8]) -> Result<()> {
         let mut uploader = Uploader::new(self.gpu);
-        for page in self.pages(pages, rows) {
+        for page in self.pages(pool, pages, rows) {
             let mut stored = vec![0; page.range.bytes as usize];
             for quad in page.quads() {
                 let own;
@@ -87,8 +87,8 @@ impl<'a> Transfer<'a> {
         uploader.flush().await
     }
 
-    pub async fn copy_page(&self, from: u32, to: u32) -> Result<()> {
-        let [from, to] = [from, to].map(|page| self.pages(&[page], 1));
+    pub async fn copy_page(&self, pool: Pool, from: u32, to: u32) -> Result<()> {
+        let [from, to] = [from, to].map(|page| self.pages(pool, &[page], 1));
         // WebGPU cannot copy within a buffer.
         let largest = from.iter().map(|page| page.range.bytes).max().unwrap_or(0);
         let spare = self.gpu.allocate_one("copying a page", STORAGE, largest).await?;
@@ -115,12 +115,12 @@ impl<'a> Transfer<'a> {
         states.map(range).collect()
     }
 
-    fn pages(&self, numbers: &[u32], rows: usize) -> Vec<Page<'a>> {
+    fn pages(&self, pool: Pool, numbers: &[u32], rows: usize) -> Vec<Page<'a>> {
         let (Layout { graph, pools, caches, config, .. }, mut pages) = (self.layout, Vec::new());
-        for (state, pool) in graph.states.iter().zip(pools) {
-            let State::KeyValue { heads, head_size } = *state else { continue };
+        for (state, shards) in graph.states.iter().zip(pools).filter(|(state, _)| state.pool() == Some(pool)) {
+            let State::KeyValue { heads, head_size, .. } = *state else { continue };
             for (number, first) in numbers.iter().zip((0..rows).step_by(PAGE_ROWS as usize)) {
-                let index = pool.start + caches[pool.clone()].partition_point(|shard| shard.pages.end <= *number);
+                let index = shards.start + caches[shards.clone()].partition_point(|shard| shard.pages.end <= *number);
                 let (buffer, bytes) = (&self.resident.caches[index], caches[index].page_bytes);
                 pages.push(Page {
                     range: Range { buffer, offset: u64::from(number - caches[index].pages.start) * bytes, bytes },

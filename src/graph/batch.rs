@@ -1,13 +1,17 @@
 //! The rows of one step.
 
-use super::PAGE_ROWS;
+use super::{PAGE_ROWS, Pool, Space};
 use std::ops::Range;
+
+pub const NO_PAGE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Input {
     Token(u32),
     /// The token last drawn for the row's sequence, which the host may not have seen yet.
     Sampled,
+    /// This one of the batch's raw rows.
+    Raw(u32),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,10 +26,12 @@ pub struct Row {
 }
 
 /// Where a sequence's state lives.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct SequenceView {
     pub slot: u32,
     pub pages: Vec<u32>,
+    /// The same for the ring. Places that no window reaches any more may hold [`NO_PAGE`].
+    pub ring: Vec<u32>,
     pub carry: Carry,
 }
 
@@ -45,9 +51,16 @@ pub struct Span {
 }
 
 impl SequenceView {
+    pub fn table(&self, pool: Pool) -> &[u32] {
+        match pool {
+            Pool::Full => &self.pages,
+            Pool::Ring => &self.ring,
+        }
+    }
+
     /// The row of the page pool that holds place `index`.
-    pub fn pool_row(&self, index: u32) -> usize {
-        (self.pages[(index / PAGE_ROWS) as usize] * PAGE_ROWS + index % PAGE_ROWS) as usize
+    pub fn pool_row(&self, pool: Pool, index: u32) -> usize {
+        (self.table(pool)[(index / PAGE_ROWS) as usize] * PAGE_ROWS + index % PAGE_ROWS) as usize
     }
 }
 
@@ -58,6 +71,12 @@ pub struct Batch {
     pub sequences: Vec<SequenceView>,
     /// The rows whose logits are wanted.
     pub outputs: Vec<u32>,
+    /// The output rows give their last hidden state, in place of logits.
+    pub wants_hidden: bool,
+    /// The raw rows, each as wide as the graph takes them.
+    pub raw: Vec<f32>,
+    /// For each row, its row of the graph's fetched table, as stored.
+    pub fetched: Vec<u8>,
 }
 
 impl Batch {
@@ -81,6 +100,14 @@ impl Batch {
             Span { rows: end - rows.len()..end, carry: self.sequence_of(&rows[0]).carry }
         };
         self.rows.chunk_by(|a, b| a.sequence == b.sequence).map(span).collect()
+    }
+
+    /// The number among all rows of each row of a space.
+    pub fn rows_in(&self, space: Space) -> Vec<u32> {
+        match space {
+            Space::Tokens => (0..self.rows.len() as u32).collect(),
+            Space::Outputs => self.outputs.clone(),
+        }
     }
 
     pub fn sequence_of(&self, row: &Row) -> &SequenceView {

@@ -19,6 +19,8 @@ pub struct Builder<'a> {
     nodes: Vec<Node>,
     weights: Vec<Weight>,
     states: Vec<State>,
+    /// See [`Graph::hidden`].
+    pub hidden: Option<ValueId>,
 }
 
 impl<'a> Builder<'a> {
@@ -26,7 +28,7 @@ impl<'a> Builder<'a> {
         Self { container: Some(container), ..Self::default() }
     }
 
-    fn find(&self, name: &str) -> Option<&'a Tensor> {
+    pub fn find(&self, name: &str) -> Option<&'a Tensor> {
         self.container?.tensors.get(name)
     }
 
@@ -56,8 +58,21 @@ impl<'a> Builder<'a> {
 
     /// A weight that is not looked up in the file. One that is made from a tensor of the file takes its name.
     pub fn add_weight(&mut self, name: &str, tensor: Tensor) -> WeightId {
-        self.weights.push(Weight { name: name.to_owned(), tensor });
+        self.weights.push(Weight { name: name.to_owned(), tensor, picked: None });
         WeightId(self.weights.len() - 1)
+    }
+
+    /// These rows of the matrix `name`, in this order.
+    pub fn picked_weight(
+        &mut self,
+        name: &str,
+        [columns, all]: [u32; 2],
+        rows: impl Iterator<Item = u32>,
+    ) -> Result<WeightId> {
+        let (tensor, rows) = (self.tensor(name, columns, Some(all))?, Vec::from_iter(rows));
+        let weight = self.add_weight(name, tensor.pick_rows(rows.iter().copied())?);
+        self.weights[weight.0].picked = Some(rows.into());
+        Ok(weight)
     }
 
     pub fn vector(&mut self, name: &str, length: u32) -> Result<WeightId> {
@@ -99,7 +114,28 @@ impl<'a> Builder<'a> {
     }
 
     pub fn gather(&mut self, table: WeightId, index: GatherIndex) -> ValueId {
-        self.push(Op::Gather { table, index }, Shape { space: Space::Tokens, width: self.columns(table) })
+        self.scaled_gather(table, index, 1.0)
+    }
+
+    pub fn scaled_gather(&mut self, table: WeightId, index: GatherIndex, scale: f32) -> ValueId {
+        self.push(Op::Gather { table, index, scale }, Shape { space: Space::Tokens, width: self.columns(table) })
+    }
+
+    /// Columns of the raw rows, for a graph that takes no other kind.
+    pub fn raw(&mut self, column: u32, width: u32) -> ValueId {
+        self.push(Op::Raw { x: None, column, adds: false }, Shape { space: Space::Tokens, width })
+    }
+
+    /// `x`, which nothing else may read, with columns of the raw rows in place of its own or added to them.
+    pub fn splice(&mut self, x: ValueId, column: u32, adds: bool) -> Result<ValueId> {
+        ensure!(self.shape(x).space == Space::Tokens, InvalidModel, "raw rows enter after rows were selected");
+        Ok(self.push(Op::Raw { x: Some(x), column, adds }, self.shape(x)))
+    }
+
+    /// Values that nothing else reads, side by side.
+    pub fn concat(&mut self, parts: Vec<ValueId>) -> ValueId {
+        let shape = Shape { width: parts.iter().map(|part| self.width(*part)).sum(), ..self.shape(parts[0]) };
+        self.push(Op::Concat(parts), shape)
     }
 
     pub fn norm(&mut self, x: ValueId, norm: Norm) -> Result<ValueId> {
@@ -137,9 +173,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn rope(&mut self, x: ValueId, rope: &Rope) -> Result<ValueId> {
-        let Shape { space, width } = self.shape(x);
         ensure!(
-            space == Space::Tokens && width.is_multiple_of(rope.head_size) && 2 * rope.pairs() <= rope.head_size,
+            self.width(x).is_multiple_of(rope.head_size) && 2 * rope.pairs() <= rope.head_size,
             InvalidModel,
             "RoPE over {} channels does not fit heads of {}",
             2 * rope.pairs(),
@@ -149,15 +184,39 @@ impl<'a> Builder<'a> {
     }
 
     /// Declares a key-value cache and attends over it.
-    pub fn attention(&mut self, [q, k, v]: [ValueId; 3], head_size: u32, scale: f32) -> Result<ValueId> {
+    pub fn attention(&mut self, [q, k, v]: [ValueId; 3], head_size: u32, scale: f32, reach: Reach) -> Result<ValueId> {
         ensure!(head_size <= MAX_HEAD_SIZE, Unsupported, "heads of {head_size} are over the limit of {MAX_HEAD_SIZE}");
         let whole = |x| self.shape(x).space == Space::Tokens && self.width(x).is_multiple_of(head_size);
         ensure!(whole(q) && whole(k) && self.shape(k) == self.shape(v), InvalidModel, "attention inputs do not fit");
-        let (heads, kv_heads) = (self.width(q) / head_size, self.width(k) / head_size);
+        let state = State::KeyValue { heads: self.width(k) / head_size, head_size, reach };
+        // No later step needs the keys of a whole sequence, so such layers take turns in one cache.
+        let shared = self.states.iter().position(|known| reach == Reach::Whole && *known == state);
+        let cache = shared.map_or_else(|| self.declare(state), StateId);
+        self.attend(q, Some([k, v]), head_size, scale, cache)
+    }
+
+    /// Attends over the last cache that was declared with this reach.
+    pub fn shared_attention(&mut self, q: ValueId, head_size: u32, scale: f32, reach: Reach) -> Result<ValueId> {
+        let Some(cache) = self.states.iter().rposition(|state| state.reach() == Some(reach)) else {
+            bail!(InvalidModel, "a layer shares keys and values, but no layer of its kind comes before it");
+        };
+        self.attend(q, None, head_size, scale, StateId(cache))
+    }
+
+    fn attend(
+        &mut self,
+        q: ValueId,
+        stored: Option<[ValueId; 2]>,
+        size: u32,
+        scale: f32,
+        cache: StateId,
+    ) -> Result<ValueId> {
+        let State::KeyValue { heads: kv_heads, head_size, reach } = self.states[cache.0] else { unreachable!() };
+        let heads = self.width(q) / head_size;
+        ensure!(size == head_size, InvalidModel, "heads of {size} cannot share key heads of {head_size}");
         ensure!(heads.is_multiple_of(kv_heads), InvalidModel, "{heads} heads cannot share {kv_heads} key heads");
-        let cache = self.declare(State::KeyValue { heads: kv_heads, head_size });
-        let attention = Attention { heads, kv_heads, head_size, scale, cache };
-        Ok(self.push(Op::Attention { q, k, v, attention }, self.shape(q)))
+        let attention = Attention { heads, kv_heads, head_size, scale, cache, reach };
+        Ok(self.push(Op::Attention { q, stored, attention }, self.shape(q)))
     }
 
     /// Declares a history and convolves over it. `weight` is laid out as [`Convolution`] says.
@@ -223,8 +282,20 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Each output row and those after it, `count` in all, side by side.
+    pub fn merge_rows(&mut self, x: ValueId, count: u32) -> ValueId {
+        self.push(Op::SelectRows { x }, Shape { space: Space::Outputs, width: count * self.width(x) })
+    }
+
     pub fn finish(mut self, output: ValueId) -> Graph {
         let output = self.select_rows(output);
-        Graph { nodes: self.nodes, weights: self.weights, states: self.states, output }
+        Graph {
+            nodes: self.nodes,
+            weights: self.weights,
+            states: self.states,
+            output,
+            hidden: self.hidden,
+            fetched: None,
+        }
     }
 }

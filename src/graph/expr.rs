@@ -9,7 +9,7 @@ pub enum Expr {
     /// One number a column, alike for all rows: these vectors, end to end.
     Vector(Vec<WeightId>),
     Constant(f32),
-    /// In an epilogue, the first or second product of its projection, or its convolution. Only fusion makes this.
+    /// In an epilogue, the first or second product of its projection, or its convolution or norm. Only fusion makes this.
     Product(usize),
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<Expr>, Box<Expr>),
@@ -20,6 +20,8 @@ pub enum Unary {
     Silu,
     /// The tanh approximation.
     Gelu,
+    /// With the error function.
+    ExactGelu,
     Sigmoid,
     Tanh,
     /// Saturates at [`MAX_EXPONENT`].
@@ -62,12 +64,16 @@ impl Expr {
     }
 
     pub fn substitute(&self, value: ValueId, with: &Expr) -> Expr {
-        let inside = |inner: &Expr| Box::new(inner.substitute(value, with));
+        self.replace(&value.into(), with)
+    }
+
+    pub fn replace(&self, leaf: &Expr, with: &Expr) -> Expr {
+        let inside = |inner: &Expr| Box::new(inner.replace(leaf, with));
         match self {
-            Self::Value(id) if *id == value => with.clone(),
+            _ if self == leaf => with.clone(),
             Self::Unary(function, inner) => Self::Unary(*function, inside(inner)),
             Self::Binary(op, left, right) => Self::Binary(*op, inside(left), inside(right)),
-            leaf => leaf.clone(),
+            other => other.clone(),
         }
     }
 

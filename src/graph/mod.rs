@@ -1,5 +1,6 @@
 //! A model as typed ops on `[rows, width]` values, with no word of any backend.
 
+mod adapter;
 mod batch;
 mod builder;
 mod expr;
@@ -10,16 +11,19 @@ mod recurrence;
 mod sampling;
 mod state;
 
-pub use batch::{Batch, Carry, Input, Row, SequenceView, Span};
+pub use adapter::{Adapter, Delta};
+pub use batch::{Batch, Carry, Input, NO_PAGE, Row, SequenceView, Span};
 pub use builder::Builder;
 pub use expr::{Binary, Expr, MAX_EXPONENT, Unary};
-pub use op::{Attention, GatherIndex, Norm, NormKind, Op, Pairing, Rope};
+pub use op::{Attention, GatherIndex, Norm, NormKind, Op, Pairing, Reach, Rope};
 pub use recurrence::{Convolution, HeadOrder, LEAST_SQUARES, Recurrence, Rule, Streams};
 pub use sampling::{BANNED, Draw, SamplingRule, TokenRecord};
-pub use state::{KvType, PAGE_ROWS, State, StateConfig, StateSize};
+pub use state::{KvType, MAX_STEP_ROWS, PAGE_ROWS, Pool, State, StateConfig, StateSize};
 
+use crate::error::Result;
 use crate::format::Tensor;
 use std::ops::Index;
+use std::sync::Arc;
 
 /// The result of one node. Nodes are in an order in which they can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -56,6 +60,8 @@ pub struct Node {
 pub struct Weight {
     pub name: String,
     pub tensor: Tensor,
+    /// If it is some rows of the file's tensor: which.
+    pub picked: Option<Arc<[u32]>>,
 }
 
 #[derive(Clone)]
@@ -65,9 +71,63 @@ pub struct Graph {
     pub states: Vec<State>,
     /// The logits: a value of the output rows.
     pub output: ValueId,
+    /// The norm whose result the logits are made from. Without it, the output is a hidden state itself.
+    pub hidden: Option<ValueId>,
+    /// The table that gathers by [`GatherIndex::Fetched`] stand for.
+    pub fetched: Option<Tensor>,
 }
 
 impl Graph {
+    /// How many tokens it takes.
+    pub fn vocabulary(&self) -> u32 {
+        let rows = self.nodes.iter().filter_map(|node| match node.op {
+            Op::Gather { table, index: GatherIndex::Token, .. } => Some(self[table].rows()),
+            _ => None,
+        });
+        rows.min().unwrap_or(0)
+    }
+
+    /// The value that a batch's output rows give.
+    pub fn result(&self, wants_hidden: bool) -> ValueId {
+        self.hidden.filter(|_| wants_hidden).unwrap_or(self.output)
+    }
+
+    /// The columns of a raw row.
+    pub fn raw_width(&self) -> u32 {
+        let end = |node: &Node| match node.op {
+            Op::Raw { column, .. } => column + node.shape.width,
+            Op::Gather { index: GatherIndex::Weighted(column), .. } => column + 2,
+            _ => 0,
+        };
+        self.nodes.iter().map(end).max().unwrap_or(0)
+    }
+
+    /// Whether each sequence must be whole in its batch.
+    pub fn is_encoder(&self) -> bool {
+        self.states.iter().any(|state| state.reach() == Some(Reach::Whole))
+    }
+
+    /// Leaves a table that is only gathered from in its file. Its weight becomes room for the rows of one step.
+    pub fn fetch_on_demand(&mut self, wanted: WeightId) -> Result<()> {
+        let own = &mut self.weights[wanted.0].tensor;
+        let zeros = Arc::new(vec![0; MAX_STEP_ROWS as usize * own.row_bytes()]);
+        let room = Tensor::new(own.dtype, &[own.columns().into(), MAX_STEP_ROWS.into()], zeros, 0)?;
+        self.fetched = Some(std::mem::replace(own, room));
+        for node in &mut self.nodes {
+            if let Op::Gather { table, index, .. } = &mut node.op
+                && *table == wanted
+            {
+                *index = GatherIndex::Fetched;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_weight(&mut self, name: &str, tensor: Tensor) -> WeightId {
+        self.weights.push(Weight { name: name.into(), tensor, picked: None });
+        WeightId(self.weights.len() - 1)
+    }
+
     pub fn output_width(&self) -> u32 {
         self[self.output].shape.width
     }

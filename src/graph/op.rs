@@ -1,13 +1,21 @@
 //! The ops. The CPU backend defines what each computes.
 
-use super::{Convolution, Expr, Recurrence, StateId, Streams, ValueId, WeightId};
+use super::{Convolution, Expr, Pool, Recurrence, StateId, Streams, ValueId, WeightId};
 
 #[derive(Clone, Debug)]
 pub enum Op {
-    /// One row of a table for each row of the batch.
+    /// One row of a table for each row of the batch, times `scale`.
     Gather {
         table: WeightId,
         index: GatherIndex,
+        scale: f32,
+    },
+    /// For the batch's raw rows, their columns from `column` on, which replace or add to those of `x`. Other rows
+    /// keep `x`. Nothing else may read `x`, so that this can work in place, and be left out of a batch of tokens.
+    Raw {
+        x: Option<ValueId>,
+        column: u32,
+        adds: bool,
     },
     Norm {
         x: ValueId,
@@ -29,11 +37,11 @@ pub enum Op {
         x: ValueId,
         rope: Rope,
     },
-    /// Stores each row's key and value, then attends causally over its sequence.
+    /// Stores each row's key and value, then attends over its sequence. Without them, it reads what an earlier op
+    /// stored, and may run on the output rows alone.
     Attention {
         q: ValueId,
-        k: ValueId,
-        v: ValueId,
+        stored: Option<[ValueId; 2]>,
         attention: Attention,
     },
     Convolve {
@@ -45,10 +53,12 @@ pub enum Op {
         recurrence: Recurrence,
         state: StateId,
     },
-    /// Keeps the rows whose logits are wanted.
+    /// Keeps the rows whose logits are wanted. If the result is wider than `x`, the rows after each fill the rest.
     SelectRows {
         x: ValueId,
     },
+    /// Values side by side. Nothing else may read them, so that they can be written in place.
+    Concat(Vec<ValueId>),
 }
 
 impl Op {
@@ -62,7 +72,9 @@ impl Op {
             | Self::Convolve { x, .. }
             | Self::SelectRows { x } => vec![*x],
             Self::Map(expr) => expr.values(),
-            Self::Attention { q, k, v, .. } => vec![*q, *k, *v],
+            Self::Raw { x, .. } => x.iter().copied().collect(),
+            Self::Concat(parts) => parts.clone(),
+            Self::Attention { q, stored, .. } => [q].into_iter().chain(stored.iter().flatten()).copied().collect(),
             Self::Recurrence { streams, .. } => streams.iter().copied().collect(),
         }
     }
@@ -70,8 +82,20 @@ impl Op {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GatherIndex {
+    /// A raw row takes the first row, as padding does.
     Token,
     Position,
+    /// The table stays in its file, and the batch brings the rows of its tokens.
+    Fetched,
+    /// The row whose number is in this column of the raw row, times the next column.
+    Weighted(u32),
+}
+
+impl GatherIndex {
+    /// What finds the same rows in a table that is in memory.
+    pub fn resident(self) -> Self {
+        if self == Self::Fetched { Self::Token } else { self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,6 +161,29 @@ pub struct Attention {
     pub head_size: u32,
     pub scale: f32,
     pub cache: StateId,
+    pub reach: Reach,
+}
+
+/// The keys that a row attends to.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Reach {
+    /// Its own, and all before it.
+    #[default]
+    Causal,
+    /// The last so many of those.
+    Window(u32),
+    /// All of its sequence, which must then be whole in the batch.
+    Whole,
+}
+
+impl Reach {
+    pub fn window(self) -> Option<u32> {
+        if let Self::Window(window) = self { Some(window) } else { None }
+    }
+
+    pub fn pool(self) -> Pool {
+        self.window().map_or(Pool::Full, |_| Pool::Ring)
+    }
 }
 
 impl Attention {

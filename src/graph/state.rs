@@ -1,16 +1,29 @@
 //! What a sequence keeps from step to step.
 
+use super::Reach;
 use crate::format::DType;
 use half::f16;
 
 /// Rows in a page of a cache.
 pub const PAGE_ROWS: u32 = 64;
 
+/// The most rows in a step, unless the graph needs its sequences whole.
+pub const MAX_STEP_ROWS: u32 = 512;
+
+/// A sequence has a page table for each kind of cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pool {
+    /// It keeps every row.
+    Full,
+    /// For sliding windows. Its pages are used again once their rows have left the window.
+    Ring,
+}
+
 /// One piece of state that a graph declares.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
-    /// A layer's keys and values, in pages. Truncatable: to rewind is to forget the last rows.
-    KeyValue { heads: u32, head_size: u32 },
+    /// A layer's keys and values, in pages. To rewind is to forget the last rows, as far as the pool keeps the rest.
+    KeyValue { heads: u32, head_size: u32, reach: Reach },
     /// The last inputs of a convolution, oldest first. It cannot rewind, so it lives in state slots.
     History { rows: u32, width: u32 },
     /// A recurrence's matrices, as `[head][key channel][value channel]`. They live in state slots too.
@@ -18,10 +31,18 @@ pub enum State {
 }
 
 impl State {
+    pub fn reach(self) -> Option<Reach> {
+        if let Self::KeyValue { reach, .. } = self { Some(reach) } else { None }
+    }
+
+    pub fn pool(self) -> Option<Pool> {
+        self.reach().map(Reach::pool)
+    }
+
     /// The values that it adds to each row of the cache.
     pub fn row_values(self) -> usize {
         match self {
-            Self::KeyValue { heads, head_size } => 2 * heads as usize * head_size as usize,
+            Self::KeyValue { heads, head_size, .. } => 2 * heads as usize * head_size as usize,
             _ => 0,
         }
     }
@@ -39,14 +60,23 @@ impl State {
 /// All of a graph's state together, in values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StateSize {
+    /// Of a row in the full pool, and in the ring.
     pub row: u64,
+    pub ring_row: u64,
     pub slot: u64,
+    /// The rows of the longest sliding window, or 0.
+    pub window: u32,
 }
 
 impl StateSize {
     pub fn of(states: &[State]) -> Self {
-        let total = |values: fn(State) -> usize| states.iter().map(|state| values(*state) as u64).sum();
-        Self { row: total(State::row_values), slot: total(State::slot_values) }
+        let row = |pool| states.iter().filter(|state| state.pool() == Some(pool)).map(|s| s.row_values() as u64).sum();
+        Self {
+            row: row(Pool::Full),
+            ring_row: row(Pool::Ring),
+            slot: states.iter().map(|state| state.slot_values() as u64).sum(),
+            window: states.iter().filter_map(|state| state.reach()?.window()).max().unwrap_or(0),
+        }
     }
 }
 
@@ -87,8 +117,19 @@ pub struct StateConfig {
     pub kv: KvType,
     /// Pages in each layer's pool, shared by all sequences.
     pub pages: u32,
+    /// The same for a layer with a sliding window.
+    pub ring_pages: u32,
     /// Sequences that can be live at once.
     pub slots: u32,
     /// Copies of the state that cannot rewind, shared by all sequences: for steps in flight, and checkpoints.
     pub state_slots: u32,
+}
+
+impl StateConfig {
+    pub fn pages_of(&self, pool: Pool) -> u32 {
+        match pool {
+            Pool::Full => self.pages,
+            Pool::Ring => self.ring_pages,
+        }
+    }
 }

@@ -7,7 +7,7 @@ use super::http::{self, Client, Response, header, refusal};
 use crate::engine::{Event, LoadOptions};
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::format::file::open_file;
-use crate::format::{Folder, Source, parse_json};
+use crate::format::{Folder, Source, is_projector, parse_json};
 use crate::platform::BoxFuture;
 use std::sync::OnceLock;
 
@@ -164,6 +164,19 @@ impl Repository {
 impl Folder for Repository {
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
         Box::pin(async move { self.fetch(name) })
+    }
+
+    /// The cache answers if the hub cannot, unless that would hide a projector that was never downloaded.
+    fn names(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async move {
+            let pin = self.pin("config.json")?;
+            pin.offline.clone().map_or_else(|| self.list(), Err).or_else(|cause| {
+                let cached = self.cache.list(&pin.commit);
+                let has_projector = cached.iter().any(|name| is_projector(name));
+                ensure!(has_projector, Io, "no mmproj file of {} is in the cache, and {cause}", self.id);
+                Ok(cached)
+            })
+        })
     }
 
     /// The revision moves only now, so that a failed update leaves the last whole snapshot in use offline.

@@ -1,7 +1,8 @@
 //! GPT-2: learned positions, layer norms, biases and GELU.
 
 use super::Family;
-use super::blocks::{AttentionStyle, Norms, decoder, gelu_mlp, self_attention};
+use super::attention::{AttentionStyle, self_attention};
+use super::blocks::{Norms, decoder, gelu_mlp};
 use super::checkpoint::Import;
 use super::net::Net;
 use crate::error::Result;
@@ -12,8 +13,8 @@ use serde_json::json;
 pub const FAMILY: Family = Family { name: "gpt2", build, model_types: &["gpt2"], import };
 
 fn build(net: &mut Net) -> Result<ValueId> {
-    let tokens = net.embedding("token_embd", GatherIndex::Token)?;
-    let positions = net.embedding("position_embd", GatherIndex::Position)?;
+    let tokens = net.inputs(1.0)?;
+    let positions = net.embedding("position_embd", GatherIndex::Position, 1.0)?;
     let x = net.add(tokens, positions)?;
     let attention = |net: &mut Net, layer, x| self_attention(net, layer, x, AttentionStyle::default());
     decoder(net, x, Norms::of(NormKind::Layer), &attention, &gelu_mlp)

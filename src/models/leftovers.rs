@@ -61,3 +61,11 @@ fn is_all(value: &Value, number: f64) -> bool {
         _ => false,
     }
 }
+
+pub fn warning(unused: &[String]) -> Option<String> {
+    let named = unused.iter().take(4).map(|name| name.escape_debug().to_string()).collect::<Vec<_>>();
+    let rest = if unused.len() > 4 { format!(" and {} more", unused.len() - 4) } else { String::new() };
+    (!named.is_empty()).then(|| {
+        format!("ignoring what the model does not use, which may make its results wrong: {}{rest}", named.join(", "))
+    })
+}

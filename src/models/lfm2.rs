@@ -1,13 +1,14 @@
 //! LFM2: gated short convolutions, with attention in the layers that have key heads.
 
 use super::Family;
-use super::blocks::{AttentionStyle, Norms, decoder, self_attention, swiglu};
+use super::attention::{AttentionStyle, self_attention};
+use super::blocks::{Norms, decoder, swiglu};
 use super::checkpoint::Import;
 use super::net::Net;
 use super::recurrent::convolution;
 use crate::error::{Result, ensure, error};
 use crate::format::Rearrange;
-use crate::graph::{Expr, GatherIndex, NormKind, Pairing, ValueId};
+use crate::graph::{Expr, NormKind, Pairing, ValueId};
 
 pub const FAMILY: Family = Family { name: "lfm2", build, model_types: &["lfm2"], import };
 
@@ -25,7 +26,7 @@ fn build(net: &mut Net) -> Result<ValueId> {
         Some(0) => short_convolution(net, layer, x),
         _ => self_attention(net, layer, x, style),
     };
-    let x = net.embedding("token_embd", GatherIndex::Token)?;
+    let x = net.inputs(1.0)?;
     decoder(net, x, Norms { last: "token_embd_norm", ..Norms::of(NormKind::Rms) }, &mixer, &swiglu)
 }
 

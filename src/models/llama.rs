@@ -1,7 +1,8 @@
 //! Llama and SmolLM: RMS norms, SwiGLU, and RoPE on adjacent pairs.
 
 use super::Family;
-use super::blocks::{AttentionStyle, rms_swiglu_decoder};
+use super::attention::AttentionStyle;
+use super::blocks::rms_swiglu_decoder;
 use crate::graph::Pairing;
 
 pub const FAMILY: Family = Family {

@@ -1,32 +1,41 @@
 //! Model families: metadata in, graph out. One file a family, on the blocks in [`net`], [`blocks`] and
 //! [`recurrent`].
 
+mod attention;
+mod bert;
 mod blocks;
 pub mod checkpoint;
+mod gemma;
+mod gemma3;
+mod gemma4;
 mod gpt2;
 mod leftovers;
 mod lfm2;
 mod llama;
+pub mod lora;
 mod net;
 mod qwen2;
 mod qwen3;
 mod qwen35;
+mod qwen3vl;
 mod recurrent;
 mod rope;
 mod rwkv6qwen2;
 mod rwkv7;
 pub mod synth;
+pub mod vision;
 
 use crate::error::{Result, bail, ensure, error};
 use crate::format::{Container, Value};
-use crate::graph::{GatherIndex, Graph, Op, ValueId};
+use crate::graph::{GatherIndex, Graph, Op, ValueId, WeightId};
 use checkpoint::Import;
+pub use leftovers::warning;
 use net::Net;
 
 pub struct Family {
     /// GGUF's `general.architecture`.
     pub name: &'static str,
-    /// Adds the model's ops and returns its logits.
+    /// Adds the model's ops and returns its logits, or an encoder's hidden states.
     build: fn(&mut Net) -> Result<ValueId>,
     /// The checkpoints that it imports, by transformers' `model_type`.
     model_types: &'static [&'static str],
@@ -34,13 +43,17 @@ pub struct Family {
     import: fn(&mut Import) -> Result<()>,
 }
 
-pub const FAMILIES: [Family; 8] = [
+pub const FAMILIES: [Family; 12] = [
+    bert::FAMILY,
+    gemma3::FAMILY,
+    gemma4::FAMILY,
     gpt2::FAMILY,
     lfm2::FAMILY,
     llama::FAMILY,
     qwen2::FAMILY,
     qwen3::FAMILY,
     qwen35::FAMILY,
+    qwen3vl::FAMILY,
     rwkv6qwen2::FAMILY,
     rwkv7::FAMILY,
 ];
@@ -59,19 +72,8 @@ pub struct Architecture {
     pub context_limit: Option<(u32, &'static str)>,
     /// Settings and tensors of the file that the graph does not read, and that may matter.
     pub unused: Vec<String>,
-}
-
-impl Architecture {
-    pub fn warning(&self) -> Option<String> {
-        let named = self.unused.iter().take(4).map(|name| name.escape_debug().to_string()).collect::<Vec<_>>();
-        let rest = if self.unused.len() > 4 { format!(" and {} more", self.unused.len() - 4) } else { String::new() };
-        (!named.is_empty()).then(|| {
-            format!(
-                "ignoring what the model does not use, which may make its results wrong: {}{rest}",
-                named.join(", ")
-            )
-        })
-    }
+    /// A table that [`Graph::fetch_on_demand`] may leave in its file.
+    pub large_table: Option<WeightId>,
 }
 
 pub fn build(container: &Container) -> Result<Architecture> {
@@ -91,13 +93,15 @@ pub fn build(container: &Container) -> Result<Architecture> {
     let logits = (family.build)(&mut net)?;
     let window = long_window(&net, trained_context)?.map(|window| (window, "its sliding window is not supported"));
     let unused = leftovers::unused(&net, container)?;
-    let graph = net.graph.finish(logits);
+    let (large_table, graph) = (net.large_table, net.graph.finish(logits));
     let positions = graph.nodes.iter().find_map(|node| match node.op {
-        Op::Gather { table, index: GatherIndex::Position } => Some((graph[table].rows(), "its positions are learned")),
+        Op::Gather { table, index: GatherIndex::Position, .. } => {
+            Some((graph[table].rows(), "its positions are learned"))
+        }
         _ => None,
     });
     let context_limit = positions.into_iter().chain(window).min();
-    Ok(Architecture { graph, trained_context, context_limit, unused })
+    Ok(Architecture { graph, trained_context, context_limit, unused, large_table })
 }
 
 /// A sliding window that the family does not apply. Within it nothing slides, so a long one only bounds the context.

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, error};
 use crate::format::{Container, Metadata, Value};
-use crate::graph::{Builder, Expr, GatherIndex, Norm, NormKind, Unary, ValueId};
+use crate::graph::{Builder, Expr, GatherIndex, Norm, NormKind, Unary, ValueId, WeightId};
 use std::cell::RefCell;
 use std::collections::HashSet;
 
@@ -14,6 +14,10 @@ pub struct Net<'a> {
     pub graph: Builder<'a>,
     pub width: u32,
     pub layers: u32,
+    /// After each of this many first layers, a further slice of a raw row is added.
+    pub deepstack: u32,
+    /// A table so large, and so little read, that it may stay in its file.
+    pub large_table: Option<WeightId>,
     /// Prefixes of the tensors that are known to have no part in decoding.
     pub ignored: Vec<String>,
     metadata: &'a Metadata,
@@ -28,6 +32,8 @@ impl<'a> Net<'a> {
             graph: Builder::new(container),
             width: 0,
             layers: 0,
+            deepstack: 0,
+            large_table: None,
             ignored: Vec::new(),
             metadata: &container.metadata,
             family,
@@ -66,6 +72,10 @@ impl<'a> Net<'a> {
         self.metadata.ints(&self.key(setting))
     }
 
+    pub fn floats(&self, setting: &str) -> Result<Option<&'a [f64]>> {
+        self.metadata.floats(&self.key(setting))
+    }
+
     pub fn flag(&self, setting: &str) -> Result<Option<bool>> {
         self.metadata.flag(&self.key(setting))
     }
@@ -95,22 +105,41 @@ impl<'a> Net<'a> {
         self.required(setting, self.layer_size(setting, 0)?)
     }
 
-    pub fn embedding(&mut self, name: &str, index: GatherIndex) -> Result<ValueId> {
+    /// Refuses a file that names another activation than the family's, which has these names.
+    pub fn expect_activation(&self, names: &[&str]) -> Result<()> {
+        let other = self.text("hidden_activation")?.filter(|name| !names.contains(name));
+        other.map_or(Ok(()), |name| {
+            Err(error!(Unsupported, "{} = {name:?} is not supported", self.key("hidden_activation")))
+        })
+    }
+
+    /// The batch's rows: each token's embedding times `scale`, and raw rows as they are.
+    pub fn inputs(&mut self, scale: f32) -> Result<ValueId> {
+        let tokens = self.embedding("token_embd", GatherIndex::Token, scale)?;
+        self.graph.splice(tokens, 0, false)
+    }
+
+    pub fn embedding(&mut self, name: &str, index: GatherIndex, scale: f32) -> Result<ValueId> {
         let table = self.graph.weight(&format!("{name}.weight"), self.width, None)?;
-        let rows = self.graph.gather(table, index);
+        let rows = self.graph.scaled_gather(table, index, scale);
         self.scaled(name, rows)
     }
 
-    /// `x`, which `name.weight` made, times the one number in `name.scale` if the file has it.
+    /// `x`, which `name.weight` made, times `name.scale` if the file has it.
     pub fn scaled(&mut self, name: &str, x: ValueId) -> Result<ValueId> {
-        let (name, width) = (format!("{name}.scale"), self.graph.width(x));
-        if !self.graph.has(&name) {
+        self.times_scalar(&format!("{name}.scale"), x)
+    }
+
+    /// `x` times the one number in the tensor `name`, if the file has it.
+    pub fn times_scalar(&mut self, name: &str, x: ValueId) -> Result<ValueId> {
+        if !self.graph.has(name) {
             return Ok(x);
         }
         // As a vector, so that projections with different scales still join.
+        let width = self.graph.width(x);
         let repeated = move |scale: Vec<f32>| scale.repeat(width as usize);
-        let scale = self.graph.tensor(&name, 1, Some(1))?.to_vector(width.into(), repeated)?;
-        let scale = self.graph.add_weight(&name, scale);
+        let scale = self.graph.tensor(name, 1, Some(1))?.to_vector(width.into(), repeated)?;
+        let scale = self.graph.add_weight(name, scale);
         self.graph.map(Expr::from(x) * Expr::vector(scale))
     }
 
@@ -123,6 +152,13 @@ impl<'a> Net<'a> {
             Some(bias) => self.graph.map(Expr::from(product) + Expr::vector(bias)),
             None => Ok(product),
         }
+    }
+
+    /// Two linear layers with these outputs, and an activation between them.
+    pub fn two_layers(&mut self, names: [&str; 2], x: ValueId, outputs: [u32; 2], between: Unary) -> Result<ValueId> {
+        let first = self.linear(names[0], x, outputs[0])?;
+        let activated = self.graph.map(Expr::from(first).then(between))?;
+        self.linear(names[1], activated, outputs[1])
     }
 
     /// Down to the rank that the first matrix has, and up to the model's width.

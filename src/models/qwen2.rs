@@ -1,7 +1,8 @@
 //! Qwen2 and Qwen2.5: Llama with biases on queries, keys and values, and RoPE on split halves.
 
 use super::Family;
-use super::blocks::{AttentionStyle, rms_swiglu_decoder};
+use super::attention::AttentionStyle;
+use super::blocks::rms_swiglu_decoder;
 use crate::graph::Pairing;
 
 pub const FAMILY: Family = Family {

@@ -1,7 +1,8 @@
 //! Qwen3: Llama with an RMS norm on each query and key head, and RoPE on split halves.
 
 use super::Family;
-use super::blocks::{AttentionStyle, rms_swiglu_decoder};
+use super::attention::AttentionStyle;
+use super::blocks::rms_swiglu_decoder;
 use crate::graph::Pairing;
 
 pub const FAMILY: Family = Family {

@@ -1,18 +1,16 @@
 //! Qwen3.5: gated delta nets, with gated attention in every fourth layer.
 
 use super::Family;
-use super::blocks::{AttentionStyle, Norms, decoder, self_attention, swiglu};
+use super::attention::{AttentionStyle, self_attention};
+use super::blocks::{Norms, decoder, swiglu};
 use super::checkpoint::Import;
 use super::net::Net;
 use super::recurrent::delta_net;
 use crate::error::{Result, bail, ensure};
-use crate::format::{Array, Rearrange, Tensor, Value};
-use crate::graph::{GatherIndex, HeadOrder, NormKind, Pairing, ValueId};
+use crate::format::{Rearrange, Tensor};
+use crate::graph::{HeadOrder, NormKind, Pairing, ValueId};
 
 pub const FAMILY: Family = Family { name: "qwen35", build, model_types: &["qwen3_5", "qwen3_5_text"], import };
-
-const ATTENTION: AttentionStyle =
-    AttentionStyle { rope: Some(Pairing::Halves), head_norms: true, gated: true, interleaved_axes: true };
 
 fn build(net: &mut Net) -> Result<ValueId> {
     let drafts = net.int("nextn_predict_layers")?.unwrap_or(0);
@@ -22,11 +20,18 @@ fn build(net: &mut Net) -> Result<ValueId> {
     net.ignored.extend(skipped.chain(["mtp.".into(), "v.".into()]));
 
     let order = if net.flag("ssm.v_head_reordered")? == Some(false) { HeadOrder::Grouped } else { HeadOrder::Tiled };
+    let style = AttentionStyle {
+        rope: Some(Pairing::Halves),
+        head_norms: true,
+        gated: true,
+        interleaved_axes: true,
+        ..Default::default()
+    };
     let mixer = |net: &mut Net, layer, x| match is_recurrent(net, layer)? {
         true => delta_net(net, layer, x, order),
-        false => self_attention(net, layer, x, ATTENTION),
+        false => self_attention(net, layer, x, style),
     };
-    let x = net.embedding("token_embd", GatherIndex::Token)?;
+    let x = net.inputs(1.0)?;
     decoder(net, x, Norms { feed_forward: "post_attention_norm", ..Norms::of(NormKind::Rms) }, &mixer, &swiglu)
 }
 
@@ -43,16 +48,12 @@ fn import(checkpoint: &mut Import) -> Result<()> {
     checkpoint.set("attention.layer_norm_rms_epsilon", checkpoint.number("rms_norm_eps", 1e-6)?);
     checkpoint.accept("attn_output_gate", &[true.into()])?;
     checkpoint.rope(head_size, 10_000.0, Some(0.25))?;
-    let sections = checkpoint.rope_settings()["mrope_section"].as_array();
-    let mut sections =
-        sections.map_or(vec![11, 11, 10], |sizes| sizes.iter().filter_map(|size| size.as_i64()).collect());
-    sections.resize(4, 0);
-    checkpoint.set("rope.dimension_sections", sections);
+    checkpoint.rope_sections([11, 11, 10]);
 
     let interval = checkpoint.size("full_attention_interval", Some(4))?;
     checkpoint.set("full_attention_interval", interval);
     if let Some(recurrent) = checkpoint.layer_types(layers, "linear_attention")? {
-        checkpoint.set("attention.recurrent_layers", Value::Array(Array::Bools(recurrent)));
+        checkpoint.set("attention.recurrent_layers", recurrent);
     }
     let size = |key| checkpoint.size(key, None);
     let (key_heads, heads) = (size("linear_num_key_heads")?, size("linear_num_value_heads")?);
@@ -101,10 +102,6 @@ fn converted(name: &str, tensor: &Tensor, [key_heads, heads, size]: [u32; 3]) ->
         ensure!(order.len() == tensor.rows() as usize, InvalidModel, "its shape {:?} has other rows", tensor.shape);
         tensor.pick_rows(order)
     };
-    let each_value = |tensor: &Tensor, change: fn(f32) -> f32| {
-        let length = u64::from(tensor.columns()) * u64::from(tensor.rows());
-        tensor.to_vector(length, move |values| values.into_iter().map(change).collect())
-    };
     match name.splitn(3, '.').nth(2).unwrap_or(name) {
         "attn_qkv.weight" | "ssm_conv1d.weight" => rows(order(2 * key_heads * size, size)),
         "attn_gate.weight" => rows(order(0, size)),
@@ -112,8 +109,8 @@ fn converted(name: &str, tensor: &Tensor, [key_heads, heads, size]: [u32; 3]) ->
         "ssm_out.weight" => tensor.reorder_columns(order(0, size)),
         "ssm_dt.bias" => tensor.reorder_columns(order(0, 1)),
         // In f64, so that every platform rounds to the same bits: saved state knows its model by them.
-        "ssm_a" => each_value(&tensor.reorder_columns(order(0, 1))?, |log| -f64::from(log).exp() as f32),
-        part if part.ends_with("norm.weight") && part != "ssm_norm.weight" => each_value(tensor, |weight| weight + 1.0),
+        "ssm_a" => tensor.reorder_columns(order(0, 1))?.map_values(|log| -f64::from(log).exp() as f32),
+        part if part.ends_with("norm.weight") && part != "ssm_norm.weight" => tensor.map_values(|weight| weight + 1.0),
         _ => Ok(tensor.clone()),
     }
 }

@@ -5,13 +5,18 @@ use crate::error::{Result, bail, ensure};
 use crate::graph::{Pairing, Rope};
 use std::f64::consts::TAU;
 
-pub fn rope(net: &mut Net, head_size: u32, pairing: Pairing) -> Result<Rope> {
-    let rotated = net.int("rope.dimension_count")?.unwrap_or(head_size);
+/// A layer with a sliding window is local. It has a base of its own, and is never scaled.
+pub fn rope(net: &mut Net, head_size: u32, pairing: Pairing, is_local: bool) -> Result<Rope> {
+    let suffix = if is_local { "_swa" } else { "" };
+    let rotated = net.int(&format!("rope.dimension_count{suffix}"))?.unwrap_or(head_size);
     ensure!(rotated <= head_size, InvalidModel, "rope.dimension_count {rotated} exceeds the head size {head_size}");
-    let base = net.float("rope.freq_base")?.unwrap_or(10_000.0);
+    let base = net.float(&format!("rope.freq_base{suffix}"))?.unwrap_or(10_000.0);
     ensure!(base > 0.0, InvalidModel, "rope.freq_base {base} is not positive");
     ensure!(!net.graph.has("rope_factors_long.weight"), Unsupported, "LongRoPE scaling is not supported");
     let mut rope = Rope::new(head_size, rotated, base, pairing);
+    if is_local {
+        return Ok(rope);
+    }
     rope.magnitude = net.float("rope.scaling.attn_factor")?.unwrap_or(1.0) as f32;
     rope.divisors = net.graph.optional_vector("rope_freqs.weight", rope.pairs())?;
 

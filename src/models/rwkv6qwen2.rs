@@ -5,12 +5,12 @@ use super::blocks::{Norms, decoder, swiglu};
 use super::net::Net;
 use super::recurrent::{difference, wkv_heads};
 use crate::error::{Result, ensure};
-use crate::graph::{Expr, GatherIndex, HeadOrder, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
+use crate::graph::{Expr, HeadOrder, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
 
 pub const FAMILY: Family = Family { name: "rwkv6qwen2", build, model_types: &[], import: |_| Ok(()) };
 
 fn build(net: &mut Net) -> Result<ValueId> {
-    let x = net.embedding("token_embd", GatherIndex::Token)?;
+    let x = net.inputs(1.0)?;
     decoder(net, x, Norms::of(NormKind::Rms), &time_mix, &swiglu)
 }
 
@@ -53,10 +53,9 @@ fn mixtures(net: &mut Net, layer: u32, x: ValueId) -> Result<[ValueId; 5]> {
     let mut mixtures = net.split(narrow, [rank; 5])?;
 
     let (widen_name, shares_name) = (name("w2.weight"), name("lerp_fused.weight"));
-    let widen = net.graph.tensor(&widen_name, rank, Some(5 * width))?;
     let shares = net.graph.tensor(&shares_name, width, Some(5))?;
     for (part, mixture) in (0..).zip(&mut mixtures) {
-        let widen = net.graph.add_weight(&widen_name, widen.pick_rows(part * width..(part + 1) * width)?);
+        let widen = net.graph.picked_weight(&widen_name, [rank, 5 * width], part * width..(part + 1) * width)?;
         let share = net.graph.add_weight(&shares_name, shares.pick_rows([part])?);
         let adjustment = net.graph.matmul(*mixture, widen)?;
         *mixture = net.graph.map((Expr::vector(share) + adjustment) * back + x)?;

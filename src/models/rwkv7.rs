@@ -5,7 +5,7 @@ use super::blocks::logits;
 use super::net::Net;
 use super::recurrent::{token_shift, wkv_heads};
 use crate::error::Result;
-use crate::graph::{Expr, GatherIndex, HeadOrder, Norm, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
+use crate::graph::{Expr, HeadOrder, Norm, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
 
 pub const FAMILY: Family = Family { name: "rwkv7", build, model_types: &[], import: |_| Ok(()) };
 
@@ -17,7 +17,7 @@ fn build(net: &mut Net) -> Result<ValueId> {
     // The first layer has no earlier values to mix in, but files hold these for it.
     net.ignored.extend(["v0", "v1", "v2"].map(|part| format!("blk.0.time_mix_{part}.")));
     let norm = |net: &mut Net, name: &str, x| net.norm(name, x, NormKind::Layer, net.width);
-    let x = net.embedding("token_embd", GatherIndex::Token)?;
+    let x = net.inputs(1.0)?;
     let (mut x, mut first_values) = (norm(net, "token_embd_norm", x)?, None);
     for layer in 0..net.layers {
         let normed = norm(net, &format!("blk.{layer}.attn_norm"), x)?;

@@ -1,14 +1,14 @@
 //! Choosing where to run, and what can be done there before a model is loaded.
 
 use super::engine::Engine;
-use super::files::{JsFolder, location};
+use super::files::{JsFolder, keep, location};
 use super::{cancellable, diagnostics, parse, tell};
 use crate::engine::load::choose_gpu_through;
 use crate::error::{Result, error};
 use crate::gpu::Gpu;
 use crate::gpu::adapter::Search;
 use crate::text::ChatTemplate;
-use crate::{Backend, Event, KvType, LoadOptions, Quantization};
+use crate::{Backend, Event, KvType, LoadOptions, Pooling, Quantization, Tables};
 use js_sys::{Function, Promise};
 use serde_json::{Value as Json, json};
 use std::sync::Arc;
@@ -50,6 +50,10 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
         pre_tokenizer: settings["preTokenizer"].as_str().map(String::from),
+        image_pixels: settings["imagePixels"].as_u64().map(|pixels| pixels as u32),
+        tables: named(Tables::NAMES, &settings["tables"]).unwrap_or_default(),
+        device_memory: settings["deviceMemory"].as_f64().map(|bytes| bytes as u64),
+        pooling: named(Pooling::NAMES, &settings["pooling"]),
         on_event: Some(Arc::new(listener)),
     }
 }
@@ -79,12 +83,13 @@ impl Device {
     /// Reads a model's files and loads it.
     #[wasm_bindgen(unchecked_return_type = "Promise<Engine>")]
     pub fn load(&self, folder: JsFolder, opened: Function, cancel: Promise) -> Promise {
-        let (gpu, options) = (self.gpu.clone(), self.options.clone());
+        let (gpu, mut options) = (self.gpu.clone(), self.options.clone());
         cancellable(cancel, async move {
-            let files = location(folder).open(&options).await?;
-            // Every file is here now, and worth keeping even if the model turns out too large.
-            if let Ok(noted) = opened.call0(&JsValue::NULL) {
-                let _ = wasm_bindgen_futures::JsFuture::from(Promise::resolve(&noted)).await;
+            let files = location(folder.clone()).open(&options).await?;
+            keep(&opened).await;
+            // A table left on a server would cost a request for every token.
+            if options.tables == Tables::Auto && folder.is_streamed() == Some(true) {
+                options.tables = Tables::Memory;
             }
             let model = files.load(gpu, &options).await?;
             Ok(Engine::new(model, files.container.metadata.text("general.architecture")?).into())

@@ -1,6 +1,8 @@
 //! A loaded model.
 
-use super::{cancellable, generate, parse};
+use super::files::{JsFolder, fetched};
+use super::rows::{Attachments, rows};
+use super::{cancellable, generate, items, parse};
 use crate::Model;
 use crate::error::{Result, error};
 use crate::text::{Specials, Tokenizer};
@@ -48,9 +50,9 @@ impl Engine {
 
     /// Tells `listener` each piece of an answer, and resolves to how it ended.
     #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
-    pub fn generate(&self, request: String, listener: Function, cancel: Promise) -> Promise {
+    pub fn generate(&self, request: String, attachments: Attachments, listener: Function, cancel: Promise) -> Promise {
         self.with_model(cancel, async move |model| {
-            Ok(generate::run(model, &parse(&request)?, &listener).await?.to_string().into())
+            Ok(generate::run(model, &parse(&request)?, &attachments, &listener).await?.to_string().into())
         })
     }
 
@@ -64,10 +66,12 @@ impl Engine {
         self.tokenizer.clone()?.decode(tokens)
     }
 
-    /// The logits after each token. Each row leaves the wasm heap as it arrives.
+    /// The logits after each row. Each leaves the wasm heap as it arrives.
     #[wasm_bindgen(unchecked_return_type = "Promise<Float32Array[]>")]
-    pub fn logits(&self, tokens: Vec<u32>, cancel: Promise) -> Promise {
+    pub fn logits(&self, input: String, attachments: Attachments, cancel: Promise) -> Promise {
         self.with_model(cancel, async move |model| {
+            let input = rows(model, &parse(&input)?, &attachments).await?;
+            let tokens = model.ids_of(&input)?;
             let rows = Array::new();
             let keep = |_, logits: &[f32]| {
                 rows.push(&Float32Array::from(logits));
@@ -75,6 +79,52 @@ impl Engine {
             };
             model.runner.evaluate(&tokens, 0, None, keep).await.map(|()| rows.into())
         })
+    }
+
+    /// A vector for each text or list of token ids, and how many tokens they had in all.
+    #[wasm_bindgen(unchecked_return_type = "Promise<[Float32Array[], number]>")]
+    pub fn embed(&self, inputs: String, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| {
+            let mut texts = Vec::new();
+            for input in items(&parse(&inputs)?) {
+                texts.push(match input.as_str() {
+                    Some(text) => model.embedding_tokens(text)?,
+                    None => items(input).filter_map(|id| Some(id.as_u64()? as u32)).collect(),
+                });
+            }
+            let vectors = model.embed_tokens(&texts).await?;
+            let vectors: Array = vectors.iter().map(|vector| Float32Array::from(&vector[..])).collect();
+            Ok(Array::of2(&vectors, &texts.iter().map(Vec::len).sum::<usize>().into()).into())
+        })
+    }
+
+    /// Names the vision encoder's file. Its weights are read at the first picture.
+    #[wasm_bindgen(js_name = setProjector, unchecked_return_type = "Promise<null>")]
+    pub fn set_projector(&self, folder: JsFolder, opened: Function, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| {
+            model.set_projector(fetched(folder, &opened).await?);
+            Ok(JsValue::NULL)
+        })
+    }
+
+    /// Applies a LoRA adapter, in place of any other.
+    #[wasm_bindgen(js_name = setAdapter, unchecked_return_type = "Promise<null>")]
+    pub fn set_adapter(&self, folder: JsFolder, scale: f32, opened: Function, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| {
+            model.set_adapter(fetched(folder, &opened).await?, scale).await.map(|()| JsValue::NULL)
+        })
+    }
+
+    /// Changes the adapter's strength.
+    #[wasm_bindgen(js_name = scaleAdapter, unchecked_return_type = "Promise<null>")]
+    pub fn scale_adapter(&self, scale: f32, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| model.scale_adapter(scale).await.map(|()| JsValue::NULL))
+    }
+
+    /// Goes back to the model's own weights.
+    #[wasm_bindgen(js_name = removeAdapter, unchecked_return_type = "Promise<null>")]
+    pub fn remove_adapter(&self, cancel: Promise) -> Promise {
+        self.with_model(cancel, async move |model| model.remove_adapter().await.map(|()| JsValue::NULL))
     }
 
     /// The sequence as bytes.

@@ -1,18 +1,20 @@
 //! The package's files as byte sources. They are read a piece at a time, so a model is never whole in the wasm heap.
 
+use super::settled;
 use crate::engine::load::Location;
-use crate::error::{Error, Result, ensure, error};
-use crate::format::{ByteSource, Folder, Source};
+use crate::error::{Result, ensure};
+use crate::format::{ByteSource, Folder, Source, gguf};
 use crate::platform::BoxFuture;
-use js_sys::{Function, Promise, Reflect, Uint8Array};
+use js_sys::{Array, Function, Promise, Reflect, Uint8Array};
 use std::sync::Arc;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::JsFuture;
 
 #[wasm_bindgen(typescript_custom_section)]
 const TYPES: &str = r#"
 export interface ByteSource {
   size: number;
+  /** Each read is a request to a server. */
+  isStreamed?: boolean;
   /** The caller takes over the result's buffer. */
   read(offset: number, length: number): Promise<Uint8Array>;
 }
@@ -21,17 +23,25 @@ export interface Folder {
   gguf: string | undefined;
   /** Resolves to null if there is no file of that name. */
   open(name: string): Promise<ByteSource | null>;
+  names: () => Promise<string[]>;
+  /** Whether a file opened so far is streamed. */
+  isStreamed?: boolean;
 }
 "#;
 
 #[wasm_bindgen]
 extern "C" {
     #[wasm_bindgen(typescript_type = "Folder")]
+    #[derive(Clone)]
     pub type JsFolder;
     #[wasm_bindgen(method, getter)]
     fn gguf(this: &JsFolder) -> Option<String>;
     #[wasm_bindgen(method, js_name = open)]
     fn open_file(this: &JsFolder, name: &str) -> Promise;
+    #[wasm_bindgen(method, js_name = names)]
+    fn list(this: &JsFolder) -> Promise;
+    #[wasm_bindgen(method, getter, js_name = isStreamed)]
+    pub fn is_streamed(this: &JsFolder) -> Option<bool>;
 
     type JsSource;
     #[wasm_bindgen(method, getter, js_name = size)]
@@ -44,16 +54,35 @@ pub fn location(folder: JsFolder) -> Location {
     Location { gguf: folder.gguf(), folder: Box::new(folder) }
 }
 
-fn thrown(cause: JsValue) -> Error {
-    let message = Reflect::get(&cause, &"message".into()).ok().and_then(|message| message.as_string());
-    error!(Io, "{}", message.as_deref().unwrap_or("a file could not be read"))
+/// Says that every file is here and sound, and so worth keeping whatever fails later.
+pub async fn keep(opened: &Function) {
+    if let Ok(noted) = opened.call0(&JsValue::NULL) {
+        let _ = settled(Promise::resolve(&noted)).await;
+    }
+}
+
+/// A projector or an adapter, downloaded and kept.
+pub async fn fetched(folder: JsFolder, opened: &Function) -> Result<Location> {
+    let location = location(folder);
+    if let Some(name) = &location.gguf {
+        gguf::open(location.folder.as_ref(), name).await?;
+        keep(opened).await;
+    }
+    Ok(location)
 }
 
 impl Folder for JsFolder {
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
         Box::pin(async move {
-            let file = JsFuture::from(self.open_file(name)).await.map_err(thrown)?;
+            let file = settled(self.open_file(name)).await?;
             Ok(file.is_object().then(|| Arc::new(file.unchecked_into::<JsSource>()) as Source))
+        })
+    }
+
+    fn names(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async move {
+            let names: Array = settled(self.list()).await?.unchecked_into();
+            Ok(names.iter().filter_map(|name| name.as_string()).collect())
         })
     }
 }
@@ -65,7 +94,7 @@ impl ByteSource for JsSource {
 
     fn read(&self, offset: u64, length: usize) -> BoxFuture<'_, Result<Vec<u8>>> {
         Box::pin(async move {
-            let piece = JsFuture::from(self.read_range(offset as f64, length)).await.map_err(thrown)?;
+            let piece = settled(self.read_range(offset as f64, length)).await?;
             let piece: Uint8Array = piece.unchecked_into();
             let (bytes, buffer) = (piece.to_vec(), piece.buffer());
             // Frees the piece now. The garbage collector would let dozens pile up first.

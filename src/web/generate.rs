@@ -1,20 +1,17 @@
 //! One answer, from a request that the package has checked.
 
-use super::tell;
+use super::rows::{self, Attachments};
+use super::{items, tell};
 use crate::engine::logprobs::Logprobs;
 use crate::error::Result;
 use crate::text::Tokenizer;
-use crate::{FinishReason, GenerateOptions, Message, Model};
+use crate::{FinishReason, GenerateOptions, Model};
 use js_sys::Function;
 use serde_json::{Value as Json, json};
 use web_time::Instant;
 
 /// OpenAI's way to ban a token.
 const BANNING_BIAS: f64 = -100.0;
-
-fn items(list: &Json) -> impl Iterator<Item = &Json> {
-    list.as_array().into_iter().flatten()
-}
 
 fn options(request: &Json) -> GenerateOptions {
     let default = GenerateOptions::default();
@@ -52,15 +49,17 @@ fn describe(tokenizer: &Tokenizer, logprobs: &Logprobs) -> Json {
     described
 }
 
-pub async fn run(model: &mut Model, request: &Json, listener: &Function) -> Result<Json> {
+pub async fn run(model: &mut Model, request: &Json, attachments: &Attachments, listener: &Function) -> Result<Json> {
     let (options, tokenizer, started) = (options(request), model.tokenizer.clone()?, Instant::now());
     let mut generation = match &request["prompt"] {
         Json::String(text) => model.complete(text, &options)?,
-        Json::Array(ids) => {
-            model.complete_tokens(ids.iter().filter_map(|id| Some(id.as_u64()? as u32)).collect(), &options)?
+        list @ Json::Array(_) => {
+            let rows = rows::rows(model, list, attachments).await?;
+            let ids = model.ids_of(&rows)?;
+            model.complete_tokens(ids, &options)?
         }
         _ => {
-            let messages: Vec<_> = items(&request["messages"]).filter_map(Message::from_json).collect();
+            let messages = rows::messages(model, &request["messages"], attachments).await?;
             let variables = request["variables"].as_object().cloned().unwrap_or_default();
             model.chat_with(&messages, &variables, &options)?
         }

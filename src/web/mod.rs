@@ -5,6 +5,7 @@ mod diagnostics;
 mod engine;
 mod files;
 mod generate;
+mod rows;
 
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::format::{choose_gguf, parse_json};
@@ -91,6 +92,18 @@ impl From<Error> for JsValue {
 
 fn parse(text: &str) -> Result<Json> {
     parse_json(text.as_bytes(), "the request").map_err(|cause| error!(InvalidInput, "{cause}"))
+}
+
+fn items(list: &Json) -> impl Iterator<Item = &Json> {
+    list.as_array().into_iter().flatten()
+}
+
+/// What the package's promise of a file, or of bytes, gives.
+async fn settled(promise: Promise) -> Result<JsValue> {
+    JsFuture::from(promise).await.map_err(|cause| {
+        let message = Reflect::get(&cause, &"message".into()).ok().and_then(|message| message.as_string());
+        error!(Io, "{}", message.as_deref().unwrap_or("a file could not be read"))
+    })
 }
 
 /// A listener that throws must not break the work.

@@ -5,9 +5,10 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, readFileSync, readdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { WeftError, cache, load, probe } from 'weft-llm';
+import { cache, load, probe } from 'weft-llm';
 import * as given from './fixtures.js';
 import { mockServer } from './mock-server.js';
+import { rejects } from './rejects.js';
 
 const { answer, expected, fixtures, question } = given;
 const folder = (process.env.XDG_CACHE_HOME = given.temporaryFolder());
@@ -23,15 +24,6 @@ async function collect(stream) {
   const chunks = [];
   for await (const chunk of await stream) chunks.push(chunk);
   return chunks;
-}
-
-function rejects(promise, code, pattern = /./) {
-  return assert.rejects(promise, (error) => {
-    assert.ok(error instanceof WeftError, error.stack);
-    assert.equal(error.code, code, error.message);
-    assert.match(error.message, pattern);
-    return true;
-  });
 }
 
 async function answerOf(source, options) {
@@ -206,7 +198,7 @@ test('what is not supported, or makes no sense, is refused by name', async () =>
     [{ n: 2 }, 'unsupported', /^n /],
     [{ messages: [{ role: 'function', content: '' }] }, 'unsupported', /"function"/],
     [{ messages: [{ role: 'user', content: 'a', name: 'b' }] }, 'unsupported', /^name/],
-    [{ messages: [{ role: 'user', content: [{ type: 'image_url' }] }] }, 'unsupported', /image_url/],
+    [{ messages: [{ role: 'user', content: [{ type: 'input_audio' }] }] }, 'unsupported', /input_audio/],
     [{ messages: [{ role: 'user' }] }, 'invalid_input', /content/],
     [{ messages: [] }, 'invalid_input', /at least one/],
     [{ messages: undefined }, 'invalid_input', /^messages/],

@@ -72,3 +72,8 @@ export function largeGguf() {
   for (const [offset, piece] of pieces) piece.copy(bytes, offset);
   return bytes;
 }
+
+export function cosine(a, b) {
+  if (a.length !== b.length) throw new Error(`${a.length} values, not ${b.length}`);
+  return a.reduce((sum, value, at) => sum + value * b[at], 0) / Math.hypot(...a) / Math.hypot(...b);
+}

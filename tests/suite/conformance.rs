@@ -9,11 +9,20 @@ use weft_llm::Backend;
 fn models_match_on_both_backends() {
     let dense = ["llama", "llama-rope-scaled", "gpt2", "qwen2", "qwen3"];
     let qwen35 = ["qwen35", "qwen35-d128", "qwen35-mtp", "qwen35-q4_k_m", "qwen35-unmerged"];
-    for name in [&dense[..], &qwen35, &["rwkv6qwen2-64", "rwkv6qwen2-128", "rwkv7", "lfm2"]].concat() {
+    let hybrid = ["rwkv6qwen2-64", "rwkv6qwen2-128", "rwkv7", "lfm2"];
+    let gemma = ["gemma3", "gemma4", "gemma4-embeddings-only", "gemma4-mixed"];
+    for name in [&dense[..], &qwen35, &hybrid, &gemma, &["qwen3vl", "qwen3vl-image", "llama-lora"]].concat() {
         let folder = cases("models").join(name);
-        for options in both_backends() {
-            let actual =
-                logits(&folder.join("model.gguf"), &options, &ids(&read_json(folder.join("input.json"))["input"]));
+        let file =
+            |name: &str| Some(folder.join(name)).filter(|path| path.exists()).map(|path| path.display().to_string());
+        for mut options in both_backends() {
+            options.mmproj = file("mmproj.gguf");
+            let about = read_json(folder.join("about.json"));
+            let mut model = load(&folder.join(about["model"].as_str().unwrap_or("model.gguf")), &options);
+            assert_eq!(model.device_name() == "CPU", options.backend == Backend::Cpu);
+            file("lora.gguf").iter().for_each(|adapter| block_on(model.load_adapter(adapter, 1.0)).unwrap());
+            let rows = rows_from(&mut model, &folder, &read_json(folder.join("input.json"))["input"]);
+            let actual = block_on(model.logits_of(&rows)).unwrap().concat();
             assert_close(&actual, &read_npy(folder.join("logits.npy")), 1e-4, name);
         }
     }

@@ -109,11 +109,11 @@ fn a_lost_device_is_an_error_at_any_stage() {
 fn a_table_and_a_cache_over_256_mib_run_within_the_default_limits() {
     let container = synth::preset("qwen3-0.6b").unwrap().container(Some(1), Some(DType::F16)).unwrap();
     let graph = models::build(&container).unwrap().graph;
-    let config = StateConfig { kv: KvType::F16, pages: 1100, slots: 1, state_slots: 0 };
+    let config = StateConfig { kv: KvType::F16, pages: 1100, ring_pages: 0, slots: 1, state_slots: 0 };
     let steps = |pages: [u32; 3]| {
         [0..129, 129..130].map(|rows| {
             let mut batch = Batch { outputs: vec![rows.len() as u32 - 1], ..Batch::default() };
-            let view = SequenceView { slot: 0, pages: pages.into(), carry: Carry::default() };
+            let view = SequenceView { slot: 0, pages: pages.into(), ring: Vec::new(), carry: Carry::default() };
             batch.push_text(view, rows.start, rows.map(|row| Input::Token(151_935 - row * 1170)));
             batch
         })
@@ -141,14 +141,21 @@ fn a_table_and_a_cache_over_256_mib_run_within_the_default_limits() {
 fn a_long_step_is_cut_into_submissions_before_the_device_has_been_timed() {
     let device = gpu(&on(Backend::Gpu));
     let graph = models::build(&synth::preset("smollm2-135m").unwrap().container(None, None).unwrap()).unwrap().graph;
-    let layout =
-        Layout::new(graph, device.capabilities, StateConfig { kv: KvType::F16, pages: 128, slots: 1, state_slots: 0 })
-            .unwrap();
+    let layout = Layout::new(
+        graph,
+        device.capabilities,
+        StateConfig { kv: KvType::F16, pages: 128, ring_pages: 0, slots: 1, state_slots: 0 },
+    )
+    .unwrap();
     let mut backend = block_on(GpuBackend::load(device.clone(), layout, |_| {})).unwrap();
     // Attention's cost grows with depth, so late steps of a long prompt take fewer rows.
     assert!(backend.step_rows(32_000) * 4 <= backend.step_rows(0));
     let mut batch = Batch::default();
-    batch.push_text(SequenceView { slot: 0, pages: vec![0], carry: Carry::default() }, 0, [Input::Token(1); 64]);
+    batch.push_text(
+        SequenceView { slot: 0, pages: vec![0], ring: Vec::new(), carry: Carry::default() },
+        0,
+        [Input::Token(1); 64],
+    );
     let before = device.counts().submissions;
     block_on(backend.submit(&batch, &[])).unwrap();
     assert!(device.counts().submissions - before >= 3);

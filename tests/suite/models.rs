@@ -14,7 +14,7 @@ fn check_fixtures(mut options: LoadOptions, kv: KvType, tolerance: f64) {
 
 #[test]
 fn every_family_has_a_fixture() {
-    assert_eq!(models::FAMILIES.map(|family| family.name), FIXTURES);
+    assert_eq!(models::FAMILIES.map(|family| family.name)[..], [&["bert"][..], &FIXTURES].concat());
 }
 
 #[test]

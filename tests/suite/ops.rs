@@ -20,7 +20,7 @@ fn run_table(ops: &[&str]) {
 }
 
 const GROUPS: [&[&str]; 6] = [
-    &["gather", "norm", "map", "rope", "select_rows"],
+    &["gather", "raw", "norm", "map", "rope", "select_rows"],
     &["matvec", "matmul", "fused"],
     &["attention"],
     &["sample"],

@@ -105,7 +105,7 @@ fn state_that_is_refused_leaves_the_sequence_as_it_was() {
             (saved_by(container(if name == "llama" { "qwen35" } else { "llama" })), "another model"),
             (Vec::new(), "empty"),
             (b"<html>".into(), "not state"),
-            ([&good[..8], &[2], &good[9..]].concat(), "version 2"),
+            ([&good[..8], &[3], &good[9..]].concat(), "version 3"),
             ([&good[..], &[0]].concat(), "damaged"),
         ];
         bad.extend(

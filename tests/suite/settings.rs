@@ -116,7 +116,7 @@ fn a_gguf_setting_that_changes_the_maths_is_refused_by_name() {
 
 #[test]
 fn what_is_ignored_without_being_known_as_harmless_gets_a_warning() {
-    FIXTURES.iter().for_each(|name| assert_eq!(models::build(&container(name)).unwrap().warning(), None, "{name}"));
+    FIXTURES.iter().for_each(|name| assert_eq!(models::build(&container(name)).unwrap().unused, [""; 0], "{name}"));
     let (mut model, folder) = (container("llama"), tempfile::tempdir().unwrap());
     model.metadata.set("llama.attention.novelty", 3);
     model.tensors.insert("blk.1.attn_sinks.weight".into(), Tensor::from_values(&[4], &[1.0; 4]).unwrap());

@@ -19,21 +19,27 @@ fn variants() -> BTreeMap<String, Shader> {
     for trial in weft_llm::internals::check::cases().iter().map(|case| (case.trial)().unwrap()) {
         for layout in devices.map(|device| trial.layout(device).unwrap()) {
             for (batch, draws) in &trial.steps {
-                collect(&layout, PlanKey::new(batch.rows.len(), batch.outputs.len(), !draws.is_empty()));
+                collect(&layout, PlanKey::of(batch, batch.outputs.len(), !draws.is_empty()));
             }
         }
     }
-    let presets = synth::PRESETS.iter().map(|preset| preset.container(Some(4), None).unwrap());
-    for model in presets.chain(["lfm2", "rwkv7"].map(crate::support::container)) {
-        let graph = models::build(&model).unwrap().graph;
+    let presets = synth::PRESETS
+        .iter()
+        .map(|preset| preset.container(Some(if preset.name == "gemma4-e2b" { 10 } else { 4 }), None).unwrap());
+    let models = presets.chain(["bert", "lfm2", "rwkv7"].map(crate::support::container));
+    let projector = synth::preset("qwen3-vl-2b").unwrap().projector(Some(1)).unwrap();
+    let encoder = models::vision::build(&projector).unwrap().graph;
+    for (graph, raw) in models.map(|model| (models::build(&model).unwrap().graph, false)).chain([(encoder, true)]) {
         for device in devices {
             let layout = Layout::new(
                 graph.clone(),
                 device,
-                StateConfig { kv: KvType::F16, pages: 64, slots: 1, state_slots: 4 },
+                StateConfig { kv: KvType::F16, pages: 64, ring_pages: 29, slots: 1, state_slots: 4 },
             )
             .unwrap();
-            [1, 16, 32, 512].into_iter().for_each(|rows| collect(&layout, PlanKey::new(rows, 1, true)));
+            [1, 16, 32, 512]
+                .into_iter()
+                .for_each(|rows| collect(&layout, PlanKey { raw, ..PlanKey::new(rows, 1, true) }));
         }
     }
     shaders.into_iter().map(|shader| (format!("{} {}", shader.kernel, shader.settings), shader)).collect()

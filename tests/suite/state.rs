@@ -78,7 +78,7 @@ fn sequences_that_share_batches_equal_their_solo_runs() {
             let mut batch = Batch::default();
             for (at, rows) in step.into_iter().enumerate().filter(|(_, rows)| *rows > 0) {
                 let (range, carry) = (lengths[at]..lengths[at] + rows, carries[at]);
-                let view = SequenceView { slot: at as u32, pages: vec![2 - at as u32], carry };
+                let view = SequenceView { slot: at as u32, pages: vec![2 - at as u32], ring: vec![at as u32], carry };
                 let inputs = tokens(at as u64, 50)[range.clone()].to_vec();
                 batch.push_text(view, range.start as u32, inputs.into_iter().map(Input::Token));
                 expected.extend_from_slice(&solo[at][range.clone()]);
@@ -89,7 +89,7 @@ fn sequences_that_share_batches_equal_their_solo_runs() {
         }
         let trial = Trial {
             graph: models::build(&container(name)).unwrap().graph,
-            config: StateConfig { kv: KvType::F32, pages: 3, slots: 3, state_slots: 6 },
+            config: StateConfig { kv: KvType::F32, pages: 3, ring_pages: 3, slots: 3, state_slots: 6 },
             steps: batches,
             records: Vec::new(),
             binding_bytes: u64::MAX,

@@ -6,11 +6,13 @@ use std::sync::{Arc, LazyLock};
 use weft_llm::internals::engine::load::{Opened, choose_gpu};
 use weft_llm::internals::format::{Container, Tensor, gguf_write};
 use weft_llm::internals::gpu::Gpu;
-use weft_llm::{Backend, GenerateOptions, LoadOptions, Model};
+use weft_llm::{Backend, GenerateOptions, Image, LoadOptions, Model, Row};
 
 pub use pollster::block_on;
 
-pub const FIXTURES: [&str; 8] = ["gpt2", "lfm2", "llama", "qwen2", "qwen3", "qwen35", "rwkv6qwen2", "rwkv7"];
+/// Every family that writes text.
+pub const FIXTURES: [&str; 11] =
+    ["gemma3", "gemma4", "gpt2", "lfm2", "llama", "qwen2", "qwen3", "qwen35", "qwen3vl", "rwkv6qwen2", "rwkv7"];
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
@@ -190,4 +192,14 @@ pub fn values(tensor: &Tensor) -> Vec<f32> {
 /// The folder of conformance cases, which are kept outside the project.
 pub fn cases(part: &str) -> PathBuf {
     Path::new(&std::env::var_os("WEFT_CONFORMANCE").expect("WEFT_CONFORMANCE is not set")).join(part)
+}
+
+/// Rows as `weft eval` takes them, with their pictures in `folder`.
+pub fn rows_from(model: &mut Model, folder: &Path, input: &Json) -> Vec<Row> {
+    let row = |row: &Json| match (row.as_u64(), row["image"].as_str()) {
+        (Some(token), _) => Row::Token(token as u32),
+        (_, Some(file)) => Row::Image(block_on(model.encode_image(&Image::open(folder.join(file)).unwrap())).unwrap()),
+        _ => Row::Embedding(serde_json::from_value(row["embedding"].clone()).unwrap()),
+    };
+    input.as_array().unwrap().iter().map(row).collect()
 }

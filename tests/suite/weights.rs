@@ -63,10 +63,15 @@ fn gathered(table: Tensor) -> Vec<f32> {
     let (mut graph, rows) = (Builder::default(), table.rows());
     let table = graph.add_weight("table", table);
     let output = graph.gather(table, GatherIndex::Token);
-    let (gpu, config) = (shared_device(), StateConfig { kv: KvType::F32, pages: 1, slots: 1, state_slots: 0 });
+    let (gpu, config) =
+        (shared_device(), StateConfig { kv: KvType::F32, pages: 1, ring_pages: 0, slots: 1, state_slots: 0 });
     let layout = Layout::new(graph.finish(output), gpu.capabilities, config).unwrap();
     let mut batch = Batch { outputs: (0..rows).collect(), ..Batch::default() };
-    batch.push_text(SequenceView { slot: 0, pages: vec![0], carry: Carry::default() }, 0, (0..rows).map(Input::Token));
+    batch.push_text(
+        SequenceView { slot: 0, pages: vec![0], ring: Vec::new(), carry: Carry::default() },
+        0,
+        (0..rows).map(Input::Token),
+    );
     let (mut backend, mut all) = (block_on(GpuBackend::load(gpu, layout, |_| {})).unwrap(), Vec::new());
     let keep = |row: &[f32]| {
         all.extend(row);

@@ -16,14 +16,24 @@ struct Batch {
 
 const ROW_WORDS = 8u;
 const NONE = 0xffffffffu;
+const FIRST_RAW = 0x80000000u;
 
-// NONE stands for the token last drawn for the row's sequence.
+// NONE stands for the token last drawn for the row's sequence. Others from FIRST_RAW on number the raw rows.
 fn row_token(row: u32) -> u32 { return batch.words[row * ROW_WORDS]; }
 fn row_slot(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 1u]; }
 fn row_index(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 2u]; }
-fn row_page(row: u32, page: u32) -> u32 { return batch.words[batch.words[row * ROW_WORDS + 3u] + page]; }
+// A page table has two entries for each page: of the full pool, and of the ring.
+fn row_page(row: u32, page: u32, pool: u32) -> u32 { return batch.words[batch.words[row * ROW_WORDS + 3u] + 2u * page + pool]; }
 fn row_position(row: u32, axis: u32) -> u32 { return batch.words[row * ROW_WORDS + 4u + axis]; }
 fn row_span(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 7u]; }
+
+fn is_raw(row: u32) -> bool { return row_token(row) >= FIRST_RAW && row_token(row) != NONE; }
+
+// The place among all rows of a row of `space`, which is 1 for the output rows.
+fn token_row(space: u32, row: u32) -> u32 {
+    if (space == 0u) { return row; }
+    return batch.words[batch.outputs_at + row];
+}
 
 // All the rows of one sequence. They read the state slot `before`, which is NONE for zeros, and write `after`.
 struct Span {

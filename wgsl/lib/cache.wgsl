@@ -6,7 +6,7 @@ const HEAD_SIZE = {{ head_size }}u;
 const QUADS = (HEAD_SIZE + 3u) / 4u;
 
 // The place of a page in this shard. It is `params.pages` or more if another shard holds it.
-fn shard_page(row: u32, page: u32) -> u32 { return row_page(row, page) - params.first_page; }
+fn shard_page(row: u32, page: u32) -> u32 { return row_page(row, page, params.pool) - params.first_page; }
 
 fn page_start(page: u32, kv_head: u32) -> u32 { return (page * params.kv_heads + kv_head) * 2u * PAGE_ROWS * QUADS; }
 fn key_quad(start: u32, row: u32, quad: u32) -> u32 { return start + quad * PAGE_ROWS + row; }

@@ -19,6 +19,15 @@ fn gelu(x: f32) -> f32 {
     return x * logistic(1.5957691216 * (bounded + 0.044715 * bounded * bounded * bounded));
 }
 
+// The tail of the normal distribution by Abramowitz and Stegun's formula 26.2.17, which is within 8e-8.
+fn exact_gelu(x: f32) -> f32 {
+    let size = min(abs(x), 14.0);
+    let t = 1.0 / (1.0 + 0.2316419 * size);
+    let series = t * (0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))));
+    let tail = select(0.3989422804 * exp(-0.5 * size * size) * series, 0.0, size >= 14.0);
+    return x * select(1.0 - tail, tail, x < 0.0);
+}
+
 // Metal's tanh overflows from about 44. In f32 it is 1 from 10 on.
 fn safe_tanh(x: f32) -> f32 { return select(x, tanh(clamp(x, -10.0, 10.0)), is_finite(x)); }
 

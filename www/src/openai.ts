@@ -1,9 +1,34 @@
 /** Requests and answers, in the shapes of OpenAI's API. A field that is not listed here is refused. */
 
+/** Rows from the top, four bytes a pixel, as in `ImageData`. */
+export interface Pixels {
+  readonly width: number;
+  readonly height: number;
+  readonly data: Uint8Array | Uint8ClampedArray;
+}
+
+/** An `ImageBitmap`, described so that these types need no DOM library. */
+export interface Bitmap {
+  readonly width: number;
+  readonly height: number;
+  close(): void;
+}
+
+/** A string is a `data:`, `http:`, `https:` or `blob:` URL. Under Node, decoding a file needs the `sharp` package. */
+export type Picture = string | URL | Blob | Bitmap | Pixels;
+
+export type ContentPart =
+  | { type: 'text'; text: string }
+  | { type: 'image_url'; image_url: { url: Picture; detail?: 'auto' | 'high' | undefined } };
+
+/** A token id, a row as wide as the model, or all the rows of a picture without the markers around them. */
+export type InputRow = number | { embedding: readonly number[] | Float32Array } | { image: Picture };
+
 export interface ChatMessage {
   /** `developer` counts as `system`. */
   role: 'system' | 'developer' | 'user' | 'assistant' | 'tool';
-  content: string | readonly { type: 'text'; text: string }[];
+  /** Only a user's message may hold pictures. */
+  content: string | readonly ContentPart[];
 }
 
 /** Penalties and bias apply first, then top-k, top-p, min-p and temperature. */
@@ -44,8 +69,8 @@ export interface ChatParams extends SamplingParams {
 }
 
 export interface CompletionParams extends SamplingParams {
-  /** Text, in which control tokens count as such, or token ids. */
-  prompt: string | readonly number[];
+  /** Text, in which control tokens count as such, or rows. */
+  prompt: string | readonly InputRow[];
   /** How many of the likeliest tokens to list, 0 to 20. */
   logprobs?: number | null | undefined;
 }
@@ -148,4 +173,23 @@ export interface Completion extends CompletionChunk {
   choices: [CompletionChoice & { finish_reason: FinishReason }];
   usage: Usage;
   timings: Timings;
+}
+
+export interface EmbeddingParams {
+  /** Only echoed. */
+  model?: string | null | undefined;
+  /** One text or many, as strings or as token ids. Ids are taken as they are, with no special tokens added. */
+  input: string | readonly string[] | readonly number[] | readonly (readonly number[])[];
+  /** `base64` holds little-endian 32-bit floats. */
+  encoding_format?: 'float' | 'base64' | null | undefined;
+  /** Keeps this many leading values, at unit length. It suits only models that were trained for it. */
+  dimensions?: number | null | undefined;
+}
+
+export interface Embeddings<Vector = number[]> {
+  object: 'list';
+  model: string;
+  /** In the order of the input, each of unit length. */
+  data: { object: 'embedding'; index: number; embedding: Vector }[];
+  usage: { prompt_tokens: number; total_tokens: number };
 }

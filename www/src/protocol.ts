@@ -1,19 +1,29 @@
 /** What the caller's thread asks of the host, which runs the engine in a worker or in that same thread. */
 
 import type { ErrorCode } from './errors.js';
-import type { ChatMessage, FinishReason, TokenLogprob } from './openai.js';
+import type { ChatMessage, FinishReason, Picture, TokenLogprob } from './openai.js';
 import type { CheckOptions, CheckReport, KernelCheck, LoadOptions, ModelInfo, ProbeReport, Progress } from './types.js';
 
 /** A source that no longer depends on the page's address. A name is a hub id, a URL or a path. */
 export type SourceSpec = { name: string } | { urls: string[] } | { blobs: Blob[] };
 
 /** The options that can cross to a worker. */
-export type Settings = Omit<LoadOptions, 'signal' | 'onProgress' | 'onNotice' | 'worker' | 'hub'> &
+export type Settings = Omit<LoadOptions, 'signal' | 'onProgress' | 'onNotice' | 'worker' | 'hub' | 'mmproj' | 'lora'> &
   Pick<CheckOptions, 'only' | 'benchmark'> & { hub?: string };
 
+/** A string is an absolute URL. */
+export type PictureSpec = Exclude<Picture, URL>;
+
+export type RowSpec = number | { embedding: Float32Array } | { image: PictureSpec };
+
+export interface MessageSpec {
+  role: ChatMessage['role'];
+  content: string | (string | { image: PictureSpec })[];
+}
+
 export interface GenerateRequest {
-  messages?: { role: ChatMessage['role']; content: string }[];
-  prompt?: string | readonly number[];
+  messages?: MessageSpec[];
+  prompt?: string | RowSpec[];
   [setting: string]: unknown;
 }
 
@@ -47,12 +57,17 @@ export interface CallContext {
 /** By method: its argument and its result. */
 export interface Calls {
   load: [{ source: SourceSpec; settings: Settings }, ModelInfo];
+  setProjector: [{ source: SourceSpec; settings: Settings }, null];
+  loadAdapter: [{ source: SourceSpec; settings: Settings; scale: number }, null];
+  scaleAdapter: [number, null];
+  removeAdapter: [null, null];
   probe: [{ source: SourceSpec | undefined; settings: Settings }, ProbeReport];
   check: [Settings, CheckReport];
   generate: [GenerateRequest, Ending];
   tokenize: [string, number[]];
   detokenize: [readonly number[], string];
-  logits: [readonly number[], Float32Array[]];
+  logits: [RowSpec[], Float32Array[]];
+  embed: [(string | number[])[], { vectors: Float32Array[]; tokens: number }];
   saveState: [null, Uint8Array];
   restoreState: [Uint8Array, null];
   dispose: [null, null];

@@ -7,6 +7,9 @@ import type {
   Completion,
   CompletionChunk,
   CompletionParams,
+  EmbeddingParams,
+  Embeddings,
+  InputRow,
 } from './openai.js';
 
 /**
@@ -14,7 +17,7 @@ import type {
  * - The URL of a GGUF file or its first shard, or of a checkpoint's folder, ending in `/`. In a page it may be relative,
  *   starting with `/`, `./` or `../`.
  * - A `File` or `Blob` that holds a GGUF file. It is read in place.
- * - A list of URLs or of files: the shards of a GGUF file, or the files of a checkpoint.
+ * - A list of URLs or of files: the shards of a GGUF file and its `mmproj`, or the files of a checkpoint.
  * - Under Node, a path.
  */
 export type ModelSource = string | URL | Blob | readonly (string | URL)[] | readonly Blob[];
@@ -33,6 +36,28 @@ export interface CallOptions {
   signal?: AbortSignal | null | undefined;
 }
 
+export interface RunOptions extends CallOptions {
+  /** A call may download: a model's first picture fetches its projector. By default `load`'s listener is told. */
+  onProgress?: ((progress: Progress) => void) | undefined;
+}
+
+export interface DownloadOptions {
+  /** `default` uses a cached model without asking the network. `reload` looks for a newer one. */
+  cache?: 'default' | 'reload' | 'none' | undefined;
+  /** Names the model in the cache in place of its source. It suits signed URLs, which change. */
+  cacheKey?: string | undefined;
+  /** The hub's address. */
+  hub?: string | URL | undefined;
+  /** Sent to the hub alone. */
+  token?: string | undefined;
+}
+
+/** `cache`, `hub` and `token` default to those given to `load`. */
+export interface AdapterOptions extends RunOptions, DownloadOptions {
+  /** Multiplies the adapter's own alpha over rank. The default is 1. */
+  scale?: number | undefined;
+}
+
 export interface DeviceOptions extends CallOptions {
   /** `auto`, the default, takes the CPU, and says so, when there is no WebGPU or only a software adapter. */
   backend?: 'auto' | 'gpu' | 'cpu' | undefined;
@@ -48,7 +73,7 @@ export interface DeviceOptions extends CallOptions {
   onNotice?: ((text: string) => void) | undefined;
 }
 
-export interface LoadOptions extends DeviceOptions {
+export interface LoadOptions extends DeviceOptions, DownloadOptions {
   /** Tokens of context: 4,096, or the trained length if that is less. */
   ctx?: number | undefined;
   /** The attention cache's type. */
@@ -59,14 +84,16 @@ export interface LoadOptions extends DeviceOptions {
   stateMemory?: number | undefined;
   /** How byte-level BPE splits text, such as `llama-bpe` or `qwen2`, in place of what the model's files say. */
   preTokenizer?: string | undefined;
-  /** `default` uses a cached model without asking the network. `reload` looks for a newer one. */
-  cache?: 'default' | 'reload' | 'none' | undefined;
-  /** Names the model in the cache in place of its source. It suits signed URLs, which change. */
-  cacheKey?: string | undefined;
-  /** The hub's address. */
-  hub?: string | URL | undefined;
-  /** Sent to the hub alone. */
-  token?: string | undefined;
+  /** The vision encoder's GGUF file. By default the first picture looks for one beside the model. */
+  mmproj?: ModelSource | undefined;
+  /** Pictures are scaled down to at most this many pixels. The default is 1,048,576. */
+  imagePixels?: number | undefined;
+  /** Where a per-layer embedding table stays. `auto`, the default, goes by the device's memory. */
+  tables?: 'auto' | 'memory' | 'file' | undefined;
+  /** How a text's rows become one embedding. By default the model's files say. */
+  pooling?: 'mean' | 'first' | 'last' | undefined;
+  /** A LoRA adapter's GGUF file, applied at scale 1. */
+  lora?: ModelSource | undefined;
   onProgress?: ((progress: Progress) => void) | undefined;
 }
 
@@ -85,9 +112,15 @@ export interface ModelInfo {
 export type Stream<Chunk> = AsyncIterable<Chunk>;
 
 export interface Completions<Params, Whole, Chunk> {
-  create(params: Params & { stream: true }, options?: CallOptions): Promise<Stream<Chunk>>;
-  create(params: Params & { stream?: false | null | undefined }, options?: CallOptions): Promise<Whole>;
-  create(params: Params, options?: CallOptions): Promise<Whole | Stream<Chunk>>;
+  create(params: Params & { stream: true }, options?: RunOptions): Promise<Stream<Chunk>>;
+  create(params: Params & { stream?: false | null | undefined }, options?: RunOptions): Promise<Whole>;
+  create(params: Params, options?: RunOptions): Promise<Whole | Stream<Chunk>>;
+}
+
+export interface Embedder {
+  create(params: EmbeddingParams & { encoding_format: 'base64' }, options?: CallOptions): Promise<Embeddings<string>>;
+  create(params: EmbeddingParams & { encoding_format?: 'float' | null }, options?: CallOptions): Promise<Embeddings>;
+  create(params: EmbeddingParams, options?: CallOptions): Promise<Embeddings<number[] | string>>;
 }
 
 /** A loaded model. Calls that overlap run one after another. */
@@ -95,12 +128,17 @@ export interface LLM {
   readonly info: ModelInfo;
   readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };
   readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
+  readonly embeddings: Embedder;
   /** Control tokens are parsed, and no BOS is added. */
   tokenize(text: string): Promise<number[]>;
   /** Control tokens print nothing. */
   detokenize(tokens: readonly number[]): Promise<string>;
-  /** The logits after each token, run from position 0. */
-  logits(tokens: readonly number[], options?: CallOptions): Promise<Float32Array[]>;
+  /** The logits after each row, run from position 0. A picture is many rows. */
+  logits(rows: readonly InputRow[], options?: RunOptions): Promise<Float32Array[]>;
+  /** Applies a LoRA adapter's GGUF file, in place of any earlier one. The model's own weights are not read again. */
+  loadAdapter(source: ModelSource, options?: AdapterOptions): Promise<void>;
+  scaleAdapter(scale: number, options?: CallOptions): Promise<void>;
+  removeAdapter(options?: CallOptions): Promise<void>;
   /** What has been computed for the last prompt and its answer. It loads into the same model on any backend. */
   saveState(options?: CallOptions): Promise<Uint8Array>;
   /** A prompt that starts as the saved one did then computes only what is new. */

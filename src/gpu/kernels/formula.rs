@@ -50,6 +50,7 @@ impl Formulas {
                 let name = match function {
                     Unary::Silu => "silu",
                     Unary::Gelu => "gelu",
+                    Unary::ExactGelu => "exact_gelu",
                     Unary::Sigmoid => "sigmoid",
                     Unary::Tanh => "safe_tanh",
                     Unary::Exp => "safe_exp",

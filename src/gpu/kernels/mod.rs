@@ -20,15 +20,16 @@ impl Recorder<'_> {
     pub fn record(&mut self, made: ValueId, stage: &Stage) {
         let (shape, out) = (self.shape(made), self.allocate(made));
         match stage {
-            Stage::Gather { table, index } => rowwise::gather(self, *table, *index, out),
-            Stage::Norm { x, norm } => rowwise::norm(self, self.view(*x), norm, shape, out),
+            Stage::Gather { table, index, scale } => rowwise::gather(self, *table, *index, *scale, out),
+            Stage::Raw { column, adds, .. } => rowwise::raw(self, *column, *adds, shape, out),
+            Stage::Norm { x, norm, epilogue } => rowwise::norm(self, self.view(*x), norm, epilogue, shape, out),
             Stage::Project(projection) => projection::project(self, projection, shape, out),
             Stage::Map(expr) => rowwise::map(self, expr, shape, out),
             Stage::Rope { x, rope } => rowwise::rope(self, self.view(*x), rope, shape, out),
-            Stage::Attention { q, k, v, attention } => attention::attend(self, [q, k], *v, attention, out),
+            Stage::Attention { attention, .. } => attention::attend(self, &stage.heads(), attention, out),
             Stage::Convolve(feed) => feeds::convolve(self, feed, out),
             Stage::Recurrence { feeds, recurrence, state } => recurrence::recur(self, feeds, recurrence, *state, out),
-            Stage::SelectRows { x } => rowwise::select_rows(self, self.view(*x), shape, out),
+            Stage::SelectRows { x } => rowwise::select_rows(self, *x, shape, out),
         }
     }
 }

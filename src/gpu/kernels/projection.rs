@@ -9,7 +9,7 @@ use crate::gpu::repack::{TILE_ROWS, UNIT_COLUMNS};
 use crate::gpu::shader::decoder_name;
 use crate::gpu::step::NONE;
 use crate::graph::fuse::{MAX_JOINED, Projection};
-use crate::graph::{Shape, Space};
+use crate::graph::{Expr, Shape, Space};
 use serde_json::json;
 
 pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, out: View) {
@@ -21,7 +21,7 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
     let norm = projection.norm.filter(|_| folds_norm);
     let normed = projection.norm.filter(|_| !folds_norm).map(|norm| {
         let normed = recorder.temporary(input);
-        rowwise::norm(recorder, recorder.view(projection.x), &norm, input, normed);
+        rowwise::norm(recorder, recorder.view(projection.x), &norm, &Expr::Product(0), input, normed);
         normed
     });
     let x = normed.unwrap_or_else(|| recorder.view(projection.x));

@@ -8,6 +8,8 @@ use std::collections::HashMap;
 
 pub struct Recorder<'a> {
     pub layout: &'a Layout,
+    /// Where the batch's raw rows are written, in a plan that takes any.
+    pub raw: Option<View>,
     token_rows: u32,
     output_rows: u32,
     reuse: bool,
@@ -21,7 +23,7 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(layout: &'a Layout, token_rows: u32, output_rows: u32, reuse: bool) -> Self {
         let (dispatches, scratch, free, homes) = Default::default();
-        Self { layout, token_rows, output_rows, reuse, dispatches, scratch, free, homes }
+        Self { layout, raw: None, token_rows, output_rows, reuse, dispatches, scratch, free, homes }
     }
 
     pub fn finish(self) -> (Vec<Dispatch>, Vec<u64>) {

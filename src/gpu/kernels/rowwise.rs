@@ -6,29 +6,51 @@ use crate::gpu::choice;
 use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
 use crate::gpu::repack::UNIT_COLUMNS;
 use crate::gpu::shader::decoder_name;
-use crate::graph::{Expr, GatherIndex, Norm, NormKind, Rope, Shape, Space, WeightId};
+use crate::graph::{Expr, GatherIndex, Norm, NormKind, Rope, Shape, Space, ValueId, WeightId};
 use serde_json::json;
 
-pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, out: View) {
+pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scale: f32, out: View) {
+    let (name, raw) = match index {
+        GatherIndex::Token => ("token", None),
+        GatherIndex::Position => ("position", None),
+        GatherIndex::Fetched => ("fetched", None),
+        GatherIndex::Weighted(column) => ("weighted", recorder.raw.map(|raw| View { offset: column, ..raw })),
+    };
+    let indices = raw.unwrap_or(View { buffer: Resource::Tokens, offset: 0, stride: 0 });
     let layout = recorder.layout;
     let (dtype, columns) = (layout.graph[table].dtype, layout.graph[table].columns());
     for shard in layout.bank(&[table], false) {
         let rows = &layout.shards[shard].parts[0].rows;
-        let settings = json!({ "dtypes": [decoder_name(dtype)] });
+        let settings = json!({ "dtypes": [decoder_name(dtype)], "index": name });
         recorder.push(
             Dispatch::new("gather", settings, Space::Tokens, Grid::threads(columns.div_ceil(UNIT_COLUMNS)))
                 .view(out)
-                .scalars([columns, rows.start, rows.len() as u32, (index == GatherIndex::Position).into()])
-                .reads([Resource::Weights(shard), Resource::Tokens, Resource::Constants])
+                .scalars([columns, rows.start, rows.len() as u32, scale.to_bits()])
+                .view(indices)
+                .reads([Resource::Weights(shard), indices.buffer, Resource::Constants])
                 .writes([out.buffer]),
         );
     }
 }
 
-pub fn norm(recorder: &mut Recorder, x: View, norm: &Norm, shape: Shape, out: View) {
+/// A plan for tokens alone has nothing to do here.
+pub fn raw(recorder: &mut Recorder, column: u32, adds: bool, shape: Shape, out: View) {
+    let Some(raw) = recorder.raw else { return };
+    recorder.push(
+        Dispatch::new("raw", json!({}), shape.space, Grid::threads(shape.width))
+            .view(View { offset: column, ..raw })
+            .view(out)
+            .scalars([shape.width, adds.into()])
+            .reads([raw.buffer])
+            .writes([out.buffer]),
+    );
+}
+
+pub fn norm(recorder: &mut Recorder, x: View, norm: &Norm, epilogue: &Expr, shape: Shape, out: View) {
     let (threads, runs) = (choice::norm_threads(norm.size), shape.width / norm.size);
     let shuffle = recorder.layout.capabilities.shuffle(threads);
-    let settings = json!({ "threads": threads, "shuffle": shuffle, "centered": norm.kind == NormKind::Layer });
+    let mut settings = json!({ "threads": threads, "shuffle": shuffle, "centered": norm.kind == NormKind::Layer });
+    let Formulas { leaves, operands } = Formulas::single(recorder, epilogue, &mut settings);
     recorder.push(
         Dispatch::new("norm", settings, shape.space, Grid::Rows { groups: runs, rows: 1 })
             .view(x)
@@ -40,8 +62,10 @@ pub fn norm(recorder: &mut Recorder, x: View, norm: &Norm, shape: Shape, out: Vi
                 recorder.vector(norm.bias),
                 norm.epsilon.to_bits(),
             ])
+            .table(&leaves)
             .reads([x.buffer, Resource::Constants])
-            .writes([out.buffer]),
+            .writes([out.buffer])
+            .reads(operands),
     );
 }
 
@@ -65,19 +89,20 @@ pub fn rope(recorder: &mut Recorder, x: View, rope: &Rope, shape: Shape, out: Vi
         Dispatch::new("rope", json!({}), shape.space, Grid::threads(shape.width))
             .view(x)
             .view(out)
-            .param([table, pairs, adjacent, 0])
+            .param([table, pairs, adjacent, shape.space as u32])
             .scalars([shape.width, rope.head_size])
             .reads([x.buffer, Resource::Constants])
             .writes([out.buffer]),
     );
 }
 
-pub fn select_rows(recorder: &mut Recorder, x: View, shape: Shape, out: View) {
+pub fn select_rows(recorder: &mut Recorder, x: ValueId, shape: Shape, out: View) {
+    let (x, x_width) = (recorder.view(x), recorder.shape(x).width);
     recorder.push(
         Dispatch::new("select_rows", json!({}), shape.space, Grid::threads(shape.width))
             .view(x)
             .view(out)
-            .scalars([shape.width])
+            .scalars([shape.width, x_width])
             .reads([x.buffer])
             .writes([out.buffer]),
     );

@@ -1,8 +1,10 @@
 //! Fusion: turns a graph into fewer, larger stages. Any family gets it without asking.
 
+mod adapt;
 mod program;
 mod recurrent;
 
+pub use adapt::adapt;
 pub use program::*;
 
 use super::builder::MAX_OPERANDS;
@@ -10,12 +12,13 @@ use super::*;
 
 pub fn fuse(graph: &Graph) -> Program {
     let mut pass = Pass::new(graph);
-    let passes: [fn(&mut Pass, usize); 9] = [
+    let passes: [fn(&mut Pass, usize); 10] = [
         Pass::inline_maps,
         Pass::fold_convolved,
         Pass::fold_into_convolution,
         Pass::fold_feeds,
         Pass::fold_epilogue,
+        Pass::fold_into_norm,
         Pass::join,
         Pass::fold_norm,
         Pass::fold_heads,
@@ -46,15 +49,21 @@ impl Pass {
             let mut place = Place { home: ValueId(at), offset: 0, shape: *shape };
             let head = |x| HeadInput { x, norm: None, rope: None };
             let stage = match op.clone() {
-                Op::Gather { table, index } => Some(Stage::Gather { table, index }),
-                Op::Norm { x, norm } => Some(Stage::Norm { x, norm }),
+                Op::Gather { table, index, scale } => Some(Stage::Gather { table, index, scale }),
+                Op::Raw { x, column, adds } => {
+                    place.home = x.unwrap_or(place.home);
+                    Some(Stage::Raw { x, column, adds })
+                }
+                Op::Norm { x, norm } => Some(Stage::Norm { x, norm, epilogue: Expr::Product(0) }),
                 Op::MatMul { x, weight } => {
                     let epilogue = Expr::Product(0);
                     Some(Stage::Project(Projection { x, norm: None, weights: vec![weight], paired: false, epilogue }))
                 }
                 Op::Map(expr) => Some(Stage::Map(expr)),
                 Op::Rope { x, rope } => Some(Stage::Rope { x, rope }),
-                Op::Attention { q, k, v, attention } => Some(Stage::Attention { q: head(q), k: head(k), v, attention }),
+                Op::Attention { q, stored, attention } => {
+                    Some(Stage::Attention { q: head(q), stored: stored.map(|kv| Box::new(kv.map(head))), attention })
+                }
                 Op::Convolve { x, convolution } => {
                     let convolved = Some((x.into(), convolution));
                     Some(Stage::Convolve(Feed { convolved, expr: Expr::Product(0), width: shape.width }))
@@ -64,6 +73,13 @@ impl Pass {
                     Some(Stage::Recurrence { feeds: Box::new(feeds), recurrence, state })
                 }
                 Op::SelectRows { x } => Some(Stage::SelectRows { x }),
+                Op::Concat(parts) => {
+                    parts.iter().fold(0, |offset, part| {
+                        (pass.places[part.0].home, pass.places[part.0].offset) = (place.home, offset);
+                        offset + graph[*part].shape.width
+                    });
+                    None
+                }
                 Op::Slice { x, offset } => {
                     (place.home, place.offset) = (x, offset);
                     None
@@ -123,6 +139,17 @@ impl Pass {
         self.replace(at, Stage::Project(Projection { x, norm: None, weights, paired: products.len() == 2, epilogue }));
     }
 
+    /// An expression becomes the epilogue of a norm that it reads.
+    fn fold_into_norm(&mut self, at: usize) {
+        let Some(Stage::Map(expr)) = self.stage(at).cloned() else { return };
+        for value in expr.values() {
+            if let Some(&Stage::Norm { x, norm, epilogue: Expr::Product(0) }) = self.private_producer(value) {
+                self.stages[value.0] = None;
+                return self.replace(at, Stage::Norm { x, norm, epilogue: expr.substitute(value, &Expr::Product(0)) });
+            }
+        }
+    }
+
     /// Later projections of the same input join this one, and their results become slices of its result.
     fn join(&mut self, at: usize) {
         let Some(Stage::Project(mut joined)) = self.stage(at).cloned() else { return };
@@ -154,7 +181,7 @@ impl Pass {
     /// Removes and returns the unbiased RMS norm over `size` columns that makes `value`.
     fn take_rms_norm(&mut self, value: ValueId, size: u32) -> (ValueId, Option<Norm>) {
         match self.private_producer(value) {
-            Some(&Stage::Norm { x, norm })
+            Some(&Stage::Norm { x, norm, epilogue: Expr::Product(0) })
                 if norm.kind == NormKind::Rms && norm.size == size && norm.bias.is_none() =>
             {
                 self.stages[value.0] = None;
@@ -172,8 +199,8 @@ impl Pass {
 
     /// Head norms and RoPE happen as queries are staged and keys are cached.
     fn fold_heads(&mut self, at: usize) {
-        let Some(Stage::Attention { q, k, v, attention }) = self.stage(at).cloned() else { return };
-        let [q, k] = [q.x, k.x].map(|value| {
+        let Some(Stage::Attention { q, stored, attention }) = self.stage(at).cloned() else { return };
+        let mut fold = |HeadInput { x: value, .. }| {
             let (x, rope) = match self.private_producer(value).cloned() {
                 Some(Stage::Rope { x, rope }) if rope.head_size == attention.head_size => {
                     self.stages[value.0] = None;
@@ -183,8 +210,9 @@ impl Pass {
             };
             let (x, norm) = self.take_rms_norm(x, attention.head_size);
             HeadInput { x, norm, rope }
-        });
-        self.replace(at, Stage::Attention { q, k, v, attention });
+        };
+        let (q, stored) = (fold(q), stored.map(|kv| Box::new(kv.map(fold))));
+        self.replace(at, Stage::Attention { q, stored, attention });
     }
 
     /// The same place, within the outermost value that holds it.
@@ -198,10 +226,8 @@ impl Pass {
 
     fn finish(self) -> Program {
         let places: Vec<_> = self.places.iter().map(|place| self.resolve(*place)).collect();
-        let mut stages: Vec<_> = self.stages.into_iter().flatten().collect();
-        stages.sort_by_key(|(made, stage)| {
-            (places[made.0].shape.space == Space::Outputs, !matches!(stage, Stage::Gather { .. }))
-        });
-        Program { stages, places, output: self.output }
+        let mut program = Program { stages: self.stages.into_iter().flatten().collect(), places, output: self.output };
+        program.put_in_order();
+        program
     }
 }

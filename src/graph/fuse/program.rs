@@ -9,12 +9,13 @@ pub const MAX_FEED_HOMES: usize = 4;
 
 #[derive(Clone, Debug)]
 pub enum Stage {
-    Gather { table: WeightId, index: GatherIndex },
-    Norm { x: ValueId, norm: Norm },
+    Gather { table: WeightId, index: GatherIndex, scale: f32 },
+    Raw { x: Option<ValueId>, column: u32, adds: bool },
+    Norm { x: ValueId, norm: Norm, epilogue: Expr },
     Project(Projection),
     Map(Expr),
     Rope { x: ValueId, rope: Rope },
-    Attention { q: HeadInput, k: HeadInput, v: ValueId, attention: Attention },
+    Attention { q: HeadInput, stored: Option<Box<[HeadInput; 2]>>, attention: Attention },
     Convolve(Feed),
     Recurrence { feeds: Box<Streams<Feed>>, recurrence: Recurrence, state: StateId },
     SelectRows { x: ValueId },
@@ -51,7 +52,7 @@ pub struct Projection {
     pub epilogue: Expr,
 }
 
-/// Queries or keys, with what is still to be done to each head.
+/// Queries, keys or values, with what is still to be done to each head.
 #[derive(Clone, Debug)]
 pub struct HeadInput {
     pub x: ValueId,
@@ -63,11 +64,23 @@ impl Stage {
     pub fn inputs(&self) -> Vec<ValueId> {
         match self {
             Self::Gather { .. } => Vec::new(),
-            Self::Norm { x, .. } | Self::Rope { x, .. } | Self::SelectRows { x } => vec![*x],
+            Self::Raw { x, .. } => x.iter().copied().collect(),
+            Self::Norm { x, epilogue, .. } => [vec![*x], epilogue.values()].concat(),
+            Self::Rope { x, .. } | Self::SelectRows { x } => vec![*x],
             Self::Project(projection) => [vec![projection.x], projection.epilogue.values()].concat(),
             Self::Map(expr) => expr.values(),
-            Self::Attention { q, k, v, .. } => vec![q.x, k.x, *v],
+            Self::Attention { .. } => self.heads().into_iter().map(|head| head.x).collect(),
             Self::Convolve(_) | Self::Recurrence { .. } => self.feeds().into_iter().flat_map(Feed::values).collect(),
+        }
+    }
+
+    /// Queries, then keys and values if it stores any.
+    pub fn heads(&self) -> Vec<&HeadInput> {
+        match self {
+            Self::Attention { q, stored, .. } => {
+                [q].into_iter().chain(stored.iter().flat_map(|kv| kv.iter())).collect()
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -100,5 +113,23 @@ pub struct Program {
 impl Program {
     pub fn place(&self, value: ValueId) -> Place {
         self.places[value.0]
+    }
+
+    /// The stages that end in the graph's last hidden state.
+    pub fn until_hidden(&self, graph: &Graph) -> Self {
+        let Some((hidden, &Op::Norm { x, norm })) = graph.hidden.map(|hidden| (hidden, &graph[hidden].op)) else {
+            return self.clone();
+        };
+        let last = self.stages.iter().rposition(|(made, _)| self.place(*made).home == self.place(x).home);
+        let mut stages = self.stages[..last.map_or(0, |last| last + 1)].to_vec();
+        stages.push((hidden, Stage::Norm { x, norm, epilogue: Expr::Product(0) }));
+        Self { stages, places: self.places.clone(), output: hidden }
+    }
+
+    pub(super) fn put_in_order(&mut self) {
+        let places = &self.places;
+        self.stages.sort_by_key(|(made, stage)| {
+            (places[made.0].shape.space == Space::Outputs, !matches!(stage, Stage::Gather { .. }))
+        });
     }
 }

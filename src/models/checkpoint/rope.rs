@@ -1,6 +1,6 @@
 //! A checkpoint's RoPE settings, in GGUF's terms.
 
-use super::{Import, number};
+use super::import::{Import, number};
 use crate::error::{Result, bail, ensure};
 use crate::format::Tensor;
 use crate::graph::{Pairing, Rope};
@@ -12,7 +12,21 @@ impl<'a> Import<'a> {
     /// transformers 5 keeps it all in `rope_parameters`; earlier versions have `rope_theta` and `rope_scaling`.
     pub fn rope_settings(&self) -> &'a Json {
         let config = self.config;
-        if config["rope_scaling"].is_null() { &config["rope_parameters"] } else { &config["rope_scaling"] }
+        if config["rope_scaling"].is_null() { self.rope_parameters() } else { &config["rope_scaling"] }
+    }
+
+    /// Those of the full layers, in a family that has two kinds.
+    fn rope_parameters(&self) -> &'a Json {
+        let all = &self.config["rope_parameters"];
+        all.get("full_attention").unwrap_or(all)
+    }
+
+    /// How many pairs follow the time, height and width positions.
+    pub fn rope_sections(&mut self, default: [i64; 3]) {
+        let listed = self.rope_settings()["mrope_section"].as_array();
+        let mut sections = listed.map_or(default.into(), |sizes| Vec::from_iter(sizes.iter().filter_map(Json::as_i64)));
+        sections.resize(4, 0);
+        self.set("rope.dimension_sections", sections);
     }
 
     /// A family that may rotate only part of a head gives the share that it rotates by default.
@@ -23,15 +37,23 @@ impl<'a> Import<'a> {
         let share =
             if default_share.is_some() { shares.next().or(default_share) } else { shares.find(|&share| share != 1.0) };
         let share = share.unwrap_or(1.0);
+        let kind = scaling["rope_type"].as_str().or(scaling["type"].as_str()).unwrap_or("default");
+        // This kind spreads its frequencies over the whole head, and stills the pairs past its share.
+        let (share, turning) = if kind == "proportional" { (1.0, share) } else { (share, 1.0) };
         let supported = share == 1.0 || (default_share.is_some() && (0.0..1.0).contains(&share));
         ensure!(supported, Unsupported, "config.json: partial_rotary_factor = {share} is not supported");
         let rotated = (share * f64::from(head_size)) as u32;
-        let base = number(&config["rope_parameters"], "rope_theta", Some(self.number("rope_theta", default_base)?))?;
+        let base = number(self.rope_parameters(), "rope_theta", Some(self.number("rope_theta", default_base)?))?;
         self.set("rope.freq_base", base);
         self.set("rope.dimension_count", rotated);
         let setting = |key| number(scaling, key, None);
-        match scaling["rope_type"].as_str().or(scaling["type"].as_str()).unwrap_or("default") {
+        match kind {
             "default" => {}
+            "proportional" => {
+                let (factor, turning) =
+                    (number(scaling, "factor", Some(1.0))?, (turning * f64::from(head_size)) as u32 / 2);
+                self.set_divisors((0..rotated / 2).map(|pair| if pair < turning { factor as f32 } else { 1e30 }))?;
+            }
             "linear" => {
                 self.set("rope.scaling.type", "linear");
                 self.set("rope.scaling.factor", setting("factor")?);
@@ -45,16 +67,19 @@ impl<'a> Import<'a> {
                     (1.0 / (kept + (1.0 - kept) / factor)) as f32
                 };
                 let rope = Rope::new(head_size, rotated, base, Pairing::Halves);
-                let divisors: Vec<_> = rope.frequencies.iter().map(divisor).collect();
-                self.out
-                    .tensors
-                    .insert("rope_freqs.weight".into(), Tensor::from_values(&[divisors.len() as u64], &divisors)?);
+                self.set_divisors(rope.frequencies.iter().map(divisor))?;
             }
             "yarn" => self.yarn()?,
             other => {
                 bail!(Unsupported, "RoPE scaling of type {other:?} is not supported (linear, llama3 and yarn are)")
             }
         }
+        Ok(())
+    }
+
+    fn set_divisors(&mut self, divisors: impl Iterator<Item = f32>) -> Result<()> {
+        let divisors = Vec::from_iter(divisors);
+        self.out.tensors.insert("rope_freqs.weight".into(), Tensor::from_values(&[divisors.len() as u64], &divisors)?);
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Seeded random weights in the shapes of real models, for measuring speed without a download.
 
+mod gemma4;
+mod projector;
 mod sheet;
 
 pub use sheet::random_matrix;
@@ -39,6 +41,8 @@ pub const PRESETS: &[Preset] = presets! {
     "qwen3.5-0.8b" "qwen35"     24 1024  3584 [ 8, 2, 256] 248320 true  Q4_K;
     "llama-3.2-1b" "llama"      16 2048  8192 [32, 8,  64] 128256 true  Q4_K;
     "qwen3.5-2b"   "qwen35"     24 2048  6144 [ 8, 2, 256] 248320 true  Q4_K;
+    "qwen3-vl-2b"  "qwen3vl"    28 2048  6144 [16, 8, 128] 151936 true  Q4_K;
+    "gemma4-e2b"   "gemma4"     35 1536  6144 [ 8, 1, 512] 262144 true  Q4_K;
     "qwen3-4b"     "qwen3"      36 2560  9728 [32, 8, 128] 151936 true  Q4_K;
     "qrwkv6-7b"    "rwkv6qwen2" 28 3584 18944 [28, 4, 128] 152064 false Q4_K;
     "llama-3.1-8b" "llama"      32 4096 14336 [32, 8, 128] 128256 false Q4_K;
@@ -83,11 +87,15 @@ impl Preset {
             sheet.matrix("output", &[width, vocabulary], Grade::Favoured)?;
         }
         sheet.norm("output_norm", width)?;
+        if family == "gemma4" {
+            return self.gemma4_layers(&mut sheet, layers).map(|()| sheet.container);
+        }
+        if family == "qwen3vl" {
+            sheet.set("rope.dimension_sections", vec![24i64, 20, 20, 0]);
+            sheet.set("n_deepstack_layers", projector::DEEPSTACK.min(layers));
+        }
         for layer in 0..layers {
-            // Q4_K_M spends more bits on the first and last eighth of the layers, and on every third between.
-            let favoured = layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
-            let (grade, name) =
-                (if favoured { Grade::Favoured } else { Grade::Plain }, |part| format!("blk.{layer}.{part}"));
+            let (grade, name) = (Grade::of_layer(layer, layers), |part| format!("blk.{layer}.{part}"));
             sheet.norm(&name("attn_norm"), width)?;
             sheet.norm(&name(if family == "qwen35" { "post_attention_norm" } else { "ffn_norm" }), width)?;
             match family {
@@ -115,7 +123,7 @@ impl Preset {
                 sheet.bias(&name(part), rows)?;
             }
         }
-        if matches!(family, "qwen3" | "qwen35") {
+        if matches!(family, "qwen3" | "qwen35" | "qwen3vl") {
             ["q_norm", "k_norm"].into_iter().try_for_each(|part| sheet.norm(&name(part), head_size))?;
         }
         sheet.matrix(&name("output"), &[q_width, width], Grade::Plain)

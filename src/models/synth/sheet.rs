@@ -11,8 +11,18 @@ use std::sync::Arc;
 pub enum Grade {
     Plain,
     Favoured,
+    /// A table that is only gathered from.
+    Table,
     /// It is never quantised.
     Exact,
+}
+
+impl Grade {
+    /// Q4_K_M spends more bits on the first and last eighth of the layers, and on every third between.
+    pub fn of_layer(layer: u32, layers: u32) -> Self {
+        let favoured = layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+        if favoured { Self::Favoured } else { Self::Plain }
+    }
 }
 
 pub struct Sheet {
@@ -64,6 +74,7 @@ impl Sheet {
 fn type_in_mix(dtype: DType, columns: u32, grade: Grade) -> DType {
     match (dtype, grade, columns.is_multiple_of(256)) {
         (_, Grade::Exact, _) => DType::F32,
+        (DType::Q4_K, Grade::Table, true) => DType::Q5_K,
         (DType::Q4_K, Grade::Favoured, true) => DType::Q6_K,
         (DType::Q4_K, Grade::Favoured, false) => DType::Q8_0,
         (DType::Q4_K, _, false) => DType::Q5_0,

@@ -1,10 +1,10 @@
 /** The package's functions, given a way to start a host. */
 
-import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
+import { abortError, throwIfAborted, toWeftError } from '../errors.js';
 import { deleteModel, listModels } from '../files/catalog.js';
-import { parseHubId, withoutQuery } from '../files/names.js';
+import { withoutQuery } from '../files/names.js';
 import type { Shelf } from '../files/shelf.js';
-import type { Calls, Endpoint, HostEvent, Settings, SourceSpec } from '../protocol.js';
+import type { Calls, Endpoint, HostEvent, Settings } from '../protocol.js';
 import type {
   CheckOptions,
   CheckReport,
@@ -17,6 +17,7 @@ import type {
 } from '../types.js';
 import { Link } from './link.js';
 import { callOptions, createLlm } from './llm.js';
+import { DOWNLOAD, nameOf, projectorSpec, specOf } from './sources.js';
 import * as is from './validate.js';
 
 export interface Environment {
@@ -42,18 +43,22 @@ const DEVICE = {
   onNotice: is.callback,
 } satisfies Record<Exclude<keyof DeviceOptions, 'backend'>, is.Rule>;
 
+const SOURCE: is.Rule = ['a source, as `load` takes', (value) => ['string', 'object'].includes(typeof value)];
+
 const LOAD = {
   ...DEVICE,
+  ...DOWNLOAD,
   backend: is.oneOf('auto', 'gpu', 'cpu'),
   ctx: is.integer(1),
   kv: is.oneOf('f16', 'f32'),
   quant: is.oneOf('Q8_0', 'Q4_0', 'F16', 'BF16', 'F32'),
   stateMemory: is.integer(0),
   preTokenizer: is.text,
-  cache: is.oneOf('default', 'reload', 'none'),
-  hub: ['an http or https URL', (value) => /^https?:\/\/[^/@]+(\/|$)/.test(String(value))],
-  cacheKey: is.text,
-  token: ['visible ASCII characters', (value) => typeof value === 'string' && /^[!-~]*$/.test(value)],
+  mmproj: SOURCE,
+  imagePixels: is.integer(1),
+  tables: is.oneOf('auto', 'memory', 'file'),
+  pooling: is.oneOf('mean', 'first', 'last'),
+  lora: SOURCE,
   onProgress: is.callback,
 } satisfies Record<keyof LoadOptions, is.Rule>;
 
@@ -61,36 +66,6 @@ const CHECK = { ...DEVICE, only: is.text, benchmark: is.flag, onCheck: is.callba
   keyof CheckOptions,
   is.Rule
 >;
-
-function absolute(name: string | URL, base: string | undefined): string {
-  if (/^https?:\/\/[^/?#]*@/i.test(String(name))) {
-    throw new WeftError('invalid_input', 'a URL cannot hold a user name or a password');
-  }
-  if (name instanceof URL) return name.href;
-  if (base === undefined || parseHubId(name)) return name;
-  if (/^(https?:|blob:|[\w-]+-extension:|\.{0,2}\/)|\/$|\.gguf($|\?)/i.test(name) && URL.canParse(name, base)) {
-    return new URL(name, base).href;
-  }
-  throw new WeftError('invalid_input', `${name} is not a URL, or a hub id such as owner/repo or owner/repo/file.gguf`);
-}
-
-function specOf(source: ModelSource, base: string | undefined): SourceSpec {
-  const isName = (item: unknown): item is string | URL =>
-    (typeof item === 'string' && item !== '') || item instanceof URL;
-  if (isName(source)) return { name: absolute(source, base) };
-  const items: unknown[] = Array.isArray(source) ? source : [source];
-  if (items.length > 0 && items.every((item) => item instanceof Blob)) return { blobs: items };
-  if (items.length > 0 && items.every(isName)) {
-    const urls = items.map((item) => absolute(item, base));
-    if (urls.every((url) => URL.canParse(url))) return { urls };
-  }
-  throw new WeftError('invalid_input', 'a source is a hub id, a URL, a path, a Blob, or a list of URLs or of Blobs');
-}
-
-function nameOf(source: SourceSpec): string {
-  if ('blobs' in source) return (source.blobs[0] as Partial<File>).name ?? 'model';
-  return withoutQuery('name' in source ? source.name : (source.urls[0] ?? ''));
-}
 
 /** A worker's script can stall on its way. */
 function unlessAborted(connecting: Promise<Endpoint>, signal: AbortSignal | null | undefined): Promise<Endpoint> {
@@ -113,18 +88,16 @@ export function createApi(environment: Environment): Api {
   /** Starts a host and makes its first call. */
   async function start<M extends 'load' | 'probe' | 'check'>(
     method: M,
-    options: LoadOptions & CheckOptions,
+    options: Omit<LoadOptions, 'mmproj' | 'lora'> & CheckOptions,
     toArgument: (settings: Settings) => Calls[M][0],
   ): Promise<[Link, Calls[M][1]]> {
     const { signal, worker, hub, onProgress, onCheck, onNotice, ...rest } = options;
     const notice = onNotice ?? console.warn.bind(console, 'weft-llm:');
     const onEvent = (event: HostEvent): void => {
-      if ('progress' in event) onProgress?.(event.progress);
-      else if ('notice' in event) notice(event.notice);
-      else if ('check' in event) onCheck?.(event.check, event.done, event.total);
+      if ('check' in event) onCheck?.(event.check, event.done, event.total);
     };
     throwIfAborted(signal);
-    const link = new Link(await unlessAborted(environment.connect(worker, notice), signal));
+    const link = new Link(await unlessAborted(environment.connect(worker, notice), signal), { onProgress, notice });
     try {
       return [
         link,
@@ -148,13 +121,27 @@ export function createApi(environment: Environment): Api {
   const loadOptions = (options: LoadOptions): LoadOptions => is.checked("load's options", options, LOAD);
   return {
     async load(given, options = {}) {
-      const source = specOf(given, environment.base());
-      const [link, info] = await start('load', loadOptions(options), (settings) => ({ source, settings }));
-      return createLlm(link, info, nameOf(source));
+      const [base, { mmproj, lora, ...own }] = [environment.base(), loadOptions(options)];
+      const source = specOf(given, base);
+      const projector = mmproj === undefined ? undefined : projectorSpec(mmproj, base);
+      const adapter = lora === undefined ? undefined : specOf(lora, base);
+      const [link, info] = await start('load', own, (settings) => ({ source, settings }));
+      // The model's `cacheKey` must not name any other file.
+      const { cache, hub, token, signal } = own;
+      const settings = { cache, token, ...(hub ? { hub: String(hub) } : {}) };
+      try {
+        if (projector) await link.call('setProjector', { source: projector, settings }, { signal });
+        if (adapter) await link.call('loadAdapter', { source: adapter, settings, scale: 1 }, { signal });
+      } catch (cause) {
+        await link.dispose();
+        throw cause;
+      }
+      return createLlm(link, info, { name: nameOf(source), settings, base: () => environment.base() });
     },
     async probe(given, options = {}) {
       const source = given === undefined ? undefined : specOf(given, environment.base());
-      const [link, report] = await start('probe', loadOptions(options), (settings) => ({ source, settings }));
+      const own = loadOptions({ ...loadOptions(options), mmproj: undefined, lora: undefined });
+      const [link, report] = await start('probe', own, (settings) => ({ source, settings }));
       await link.dispose();
       return report;
     },

@@ -2,22 +2,31 @@
 
 import { WeftError, abortError, toWeftError } from '../errors.js';
 import type { Calls, Endpoint, HostEvent, Method } from '../protocol.js';
+import type { RunOptions } from '../types.js';
 
 /** How long a host may take to free its device before its worker is ended anyway. */
 const DISPOSAL_MS = 3000;
 
-export interface CallSetup {
-  signal?: AbortSignal | null | undefined;
+export interface CallSetup extends RunOptions {
+  /** Told of everything but progress and notices. */
   onEvent?: (event: HostEvent) => void;
+}
+
+/** For every call. */
+export interface Listeners {
+  onProgress: RunOptions['onProgress'];
+  notice: (text: string) => void;
 }
 
 export class Link {
   readonly #endpoint: Endpoint;
+  readonly #listeners: Listeners;
   readonly #pending = new Set<(error: WeftError) => void>();
   #ended: WeftError | undefined;
   #disposal: Promise<void> | undefined;
 
-  constructor(endpoint: Endpoint) {
+  constructor(endpoint: Endpoint, listeners: Listeners) {
+    this.#listeners = listeners;
     this.#endpoint = endpoint;
     void endpoint.crashed.then((cause) => {
       this.#end(new WeftError('crashed', `the engine stopped (${cause}); load the model again`));
@@ -25,7 +34,8 @@ export class Link {
     });
   }
 
-  call<M extends Method>(method: M, argument: Calls[M][0], { signal, onEvent }: CallSetup = {}): Promise<Calls[M][1]> {
+  call<M extends Method>(method: M, argument: Calls[M][0], setup: CallSetup = {}): Promise<Calls[M][1]> {
+    const { signal, onEvent, onProgress = this.#listeners.onProgress } = setup;
     return new Promise((resolve, reject) => {
       if (this.#ended) throw this.#ended;
       if (signal?.aborted) throw abortError(signal);
@@ -44,7 +54,10 @@ export class Link {
       };
       const emit = (event: HostEvent): void => {
         try {
-          if (!own.signal.aborted) onEvent?.(event);
+          if (own.signal.aborted) return;
+          if ('progress' in event) onProgress?.(event.progress);
+          else if ('notice' in event) this.#listeners.notice(event.notice);
+          else onEvent?.(event);
         } catch (cause) {
           console.error('weft-llm: a listener threw', cause);
         }

@@ -1,8 +1,9 @@
 /** From OpenAI's requests to the engine's. */
 
 import { WeftError } from '../errors.js';
-import type { ChatMessage, ChatParams, CompletionParams, SamplingParams } from '../openai.js';
-import type { GenerateRequest } from '../protocol.js';
+import type { ChatMessage, ChatParams, CompletionParams, ContentPart, SamplingParams } from '../openai.js';
+import type { GenerateRequest, MessageSpec } from '../protocol.js';
+import { picture, pictureSpec, rowSpecs, rows } from './rows.js';
 import * as is from './validate.js';
 
 const MAX_TOP_LOGPROBS = 20;
@@ -39,7 +40,7 @@ const CHAT = {
 
 const COMPLETION = {
   ...SAMPLING,
-  prompt: is.either(is.text, is.tokens),
+  prompt: is.either(is.text, rows),
   logprobs: is.integer(0, MAX_TOP_LOGPROBS),
 } satisfies Record<keyof CompletionParams, is.Rule>;
 
@@ -55,7 +56,21 @@ function sampling(params: SamplingParams): GenerateRequest {
   return { ...Object.fromEntries(plain), stop: [params.stop ?? []].flat(), logit_bias: Object.fromEntries(biases) };
 }
 
-function message(given: ChatMessage): { role: ChatMessage['role']; content: string } {
+function part(given: ContentPart, base: string | undefined): MessageSpec['content'][number] {
+  if (!['text', 'image_url'].includes(given.type))
+    throw new WeftError('unsupported', `content of type ${given.type} is not supported`);
+  if (given.type === 'text') {
+    is.expect('text', is.checked('a part of a message', given, { type: is.text, text: is.text }).text, is.text);
+    return given.text;
+  }
+  is.checked('a part of a message', given, { type: is.text, image_url: is.record });
+  const { url, detail = 'auto' } = is.checked('image_url', given.image_url, { url: picture, detail: is.text });
+  if (!['auto', 'high'].includes(detail))
+    throw new WeftError('unsupported', `detail: ${detail} is not supported; the load option imagePixels sets the size`);
+  return { image: pictureSpec(url, base) };
+}
+
+function message(given: ChatMessage, base: string | undefined): MessageSpec {
   const rules = { role: is.text, content: is.either(is.text, is.listOf(is.record)) };
   const { role, content } = is.checked('a message', given, rules);
   is.expect("a message's role", role, rules.role);
@@ -63,18 +78,14 @@ function message(given: ChatMessage): { role: ChatMessage['role']; content: stri
   if (!['system', 'developer', 'user', 'assistant', 'tool'].includes(role)) {
     throw new WeftError('unsupported', `the role ${JSON.stringify(role)} is not supported`);
   }
-  const textOf = (part: { type: string; text: string }): string => {
-    if (part.type !== 'text') throw new WeftError('unsupported', `content of type ${part.type} is not supported`);
-    is.expect('text', is.checked('a part of a message', part, { type: is.text, text: is.text }).text, is.text);
-    return part.text;
-  };
-  return {
-    role: role === 'developer' ? 'system' : role,
-    content: typeof content === 'string' ? content : content.map(textOf).join(''),
-  };
+  const parts = typeof content === 'string' ? [content] : content.map((item) => part(item, base));
+  if (parts.every((item) => typeof item === 'string'))
+    return { role: role === 'developer' ? 'system' : role, content: parts.join('') };
+  if (role !== 'user') throw new WeftError('unsupported', "only a user's message may hold an image");
+  return { role, content: parts };
 }
 
-export function chatRequest(given: ChatParams): GenerateRequest {
+export function chatRequest(given: ChatParams, base: string | undefined): GenerateRequest {
   const params = is.checked('a chat request', given, CHAT);
   is.expect('messages', params.messages, CHAT.messages);
   if (params.top_logprobs !== undefined && !params.logprobs) {
@@ -92,15 +103,16 @@ export function chatRequest(given: ChatParams): GenerateRequest {
   }
   return {
     ...sampling(params),
-    messages: params.messages.map(message),
+    messages: params.messages.map((item) => message(item, base)),
     max_tokens: limits.length > 0 ? Math.min(...limits) : null,
     top_logprobs: params.logprobs ? (params.top_logprobs ?? 0) : null,
     variables,
   };
 }
 
-export function completionRequest(given: CompletionParams): GenerateRequest {
+export function completionRequest(given: CompletionParams, base: string | undefined): GenerateRequest {
   const params = is.checked('a completion request', given, COMPLETION);
   is.expect('prompt', params.prompt, COMPLETION.prompt);
-  return { ...sampling(params), prompt: params.prompt, top_logprobs: params.logprobs ?? null };
+  const prompt = typeof params.prompt === 'string' ? params.prompt : rowSpecs(params.prompt, base);
+  return { ...sampling(params), prompt, top_logprobs: params.logprobs ?? null };
 }

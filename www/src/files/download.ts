@@ -19,6 +19,10 @@ export interface Destination {
   kept: ReadonlySet<string>;
 }
 
+export async function keyOf(name: string, identity: string): Promise<string> {
+  return `${await digest(name)}-${await digest(identity)}`;
+}
+
 /** `null` if there is no such file. */
 export function download(file: RemoteFile, to: Destination, context: CallContext): Promise<StoredFile | null> {
   return retrying(context.signal, async (reached) => {
@@ -28,8 +32,7 @@ export function download(file: RemoteFile, to: Destination, context: CallContext
     try {
       // Bytes of a file that has no version can never be told to match.
       const identity = file.sha256 ?? (version ? `${version} ${String(size)}` : crypto.randomUUID());
-      const prefix = await digest(file.name);
-      const key = `${prefix}-${await digest(identity)}`;
+      const [prefix, key] = [await digest(file.name), await keyOf(file.name, identity)];
       await removeParts(
         to.shelf,
         to.folder,

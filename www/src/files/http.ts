@@ -82,7 +82,7 @@ export async function retrying<T>(
 }
 
 function isOptional({ name }: RemoteFile): boolean {
-  return ['chat_template.jinja', 'chat_template.json', 'generation_config.json', 'tokenizer_config.json'].includes(name);
+  return ['chat_template.jinja', 'chat_template.json', 'modules.json'].includes(name) || /[_/]config\.json$/.test(name);
 }
 
 function refusal(file: RemoteFile, { status, headers }: Response): WeftError {

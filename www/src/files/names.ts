@@ -12,6 +12,11 @@ export function isGguf(name: string): boolean {
   return /\.gguf$/i.test(name);
 }
 
+/** Whether it is a vision encoder's file. */
+export function isProjector(name: string): boolean {
+  return isGguf(name) && /mmproj/i.test(name);
+}
+
 export function parseHubId(name: string): HubId | undefined {
   const [, repository, tag, file] = /^([\w-][\w.-]*\/[\w-][\w.-]*)(?::([\w.-]+)|\/([^?]+\.gguf))?$/i.exec(name) ?? [];
   if (repository === undefined || isGguf(repository) || file?.split('/').includes('..')) return undefined;
@@ -34,21 +39,26 @@ export function lastSegment(url: string): string {
 
 /**
  * Names files that were given as a list. A list with a `config.json` is a checkpoint. Any other is the shards of a
- * GGUF file: in the order of their names if those are numbered, or else as given.
+ * GGUF file: in the order of their names if those are numbered, or else as given. Projectors may be among them.
  */
 export function nameList<T>(
-  items: readonly T[],
-  nameOf: (item: T) => string,
+  all: readonly T[],
+  pathOf: (item: T) => string,
 ): { gguf: string | undefined; files: Map<string, T> } {
-  const files = new Map(items.map((item) => [nameOf(item), item]));
+  // An embedding model has further files named config.json, in numbered folders.
+  const nameOf = (item: T): string => /(?:^|\/)(\d_[A-Z][a-z]+\/config\.json|[^/]*)$/.exec(pathOf(item))?.[1] ?? '';
+  const files = new Map(all.map((item) => [nameOf(item), item]));
   if (files.has('config.json')) return { gguf: undefined, files };
   const names = [...files.keys()];
   if (names.some((name) => name.endsWith('.safetensors'))) {
     throw new WeftError('invalid_input', 'a checkpoint needs its config.json and tokenizer.json too');
   }
-  const first = items.length === 1 ? names[0] : names.find((name) => /-00001-of-\d{5}/.test(name));
+  const others = all.filter((item) => !isProjector(nameOf(item)));
+  const items = others.length > 0 ? others : all;
+  const first = items.map(nameOf).find((name) => items.length === 1 || /-00001-of-\d{5}/.test(name));
   if (first) return { gguf: first, files };
   const number = (value: number): string => String(value).padStart(5, '0');
   const shard = (index: number): string => `model-${number(index + 1)}-of-${number(items.length)}.gguf`;
-  return { gguf: shard(0), files: new Map(items.map((item, index) => [shard(index), item])) };
+  const projectors = [...files].filter(([name]) => isProjector(name));
+  return { gguf: shard(0), files: new Map([...items.map((item, at) => [shard(at), item] as const), ...projectors]) };
 }

@@ -4,7 +4,8 @@ import type { ByteSource, Folder } from '../../wasm/weft.js';
 import { toWeftError } from '../errors.js';
 import type { CallContext, Settings, SourceSpec } from '../protocol.js';
 import * as catalog from './catalog.js';
-import { NoRoom, download } from './download.js';
+import { NoRoom, download, keyOf } from './download.js';
+import { type LateFiles, lateFiles } from './late.js';
 import { parseHubId, withoutQuery } from './names.js';
 import { type RemoteModel, findRemote } from './remote.js';
 import type { Shelf } from './shelf.js';
@@ -17,6 +18,8 @@ export interface Storage {
 }
 
 export interface Opening<T> extends CallContext {
+  /** Whichever call is under way. A folder outlives the call that made it. */
+  running: CallContext;
   storage: Storage;
   settings: Settings;
   /** Only headers will be read, so nothing is downloaded into the cache. */
@@ -27,8 +30,24 @@ export interface Opening<T> extends CallContext {
 
 const nothing = (): Promise<void> => Promise.resolve();
 
+/** Opens each file once, and notes whether any is read from the network a range at a time. */
+function remembering(folder: Folder): Folder {
+  const opened = new Map<string, ByteSource>();
+  return {
+    ...folder,
+    get isStreamed() {
+      return [...opened.values()].some(({ isStreamed }) => isStreamed);
+    },
+    async open(name) {
+      const source = opened.get(name) ?? (await folder.open(name));
+      if (source) opened.set(name, source);
+      return source;
+    },
+  };
+}
+
 export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Promise<T> {
-  const { storage, settings, signal, emit, headersOnly } = opening;
+  const { storage, settings, signal, emit, running, headersOnly } = opening;
   if ('blobs' in source) return opening.use(blobFolder(source.blobs), nothing, false);
   const names = 'name' in source ? [source.name] : source.urls;
   const [name = ''] = names;
@@ -41,9 +60,10 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
     const remote = await findRemote(names, settings, signal);
     const open = async (file: string): Promise<ByteSource | null> => {
       const found = remote.file(file);
-      return found && openUncached(found, opening, headersOnly);
+      return found && openUncached(found, running, headersOnly);
     };
-    return opening.use({ gguf: remote.gguf, open }, nothing, true);
+    const list = (): Promise<string[]> => Promise.resolve(remote.names);
+    return opening.use(remembering({ gguf: remote.gguf, open, names: list }), nothing, true);
   };
   if (!shelf) {
     if (isCacheable) emit({ notice: 'there is no storage for a model cache here, so the model is not kept' });
@@ -52,9 +72,12 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
 
   const hub = parseHubId(name) && settings.hub ? [settings.hub.replace(/\/+$/, '')] : [];
   const folder = await catalog.digest(settings.cacheKey ?? [...names, ...hub].join('\n'));
+  let remote: RemoteModel | undefined;
+  const findOnce = async (): Promise<RemoteModel> => (remote ??= await findRemote(names, settings, running.signal));
+  const late = lateFiles(shelf, folder, findOnce, running);
   const fromCache = async (): Promise<{ result: T } | 'damaged' | undefined> => {
     const manifest = settings.cache === 'reload' ? undefined : await catalog.readManifest(shelf, folder);
-    return manifest && useCached(shelf, folder, manifest, opening);
+    return manifest && useCached(shelf, folder, manifest, late, opening);
   };
   if (headersOnly) {
     const cached = await fromCache();
@@ -69,12 +92,12 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
     // Another tab may have finished it in the meantime.
     const finished = await fromCache();
     if (typeof finished === 'object') return finished.result;
-    const remote = await findRemote(names, settings, signal);
+    const found = await findOnce();
     if (finished === 'damaged') {
       emit({ notice: 'the cached copy is damaged, so it is downloaded again' });
       await shelf.remove(folder);
     }
-    return useDownloaded(shelf, folder, settings.cacheKey ?? withoutQuery(name), remote, opening);
+    return useDownloaded(shelf, folder, settings.cacheKey ?? withoutQuery(name), found, late, opening);
   });
 }
 
@@ -82,10 +105,11 @@ async function useCached<T>(
   shelf: Shelf,
   folder: string,
   manifest: catalog.Manifest,
+  late: LateFiles,
   opening: Opening<T>,
 ): Promise<{ result: T } | 'damaged'> {
   const files = new Map(manifest.files);
-  const state = { parsed: false, unreadable: false };
+  const state = { parsed: false, unreadable: false, loaded: false };
   const read: Shelf['read'] = (...where) =>
     shelf.read(...where).catch((cause: unknown) => {
       state.unreadable = true;
@@ -93,6 +117,7 @@ async function useCached<T>(
     });
   const open = (name: string): Promise<ByteSource | null> => {
     const stored = files.get(name);
+    if (!stored && state.loaded) return late.open(name);
     return Promise.resolve(stored ? catalog.storedSource({ ...shelf, read }, folder, stored) : null);
   };
   const opened = (): Promise<void> => {
@@ -100,7 +125,9 @@ async function useCached<T>(
     return nothing();
   };
   try {
-    return { result: await opening.use({ gguf: manifest.gguf, open }, opened, false) };
+    const result = await opening.use(remembering({ gguf: manifest.gguf, open, names: late.names }), opened, false);
+    state.loaded = true;
+    return { result };
   } catch (cause) {
     if (state.unreadable || (!state.parsed && toWeftError(cause, 'io').code === 'invalid_model')) return 'damaged';
     throw cause;
@@ -112,12 +139,13 @@ async function useDownloaded<T>(
   folder: string,
   source: string,
   remote: RemoteModel,
+  late: LateFiles,
   opening: Opening<T>,
 ): Promise<T> {
   const earlier = await catalog.readManifest(shelf, folder);
   let kept = new Set(earlier?.files.map(([, { key }]) => key));
   const files: catalog.Manifest['files'] = [];
-  const state = { caching: true, committed: false, busy: Promise.resolve() as Promise<unknown> };
+  const state = { caching: true, committed: false, loaded: false, busy: Promise.resolve() as Promise<unknown> };
   const isUnkept = (key: string): boolean => !kept.has(key);
   const giveUp = (cause: unknown): void => {
     state.caching = false;
@@ -127,6 +155,7 @@ async function useDownloaded<T>(
   };
 
   const open = async (name: string): Promise<ByteSource | null> => {
+    if (state.loaded) return late.open(name);
     const file = remote.file(name);
     if (!file) return null;
     try {
@@ -141,13 +170,19 @@ async function useDownloaded<T>(
       const isUnfinished = (key: string): boolean => isUnkept(key) && !files.some(([, stored]) => stored.key === key);
       await catalog.removeParts(shelf, folder, isUnfinished).catch(nothing);
     }
-    return openUncached(file, opening, false);
+    return openUncached(file, opening.running, false);
   };
   const commit = async (): Promise<void> => {
     state.committed = true;
     // A checkpoint loads without its tokenizer, which the next load should look for again.
     const lacksTokenizer = remote.gguf === undefined && !files.some(([name]) => name === 'tokenizer.json');
     if (!state.caching || lacksTokenizer) return;
+    // What was added after an earlier load stays, unless it has changed.
+    for (const [name, stored] of earlier?.files ?? []) {
+      const { sha256 } = remote.file(name) ?? {};
+      const isCurrent = sha256 !== undefined && stored.key === (await keyOf(name, sha256));
+      if (isCurrent && !files.some(([other]) => other === name)) files.push([name, stored]);
+    }
     await catalog.writeJson(shelf, folder, catalog.MANIFEST, { gguf: remote.gguf, files } satisfies catalog.Manifest);
     kept = new Set(files.map(([, { key }]) => key));
     await catalog.removeParts(shelf, folder, isUnkept);
@@ -159,8 +194,10 @@ async function useDownloaded<T>(
 
   await catalog.writeJson(shelf, folder, catalog.SOURCE, source).catch(giveUp);
   try {
-    const downloading = { gguf: remote.gguf, open: (name: string) => tracked(open(name)) };
-    return await opening.use(downloading, () => tracked(commit().catch(giveUp)), true);
+    const downloading = remembering({ gguf: remote.gguf, open: (name) => tracked(open(name)), names: late.names });
+    const result = await opening.use(downloading, () => tracked(commit().catch(giveUp)), true);
+    state.loaded = true;
+    return result;
   } catch (cause) {
     // After an abort the last write is still under way, and must end before the lock is given up.
     await state.busy;

@@ -1,6 +1,7 @@
 /** The model cache in a browser's origin-private file system. */
 
 import { throwIfAborted } from '../errors.js';
+import { PART_BYTES } from './catalog.js';
 import { LAYOUT, type Shelf } from './shelf.js';
 
 const ROOT = 'weft-llm';
@@ -22,6 +23,8 @@ export async function openOpfs(): Promise<Shelf | null> {
   }
   const handle = async (folder: string, name: string, create: boolean): Promise<FileSystemFileHandle> =>
     (await root.getDirectoryHandle(folder, { create })).getFileHandle(name, { create });
+  // Finding a file takes three round trips, and a table that stays in the cache is read a row a token.
+  const fullParts = new Map<string, File>();
 
   return {
     async folders() {
@@ -40,8 +43,15 @@ export async function openOpfs(): Promise<Shelf | null> {
       return sizes;
     },
     async read(folder, name, offset, length) {
+      const path = `${folder}/${name}`;
+      const slice = (file: File): Promise<ArrayBuffer> => file.slice(offset, offset + length).arrayBuffer();
+      const known = fullParts.get(path);
+      // A file that has been written again since is looked up afresh.
+      const bytes = known && (await slice(known).catch(() => undefined));
+      if (bytes) return new Uint8Array(bytes);
       const file = await (await handle(folder, name, false)).getFile();
-      return new Uint8Array(await file.slice(offset, offset + length).arrayBuffer());
+      if (file.size === PART_BYTES) fullParts.set(path, file);
+      return new Uint8Array(await slice(file));
     },
     async write(folder, name, bytes) {
       const writable = await (await handle(folder, name, true)).createWritable();

@@ -10,6 +10,8 @@ const HUB = 'https://huggingface.co';
 
 export interface RemoteModel {
   gguf: string | undefined;
+  /** Empty where there is no list of the files. */
+  names: string[];
   /** `null` for a file that is known not to exist. */
   file(name: string): RemoteFile | null;
 }
@@ -47,12 +49,12 @@ export async function findRemote(
     throw new WeftError('io', `${first} is not a file or a folder, nor a URL or a hub id such as owner/repo`);
   }
   if (names.length > 1) {
-    const { gguf, files } = nameList(names, lastSegment);
-    return { gguf, file: (name) => (files.has(name) ? at(name, files.get(name) ?? '') : null) };
+    const { gguf, files } = nameList(names, (url) => url.replace(/[^/?]*(\?.*)?$/, '') + lastSegment(url));
+    return { gguf, names: [...files.keys()], file: (name) => (files.has(name) ? at(name, files.get(name) ?? '') : null) };
   }
   const gguf = lastSegment(first) || undefined;
   const beside = (name: string): string => new URL(`./${encodePath(name)}${new URL(first).search}`, first).href;
-  return { gguf, file: (name) => at(name, name === gguf ? first : beside(name)) };
+  return { gguf, names: [], file: (name) => at(name, name === gguf ? first : beside(name)) };
 }
 
 async function exists(file: RemoteFile, signal: AbortSignal): Promise<boolean> {
@@ -79,8 +81,10 @@ async function onHub(
   if (!hashes && tag) throw missing();
   const probed = at('config.json', `${repository}/resolve/main/config.json`);
   if (!hashes && !file && !(await retrying(signal, () => exists(probed, signal)))) throw missing();
+  const names = [...(hashes?.keys() ?? [])];
   return {
-    gguf: file ?? (isCheckpoint ? undefined : chooseGguf([...(hashes?.keys() ?? [])], tag)),
+    gguf: file ?? (isCheckpoint ? undefined : chooseGguf(names, tag)),
+    names,
     file(name) {
       if (hashes && !hashes.has(name)) return null;
       // Every file comes from one commit.

@@ -16,10 +16,16 @@ function blobSource(blob: Blob): ByteSource {
   };
 }
 
+/** Only a file that was picked as part of a folder has a path. */
+function pathOf({ webkitRelativePath = '', name = '' }: Partial<File>): string {
+  return webkitRelativePath || name;
+}
+
 export function blobFolder(blobs: readonly Blob[]): Folder {
-  const { gguf, files } = nameList(blobs, (blob) => (blob as Partial<File>).name ?? '');
+  const { gguf, files } = nameList(blobs, pathOf);
   return {
     gguf,
+    names: () => Promise.resolve([...files.keys()]),
     open(name) {
       const blob = files.get(name);
       return Promise.resolve(blob ? blobSource(blob) : null);
@@ -28,21 +34,19 @@ export function blobFolder(blobs: readonly Blob[]): Folder {
 }
 
 /** With `headersOnly`, a file is never downloaded whole just because its server ignores ranges. */
-export function openUncached(
-  file: RemoteFile,
-  { signal, emit }: CallContext,
-  headersOnly: boolean,
-): Promise<ByteSource | null> {
+export function openUncached(file: RemoteFile, running: CallContext, headersOnly: boolean): Promise<ByteSource | null> {
+  const { signal, emit } = running;
   return retrying(signal, async () => {
     const answer = await request(file, signal);
     if (!answer) return null;
     const { size, version, ranged } = answer;
     if (size !== undefined && size > SMALL_BYTES && (ranged || headersOnly)) {
       answer.cancel();
-      return {
-        size,
-        read: (offset, length) => retrying(signal, () => readRange(file, version, offset, length, signal)),
+      const read = (offset: number, length: number): Promise<Uint8Array> => {
+        const { signal } = running;
+        return retrying(signal, () => readRange(file, version, offset, length, signal));
       };
+      return { size, read, isStreamed: true };
     }
     if (headersOnly && size === undefined && /\.(gguf|safetensors)$/i.test(file.name)) {
       answer.cancel();

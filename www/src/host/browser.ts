@@ -1,6 +1,7 @@
 /** A page, a worker or an extension's service worker. */
 
 import { openOpfs } from '../files/opfs.js';
+import { decodeInBrowser } from '../images/canvas.js';
 import { leftBehind } from '../vite.js';
 import type { Gpu, Platform } from './platform.js';
 
@@ -14,6 +15,7 @@ export const browser: Platform = {
   wasm: () => Promise.resolve(leftBehind('wasm/weft_bg.wasm')),
   shelf: openOpfs,
   local: () => Promise.resolve(null),
+  decodeImage: decodeInBrowser,
   webGpu() {
     const { gpu } = navigator as unknown as { gpu?: Gpu };
     const missing = globalThis.isSecureContext

@@ -3,8 +3,9 @@
 import { Device, type Engine, type Folder, version } from '../../wasm/weft.js';
 import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
 import { withFolder } from '../files/open.js';
-import type { CallContext, Calls, Endpoint, Ending, HostEvent, Method, Settings } from '../protocol.js';
+import type { CallContext, Calls, Endpoint, Ending, HostEvent, Method, Settings, SourceSpec } from '../protocol.js';
 import type { Benchmark, KernelCheck, ModelInfo, ModelReport } from '../types.js';
+import { Attachments } from './attachments.js';
 import { isTrap, onPanic, startModule } from './module.js';
 import type { Platform, WebGpu } from './platform.js';
 import { describeDevice, judge } from './probe.js';
@@ -14,6 +15,10 @@ interface Context extends CallContext {
   cancel: Promise<unknown>;
   listener: (json: string) => void;
 }
+
+type Closer = () => unknown;
+
+const closeAll = (closers: Closer[]): Promise<unknown> => Promise.all(closers.splice(0).map((close) => close()));
 
 type Handlers = { [M in Method]: (argument: Calls[M][0], context: Context) => Calls[M][1] | Promise<Calls[M][1]> };
 
@@ -27,7 +32,18 @@ export function createHost(platform: Platform): Endpoint {
   let device: Device | undefined;
   let engine: Engine | undefined;
   let queue: Promise<unknown> = Promise.resolve();
-  const closers: (() => unknown)[] = [];
+  const closers: Closer[] = [];
+  let adapterClosers: Closer[] = [];
+  let latest: CallContext = { signal: new AbortController().signal, emit: () => undefined };
+  /** Files are read, and the engine reports, in later calls than the one that loaded the model. */
+  const running: CallContext = {
+    get signal() {
+      return latest.signal;
+    },
+    emit(event) {
+      latest.emit(event);
+    },
+  };
 
   const loaded = (): Engine => {
     if (!engine) throw new WeftError('disposed', 'no model is loaded');
@@ -37,20 +53,54 @@ export function createHost(platform: Platform): Endpoint {
   async function openDevice(settings: Settings, { listener, cancel }: Context, describing: boolean): Promise<Device> {
     await startModule(platform);
     if (describing || settings.backend !== 'cpu') webGpu = await platform.webGpu(settings);
-    const open = (missing?: string): Promise<Device> => Device.open(toJson(settings), missing, listener, cancel);
+    const json = toJson({ ...settings, deviceMemory: platform.memory(false).total });
+    const open = (missing?: string): Promise<Device> => Device.open(json, missing, listener, cancel);
     return (device = await (typeof webGpu === 'string' ? open(webGpu) : webGpu.exposed(open)));
   }
 
+  /** Downloads a source if need be. `kept` gets the way to close its files. */
+  function withFiles<T>(
+    { source, settings }: { source: SourceSpec; settings: Settings },
+    { signal, emit }: Context,
+    kept: Closer[],
+    work: (folder: Folder, opened: () => Promise<void>) => Promise<T>,
+  ): Promise<T> {
+    const use = (folder: Folder, opened: () => Promise<void>): Promise<T> => {
+      if ('close' in folder) kept.push(folder.close as Closer);
+      return work(folder, opened);
+    };
+    return withFolder(source, { signal, emit, running, storage: platform, settings, headersOnly: false, use });
+  }
+
   const handlers: Handlers = {
-    async load({ source, settings }, context) {
+    async load(given, context) {
       // The device comes first, so that its absence costs no download.
-      const opened = await openDevice(settings, context, false);
-      const use = async (folder: Folder, onOpened: () => Promise<void>): Promise<Engine> => {
-        if ('close' in folder) closers.push(folder.close as () => unknown);
-        return (engine = await opened.load(folder, onOpened, context.cancel));
-      };
-      const model = await withFolder(source, { ...context, storage: platform, settings, headersOnly: false, use });
-      return JSON.parse(model.info) as ModelInfo;
+      const opened = await openDevice(given.settings, withEmit(context, running.emit), false);
+      const load = async (folder: Folder, onOpened: () => Promise<void>): Promise<Engine> =>
+        (engine = await opened.load(folder, onOpened, context.cancel));
+      return JSON.parse((await withFiles(given, context, closers, load)).info) as ModelInfo;
+    },
+
+    setProjector: (given, context) =>
+      withFiles(given, context, closers, (folder, opened) => loaded().setProjector(folder, opened, context.cancel)),
+
+    async loadAdapter(given, context) {
+      let unused: Closer[] = [];
+      try {
+        await withFiles(given, context, unused, (folder, opened) =>
+          loaded().setAdapter(folder, given.scale, opened, context.cancel),
+        );
+        [unused, adapterClosers] = [adapterClosers, unused];
+        return null;
+      } finally {
+        await closeAll(unused);
+      }
+    },
+    scaleAdapter: (scale, { cancel }) => loaded().scaleAdapter(scale, cancel),
+    async removeAdapter(_, { cancel }) {
+      await loaded().removeAdapter(cancel);
+      await closeAll(adapterClosers);
+      return null;
     },
 
     async probe({ source, settings }, given) {
@@ -70,17 +120,17 @@ export function createHost(platform: Platform): Endpoint {
       const opened = await openDevice(settings, context, true).catch(objecting('no_adapter'));
       const report = await describeDevice(platform, webGpu, settings, opened?.isGpu ?? false);
       const use = async (folder: Folder, _: unknown, isRemote: boolean): Promise<ModelReport | null> => {
-        if ('close' in folder) closers.push(folder.close as () => unknown);
+        if ('close' in folder) closers.push(folder.close as Closer);
         let downloadBytes = 0;
         const open: Folder['open'] = async (name) => {
           const file = await folder.open(name);
           if (isRemote) downloadBytes += file?.size ?? 0;
           return file;
         };
-        const inspected = await opened?.inspect({ gguf: folder.gguf, open }, context.cancel);
+        const inspected = await opened?.inspect({ ...folder, open }, context.cancel);
         return inspected === undefined ? null : { ...(JSON.parse(inspected) as ModelReport), downloadBytes };
       };
-      const opening = { ...context, storage: platform, settings, headersOnly: true, use };
+      const opening = { ...context, running: context, storage: platform, settings, headersOnly: true, use };
       const model =
         source && opened ? await withFolder(source, opening).catch(objecting('unsupported', 'invalid_model')) : null;
       const verdict = model ? judge(platform, report, model) : { objections: [], remarks: [] };
@@ -106,11 +156,21 @@ export function createHost(platform: Platform): Endpoint {
       return { version: version(), device: await describeDevice(platform, webGpu, settings, true), checks, benchmark };
     },
 
-    generate: async (request, { listener, cancel }) =>
-      JSON.parse(await loaded().generate(toJson(request), listener, cancel)) as Ending,
+    async generate(request, { listener, signal, cancel }) {
+      const attachments = new Attachments(platform.decodeImage, signal);
+      const json = toJson(attachments.detachAll(request));
+      return JSON.parse(await attachments.serve((read) => loaded().generate(json, read, listener, cancel))) as Ending;
+    },
     tokenize: (text) => [...loaded().tokenize(text)],
     detokenize: (tokens) => loaded().detokenize(Uint32Array.from(tokens)),
-    logits: (tokens, { cancel }) => loaded().logits(Uint32Array.from(tokens), cancel),
+    logits(rows, { signal, cancel }) {
+      const attachments = new Attachments(platform.decodeImage, signal);
+      return attachments.serve((read) => loaded().logits(toJson(attachments.detach(rows)), read, cancel));
+    },
+    async embed(inputs, { cancel }) {
+      const [vectors, tokens] = await loaded().embed(toJson(inputs), cancel);
+      return { vectors, tokens };
+    },
     saveState: (_, { cancel }) => loaded().saveState(cancel),
     restoreState: (state, { cancel }) =>
       loaded()
@@ -121,7 +181,7 @@ export function createHost(platform: Platform): Endpoint {
       engine?.free();
       device?.free();
       [engine, device, webGpu] = [undefined, undefined, 'it has been disposed of'];
-      await Promise.all(closers.splice(0).map((close) => close()));
+      await Promise.all([closers, adapterClosers].map(closeAll));
       return null;
     },
   };
@@ -144,7 +204,10 @@ export function createHost(platform: Platform): Endpoint {
       };
       // Text needs no turn, so it does not wait for an answer that is being written.
       if (method === 'tokenize' || method === 'detokenize') return run();
-      const result = queue.then(run);
+      const result = queue.then(() => {
+        latest = { signal, emit };
+        return run();
+      });
       queue = result.catch(() => undefined);
       return result;
     },

@@ -2,6 +2,7 @@
 
 import type { InitInput } from '../../wasm/weft.js';
 import type { Storage } from '../files/open.js';
+import type { Decoder } from '../images/read.js';
 import type { Settings } from '../protocol.js';
 
 /** The little of WebGPU that the package itself calls. */
@@ -31,6 +32,7 @@ export interface Platform extends Storage {
   wasm(): Promise<InitInput | undefined>;
   /** WebGPU, or why there is none. */
   webGpu(settings: Settings): Promise<WebGpu | string>;
+  decodeImage: Decoder;
   /** Resolves after the event loop has had a turn. */
   pause(): Promise<void>;
   /** The device's memory, and the most that a model should take of it. */

@@ -10,6 +10,7 @@ import type { Platform } from '../host/platform.js';
 import { openDawn } from './dawn.js';
 import { openDisk } from './disk.js';
 import { localFolder } from './paths.js';
+import { decodeWithSharp } from './sharp.js';
 
 export { type ErrorCode, WeftError } from '../errors.js';
 export type * from '../openai.js';
@@ -20,6 +21,7 @@ const node: Platform = {
   webGpu: openDawn,
   shelf: openDisk,
   local: localFolder,
+  decodeImage: decodeWithSharp,
   pause: () => setImmediate(),
   // A card's own memory cannot be asked for.
   memory: (usesGpuMemory) => ({ total: totalmem(), limit: usesGpuMemory ? Infinity : totalmem() }),

@@ -1,6 +1,6 @@
 /** Models on disk. */
 
-import { type FileHandle, open, stat } from 'node:fs/promises';
+import { type FileHandle, open, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { ByteSource, Folder } from '../../wasm/weft.js';
@@ -45,5 +45,6 @@ export async function localFolder(name: string): Promise<(Folder & { close: () =
     };
     return { size, read };
   };
-  return { gguf, open: openFile, close: () => Promise.all(handles.map((handle) => handle.close())) };
+  const close = (): Promise<unknown> => Promise.all(handles.map((handle) => handle.close()));
+  return { gguf, open: openFile, names: () => readdir(directory), close };
 }

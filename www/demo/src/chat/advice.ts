@@ -10,9 +10,13 @@ const ADVICE: Partial<Record<WeftError['code'], string>> = {
   crashed: '“Try again” loads the model and asks once more.',
 };
 
+const CANNOT_SEE =
+  'Choose a model that reads pictures, such as Qwen3.5, or remove the picture with “Edit”. ' +
+  'A GGUF file on this device must be picked together with its mmproj file.';
+
 /** What went wrong, and what to do about it. */
 export function explain(error: unknown): string {
   const code = codeOf(error);
-  const advice = code && ADVICE[code];
+  const advice = code === 'unsupported' && /mmproj|vision/.test(messageOf(error)) ? CANNOT_SEE : code && ADVICE[code];
   return advice ? `${messageOf(error)}\n${advice}` : messageOf(error);
 }

@@ -51,7 +51,8 @@ export async function streamAnswer(
   const meter = new ProgressMeter();
   const onProgress = (progress: Progress): void => {
     const { phase, detail } = meter.describe(progress);
-    view.status(`${phase}… ${detail}`);
+    const isOver = progress.phase === 'load' && progress.loaded === progress.total;
+    view.status(isOver ? 'Reading…' : `${phase}… ${detail}`);
   };
 
   try {
@@ -67,7 +68,7 @@ export async function streamAnswer(
         chat_template_kwargs: { enable_thinking: think },
         stream: true,
       },
-      { signal },
+      { signal, onProgress },
     );
     let last: ChatCompletionChunk | undefined;
     for await (last of stream) {

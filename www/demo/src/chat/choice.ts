@@ -36,7 +36,7 @@ export const SUGGESTIONS: readonly [Suggestion, ...Suggestion[]] = [
     name: 'Qwen3.5 0.8B',
     source: 'unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M',
     quant: undefined,
-    about: 'The newest and largest of the three, in 4 bits.',
+    about: 'The newest of the three, in 4 bits. It reads pictures.',
     size: 'About 530 MB',
   },
 ];
@@ -59,7 +59,7 @@ export function fromText(source: string, quant: Quant): Choice {
 }
 
 export function fromFiles(files: readonly [File, ...File[]], quant: Quant): Choice {
-  const gguf = files.find((file) => isGguf(file.name));
+  const gguf = files.find((file) => isGguf(file.name) && !/mmproj/i.test(file.name));
   const { name } = gguf ?? files.find((file) => file.name.endsWith('.safetensors')) ?? files[0];
   return files.length === 1
     ? { name, source: files[0], quant: undefined }

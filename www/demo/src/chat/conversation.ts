@@ -7,25 +7,29 @@ import { streamAnswer } from './answer.js';
 import { fit, setUpEditor } from './editor.js';
 import { followEnd } from './follow.js';
 import type { Model } from './model.js';
-import { questionView } from './question-view.js';
+import { Tray } from './pictures.js';
+import { type Question, questionView } from './question-view.js';
 
 interface Turn {
-  question: string;
+  question: Question;
   answer: AnswerView;
   element: HTMLElement;
+}
+
+function messageOf({ text, pictures }: Question): ChatMessage {
+  const images = pictures.map(({ file }) => ({ type: 'image_url', image_url: { url: file } }) as const);
+  return { role: 'user', content: images.length > 0 ? [...images, { type: 'text', text }] : text };
 }
 
 /** Reasoning is left out, and so is a turn with no answer, since many templates insist that roles alternate. */
 function history(turns: readonly Turn[]): ChatMessage[] {
   return turns
     .filter(({ answer }) => answer.text !== '')
-    .flatMap(({ question, answer }) => [
-      { role: 'user', content: question },
-      { role: 'assistant', content: answer.text },
-    ]);
+    .flatMap(({ question, answer }) => [messageOf(question), { role: 'assistant', content: answer.text }]);
 }
 
 export class Conversation {
+  readonly tray = new Tray();
   readonly #prompt = byId('prompt', HTMLTextAreaElement);
   readonly #jumpToEnd = followEnd(byId('scroller'), byId('turns'));
   readonly #turns: Turn[] = [];
@@ -37,11 +41,11 @@ export class Conversation {
     this.#model = model;
     setUpEditor(this.#prompt);
     onSubmit(byId('composer'), () => {
-      const question = this.#prompt.value.trim();
-      if (!question || this.#running) return;
+      const text = this.#prompt.value.trim();
+      if ((!text && this.tray.isEmpty) || this.#running) return;
       this.#prompt.value = '';
       fit(this.#prompt);
-      this.#ask(this.#turns.length, question);
+      this.#ask(this.#turns.length, { text, pictures: this.tray.take() });
     });
     onSingleClick(byId('stop'), () => void this.stop());
     byId('new-chat').addEventListener('click', () => {
@@ -51,7 +55,7 @@ export class Conversation {
     });
     for (const starter of byId('starters').querySelectorAll('button')) {
       starter.addEventListener('click', () => {
-        this.#ask(0, starter.textContent);
+        this.#ask(0, { text: starter.textContent, pictures: this.tray.take() });
       });
     }
   }
@@ -75,9 +79,9 @@ export class Conversation {
   }
 
   /** Asks in place of the turn at `index` and all that follow it. */
-  #ask(index: number, question: string): void {
+  #ask(index: number, question: Question): void {
     this.#keep(index);
-    const messages: ChatMessage[] = [...history(this.#turns), { role: 'user', content: question }];
+    const messages: ChatMessage[] = [...history(this.#turns), messageOf(question)];
     for (const turn of this.#turns) turn.answer.last = false;
 
     const answer = new AnswerView(() => {

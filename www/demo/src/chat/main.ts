@@ -7,8 +7,10 @@ import { messageOf } from '../shared/errors.js';
 import { count, sentence } from '../shared/format.js';
 import { CacheList } from './cache-list.js';
 import { Conversation } from './conversation.js';
+import { onDrop } from './drop.js';
 import { Model } from './model.js';
 import { setUpPicker } from './picker.js';
+import { isPicture } from './pictures.js';
 import { Plan } from './plan.js';
 import { settings, setUpSettings } from './settings.js';
 
@@ -24,7 +26,7 @@ const plan = new Plan(model, (loaded) => {
   if (loaded) showChat();
   else void saved.refresh();
 });
-const choose = setUpPicker(
+const picker = setUpPicker(
   (choice) => {
     showPicker();
     void conversation.stop().then(() => plan.show(choice));
@@ -33,7 +35,7 @@ const choose = setUpPicker(
     plan.cancel();
   },
 );
-const saved = new CacheList(choose, () => {
+const saved = new CacheList(picker.choose, () => {
   plan.refresh();
 });
 
@@ -76,6 +78,10 @@ async function showDevice(): Promise<void> {
 setUpSettings(() => {
   plan.refresh();
   void showDevice();
+});
+onDrop((files) => {
+  if (!byId('chat').hidden && files.some(isPicture)) conversation.tray.add(files);
+  else picker.take(files);
 });
 byId('change-model').addEventListener('click', showPicker);
 byId('back').addEventListener('click', () => {

@@ -5,25 +5,13 @@ import { type Choice, fromFiles, fromText, isGguf, type Quant, suggestionFor, SU
 
 const QUANTS = ['Q8_0', 'Q4_0', 'F16'] as const;
 
-function onDrop(take: (files: FileList) => void): void {
-  const mark = (on: boolean): boolean => document.body.classList.toggle('dropping', on);
-  const hasFiles = (event: DragEvent): boolean => event.dataTransfer?.types.includes('Files') ?? false;
-  addEventListener('dragover', (event) => {
-    if (mark(hasFiles(event))) event.preventDefault();
-  });
-  addEventListener('dragleave', (event) => {
-    if (!event.relatedTarget) mark(false);
-  });
-  addEventListener('drop', (event) => {
-    mark(false);
-    if (!event.dataTransfer || !hasFiles(event)) return;
-    event.preventDefault();
-    take(event.dataTransfer.files);
-  });
+export interface Picker {
+  /** Chooses a hub id or URL as if it had been typed. */
+  choose: (source: string) => void;
+  take: (files: Iterable<File> | null) => void;
 }
 
-/** Returns a function that chooses a hub id or URL as if it had been typed. */
-export function setUpPicker(onChoose: (choice: Choice) => void, onEdit: () => void): (source: string) => void {
+export function setUpPicker(onChoose: (choice: Choice) => void, onEdit: () => void): Picker {
   const source = byId('source', HTMLInputElement);
   const quant = byId('quant', HTMLSelectElement);
   const files = byId('files', HTMLInputElement);
@@ -68,7 +56,7 @@ export function setUpPicker(onChoose: (choice: Choice) => void, onEdit: () => vo
     submit();
   }
 
-  function take(list: FileList | null): void {
+  function take(list: Iterable<File> | null): void {
     const [first, ...rest] = list ?? [];
     if (!first || source.matches(':disabled')) return;
     source.value = '';
@@ -89,9 +77,8 @@ export function setUpPicker(onChoose: (choice: Choice) => void, onEdit: () => vo
     // Or picking the same file again would be no change.
     files.value = '';
   });
-  onDrop(take);
 
   // A link only fills the field in: nothing is fetched until the visitor asks.
   fill(new URLSearchParams(location.search).get('model') ?? SUGGESTIONS[0].source);
-  return choose;
+  return { choose, take };
 }

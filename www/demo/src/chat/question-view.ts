@@ -1,14 +1,21 @@
 import { button, el, onSubmit } from '../shared/dom.js';
 import { fit, setUpEditor } from './editor.js';
+import { type Picture, pictureList } from './pictures.js';
+
+export interface Question {
+  text: string;
+  pictures: readonly Picture[];
+}
 
 /** The visitor's message, which they can edit in place. */
-export function questionView(text: string, onEdit: (text: string) => void): HTMLElement {
+export function questionView({ text, pictures }: Question, onEdit: (edited: Question) => void): HTMLElement {
   const edit = button('Edit', open, { class: 'quiet' });
-  const shown = [el('p', { class: 'text', dir: 'auto' }, text), edit];
-  const element = el('article', { class: 'question', 'aria-label': 'You' }, ...shown);
+  const words = text ? [el('p', { class: 'text', dir: 'auto' }, text)] : [];
+  const shown = (): HTMLElement[] => [...(pictures.length > 0 ? [pictureList(pictures)] : []), ...words, edit];
+  const element = el('article', { class: 'question', 'aria-label': 'You' }, ...shown());
 
   function close(): void {
-    element.replaceChildren(...shown);
+    element.replaceChildren(...shown());
     edit.focus();
   }
 
@@ -21,10 +28,16 @@ export function questionView(text: string, onEdit: (text: string) => void): HTML
       button('Cancel', close),
       el('button', { class: 'primary' }, 'Send again'),
     );
-    const form = el('form', {}, field, actions);
+    let kept = pictures;
+    const remove = (picture: Picture): void => {
+      kept = kept.filter((other) => other !== picture);
+      form.firstElementChild?.replaceWith(pictureList(kept, remove));
+      field.focus();
+    };
+    const form = el('form', {}, pictureList(kept, remove), field, actions);
     setUpEditor(field);
     onSubmit(form, () => {
-      if (field.value.trim()) onEdit(field.value.trim());
+      if (field.value.trim() || kept.length > 0) onEdit({ text: field.value.trim(), pictures: kept });
     });
     form.addEventListener('keydown', (event) => {
       if (event.key !== 'Escape') return;

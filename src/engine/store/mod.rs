@@ -3,9 +3,11 @@
 //! A page or a slot is free when no track names it, so forks share both, and nothing can leak. When none is free,
 //! the state that is cheapest to lose is given up.
 
+mod ring;
+
 use super::track::{Checkpoint, Track};
 use crate::error::{Result, error};
-use crate::graph::PAGE_ROWS;
+use crate::graph::{Carry, PAGE_ROWS, Pool, SequenceView, StateConfig, StateSize};
 use std::sync::{Arc, Weak};
 
 /// How much likelier a marked checkpoint is to be used than another.
@@ -16,7 +18,7 @@ const MARK_WEIGHT: f64 = 16.0;
 #[derive(Clone, Debug)]
 pub struct Sequence(Arc<()>);
 
-/// What a state slot is held for, from least to most.
+/// What a state slot or a page of the ring is held for, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Need {
     None,
@@ -33,13 +35,16 @@ pub struct Store {
     /// The one that has waited longest comes first.
     parked: Vec<(Weak<()>, Track)>,
     pages: u32,
+    ring_pages: u32,
     state_slots: u32,
 }
 
 impl Store {
-    pub fn new(pages: u32, state_slots: u32) -> Self {
-        let live = Track { is_recurrent: state_slots > 0, ..Track::default() };
-        Self { live, name: Sequence(Arc::default()), parked: Vec::new(), pages, state_slots }
+    pub fn new(config: StateConfig, size: StateSize) -> Self {
+        let StateConfig { ring_pages, state_slots, .. } = config;
+        let live = Track { is_recurrent: state_slots > 0, window: size.window as usize, ..Track::default() };
+        let pages = if size.row == 0 { 0 } else { config.pages };
+        Self { live, name: Sequence(Arc::default()), parked: Vec::new(), pages, ring_pages, state_slots }
     }
 
     pub fn name(&self) -> Sequence {
@@ -62,6 +67,7 @@ impl Store {
         let at = at.ok_or_else(|| error!(InvalidInput, "the sequence belongs to another model"))?;
         self.live.settle();
         let track = std::mem::replace(&mut self.live, self.parked.remove(at).1);
+        self.live.adapt(track.adapter);
         self.parked.push((Arc::downgrade(&std::mem::replace(&mut self.name, name.clone()).0), track));
         Ok(())
     }
@@ -80,11 +86,47 @@ impl Store {
         Ok(())
     }
 
+    /// How many pages, and how many sequences, a step of whole texts can have at no great cost to other sequences.
+    pub fn spare(&mut self) -> [usize; 2] {
+        let full = if self.pages == 0 { usize::MAX } else { self.free_pages(usize::MAX).len() };
+        let sequences = if self.live.is_recurrent { self.state_slots as usize - 2 } else { usize::MAX };
+        [full.min(self.spare_ring_pages()), sequences]
+    }
+
+    /// Empties the live track, and has it hold the state for one step of whole texts of these lengths.
+    pub fn lend(&mut self, lengths: &[usize]) -> Result<Vec<SequenceView>> {
+        self.live.rewind(0);
+        let mut views = Vec::new();
+        for (index, length) in lengths.iter().enumerate() {
+            let [first, first_ring] = [self.live.pages.len(), self.live.ring.len()];
+            let end = first.max(first_ring) * PAGE_ROWS as usize + length;
+            self.reserve(end)?;
+            self.reserve_ring(0, end)?;
+            let mut carry = Carry::default();
+            if self.live.is_recurrent {
+                carry.to = self.free_slot()?;
+                self.live.checkpoints.push(Checkpoint { rows: index + 1, slot: carry.to, marked: false });
+            }
+            let (pages, ring) = (self.live.pages[first..].into(), self.live.ring[first_ring..].into());
+            views.push(SequenceView { slot: 0, pages, ring, carry });
+        }
+        Ok(views)
+    }
+
+    /// Every token that some sequence holds.
+    pub fn tokens(&mut self) -> impl Iterator<Item = u32> {
+        self.forget_dropped();
+        self.tracks().flat_map(|track| &track.tokens).copied()
+    }
+
     /// If the next row would be written into a page that another track shares: its place in the live track, and a
     /// free page to copy it to.
-    pub fn page_to_copy(&mut self) -> Result<Option<(usize, u32)>> {
+    pub fn page_to_copy(&mut self, pool: Pool) -> Result<Option<(usize, u32)>> {
         self.forget_dropped();
         let at = self.live.rows / PAGE_ROWS as usize;
+        if pool == Pool::Ring {
+            return Ok(self.ring_page_to_copy(at).map(|page| (at, page)));
+        }
         while self.live.pages.get(at).is_some_and(|page| self.parked().any(|track| track.pages.get(at) == Some(page))) {
             match self.free_pages(1).first() {
                 Some(&page) => return Ok(Some((at, page))),

@@ -2,15 +2,20 @@
 //!
 //! It holds the state of all tokens but the last. Running that one again costs little, and gives its logits.
 
+mod raw_rows;
+
 use super::runner::Runner;
+use super::track::window_pages;
 use crate::error::{Result, bail, ensure, error};
 use crate::format::blocks;
-use crate::graph::{KvType, StateSize};
+use crate::graph::{KvType, PAGE_ROWS, Pool, StateSize};
 use bytemuck::{Pod, Zeroable};
+use std::borrow::Cow;
 use twox_hash::XxHash64;
 
 const MAGIC: [u8; 8] = *b"WEFTSEQ\n";
-const VERSION: u32 = 1;
+/// Version 2 adds raw rows, and is written only when there are any.
+const VERSION: u32 = 2;
 const MAX_NOTE_BYTES: u32 = 64 << 20;
 const CHECKSUM_BYTES: usize = 8;
 pub const HEADER_BYTES: usize = size_of::<Header>() + CHECKSUM_BYTES;
@@ -27,11 +32,12 @@ pub struct Header {
     tokens: u32,
     /// The rows of an earlier checkpoint that is saved too, or 0.
     mark: u32,
-    note_bytes: u64,
+    note_bytes: u32,
+    raw_words: u32,
 }
 
 /// The bytes of each part of the body, in order.
-struct Sections([u64; 5]);
+struct Sections([u64; 8]);
 
 impl Header {
     /// Checks all that can be checked from the start of a saved sequence of `size` bytes.
@@ -44,9 +50,9 @@ impl Header {
         };
         let header: Self = bytemuck::pod_read_unaligned(&bytes[..size_of::<Self>()]);
         ensure!(
-            header.version == VERSION,
+            (1..=VERSION).contains(&header.version),
             InvalidState,
-            "the saved state is damaged, or from a later release: it has version {}, and this one reads {VERSION}",
+            "the saved state is damaged, or from a later release: it has version {}, and this one reads up to {VERSION}",
             header.version
         );
         verified(bytes).map(|_| header)
@@ -58,12 +64,14 @@ impl Header {
         ensure!(
             self.fingerprint == fingerprint,
             InvalidState,
-            "the state was saved by another model, or by this one in another quantisation"
+            "the state was saved by another model, or by this one in another quantisation or with another adapter"
         );
         ensure!(tokens <= context, ContextFull, "the saved state has {tokens} tokens, but the context holds {context}");
         let sane = self.mark < self.rows().max(1)
             && [2, 4].contains(&self.kv_bytes)
-            && self.note_bytes <= MAX_NOTE_BYTES.into();
+            && self.note_bytes <= MAX_NOTE_BYTES
+            && (self.version > 1) == (self.raw_words > 0)
+            && u64::from(self.raw_words) <= raw_rows::most_words(tokens, runner.raw.width);
         ensure!(sane, InvalidState, "the saved state is damaged: its header contradicts itself");
         let whole = self.sections(runner.size).total();
         ensure!(size >= whole, InvalidState, "the saved state is truncated: it has {size} of its {whole} bytes");
@@ -82,8 +90,18 @@ impl Header {
     fn sections(&self, size: StateSize) -> Sections {
         let slot = |rows: u32| if rows > 0 { 4 * size.slot } else { 0 };
         let cache = u64::from(self.rows()) * size.row * u64::from(self.kv_bytes);
-        Sections([4 * u64::from(self.tokens), self.note_bytes, cache, slot(self.mark), slot(self.rows())])
+        let window = |rows: u32| window_of(size, rows as usize).1 as u64 * size.ring_row * u64::from(self.kv_bytes);
+        let [tokens, note, raw] = [self.tokens, self.note_bytes, self.raw_words].map(u64::from);
+        let (mark, last) = (self.mark, self.rows());
+        Sections([4 * tokens, note, 4 * raw, cache, slot(mark), slot(last), window(mark), window(last)])
     }
+}
+
+/// The places in the ring that are saved for the state after `rows` rows, and how many rows they hold.
+fn window_of(size: StateSize, rows: usize) -> (std::ops::Range<usize>, usize) {
+    let places = window_pages(size.window as usize, rows);
+    let held = if places.is_empty() { 0 } else { rows - places.start * PAGE_ROWS as usize };
+    (places, held)
 }
 
 impl Sections {
@@ -91,7 +109,7 @@ impl Sections {
         self.0.iter().sum::<u64>() + (HEADER_BYTES + CHECKSUM_BYTES) as u64
     }
 
-    fn cut<'a>(&self, mut body: &'a [u8]) -> [&'a [u8]; 5] {
+    fn cut<'a>(&self, mut body: &'a [u8]) -> [&'a [u8]; 8] {
         self.0.map(|length| body.split_off(..length as usize).unwrap_or_default())
     }
 }
@@ -115,23 +133,31 @@ pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<
     let live = &runner.store.live;
     // Without the mark, a template that rewrites the last answer would make the next turn start from nothing.
     let (mark, last) = (live.next_start().filter(|mark| mark.rows < live.rows), live.checkpoints.last());
+    let windowed = live.parting.filter(|&rows| !live.is_recurrent && rows < live.rows && live.resumable(rows) == rows);
+    let (tokens, raw) = raw_rows::encode(&live.tokens, &runner.raw);
+    ensure!(raw.len() <= u32::MAX as usize, OutOfMemory, "the sequence's images are too large to save");
     let header = Header {
         magic: MAGIC,
-        version: VERSION,
+        version: if raw.is_empty() { 1 } else { VERSION },
         kv_bytes: runner.kv.dtype().block_bytes() as u32,
         fingerprint,
         tokens: live.tokens.len() as u32,
-        mark: mark.map_or(0, |mark| mark.rows as u32),
-        note_bytes: note.len() as u64,
+        mark: mark.map(|mark| mark.rows).or(windowed).unwrap_or(0) as u32,
+        note_bytes: note.len() as u32,
+        raw_words: raw.len() as u32,
     };
     let mut bytes = room_for(header.sections(runner.size).total())?;
     bytes.extend(bytemuck::bytes_of(&header));
     seal(&mut bytes);
-    bytes.extend(bytemuck::cast_slice(&live.tokens));
+    bytes.extend(bytemuck::cast_slice(&tokens));
     bytes.extend(note);
-    runner.backend.read_rows(&live.pages, live.rows, &mut bytes).await?;
+    bytes.extend(bytemuck::cast_slice(&raw));
+    runner.backend.read_rows(Pool::Full, &live.pages, live.rows, &mut bytes).await?;
     for checkpoint in [mark, last].into_iter().flatten() {
         bytes.extend(bytemuck::cast_slice(&runner.backend.read_slot(checkpoint.slot).await?));
+    }
+    for (places, rows) in [header.mark, header.rows()].map(|rows| window_of(runner.size, rows as usize)) {
+        runner.backend.read_rows(Pool::Ring, live.ring.get(places).unwrap_or_default(), rows, &mut bytes).await?;
     }
     seal(&mut bytes);
     Ok(bytes)
@@ -141,28 +167,36 @@ pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<
 pub async fn load<'a>(runner: &mut Runner, fingerprint: u64, bytes: &'a [u8]) -> Result<&'a [u8]> {
     let header = Header::read(bytes, bytes.len() as u64)?;
     header.admit(bytes.len() as u64, runner, fingerprint)?;
-    let [tokens, note, mut rows, mark, last] = header.sections(runner.size).cut(&verified(bytes)?[HEADER_BYTES..]);
-    let tokens: Vec<u32> = bytemuck::pod_collect_to_vec(tokens);
-    let known = tokens.iter().all(|&token| token < runner.vocabulary);
-    ensure!(known, InvalidState, "the saved state is damaged: a token is outside the vocabulary");
-    let (stored, converted) = (if header.kv_bytes == 2 { KvType::F16 } else { KvType::F32 }, &mut Vec::new());
-    if stored != runner.kv {
-        *converted = convert(rows, stored, runner.kv)?;
-        rows = converted;
-    }
+    let [tokens, note, raw, rows, mark, last, mark_window, last_window] =
+        header.sections(runner.size).cut(&verified(bytes)?[HEADER_BYTES..]);
+    runner.admit_decoding()?;
+    runner.forget_unheld_rows();
+    let tokens = raw_rows::decode(tokens, raw, runner.vocabulary, &mut runner.raw)?;
+    let stored = if header.kv_bytes == 2 { KvType::F16 } else { KvType::F32 };
+    let [rows, mark_window, last_window] =
+        [rows, mark_window, last_window].map(|rows| convert(rows, stored, runner.kv));
+    let (rows, windows) = (rows?, [mark_window?, last_window?]);
 
     // From here on, a failure or a dropped future leaves the new tokens with less state, to be computed again.
     let checkpoints = [(header.mark as usize, mark), (header.rows() as usize, last)];
     runner.adopt(&tokens, 0, &[if header.mark > 0 { header.mark } else { header.rows() } as usize]);
     runner.store.reserve(header.rows() as usize)?;
-    runner.backend.write_rows(&runner.store.live.pages, header.rows() as usize, rows).await?;
+    runner.backend.write_rows(Pool::Full, &runner.store.live.pages, header.rows() as usize, &rows).await?;
+    for ((rows, _), window) in checkpoints.iter().zip(windows).filter(|(_, window)| !window.is_empty()) {
+        let (places, held) = window_of(runner.size, *rows);
+        runner.store.reserve_ring(*rows, *rows)?;
+        runner.backend.write_rows(Pool::Ring, &runner.store.live.ring[places], held, &window).await?;
+    }
     for (rows, values) in checkpoints.into_iter().filter(|(rows, _)| *rows > 0) {
         runner.restore_checkpoint(rows, &bytemuck::pod_collect_to_vec(values)).await?;
     }
     Ok(note)
 }
 
-fn convert(rows: &[u8], from: KvType, to: KvType) -> Result<Vec<u8>> {
+fn convert(rows: &[u8], from: KvType, to: KvType) -> Result<Cow<'_, [u8]>> {
+    if from == to {
+        return Ok(rows.into());
+    }
     let [from_bytes, to_bytes] = [from, to].map(|kv| kv.dtype().block_bytes());
     let mut out = room_for((rows.len() / from_bytes) as u64 * to_bytes as u64)?;
     for value in rows.chunks(1 << 16).flat_map(|piece| blocks::decode_all(from.dtype(), piece)) {
@@ -170,7 +204,7 @@ fn convert(rows: &[u8], from: KvType, to: KvType) -> Result<Vec<u8>> {
         out.resize(at + to_bytes, 0);
         to.store(value, &mut out[at..]);
     }
-    Ok(out)
+    Ok(out.into())
 }
 
 fn room_for(size: u64) -> Result<Vec<u8>> {

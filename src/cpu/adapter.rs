@@ -1,0 +1,41 @@
+//! An adapter's matrices, and what they add.
+
+use super::gather::Inputs;
+use super::matmul::matmul;
+use super::weights::Matrix;
+use crate::error::Result;
+use crate::graph::{Adapter, Op};
+
+pub struct Adapted {
+    pub adapter: Adapter,
+    /// By delta, its down and up matrices.
+    matrices: Vec<[Matrix; 2]>,
+}
+
+impl Adapted {
+    pub async fn load(adapter: &Adapter) -> Result<Self> {
+        let mut matrices = Vec::new();
+        for delta in &adapter.deltas {
+            matrices.push([Matrix::load(&delta.down, |_| {}).await?, Matrix::load(&delta.up, |_| {}).await?]);
+        }
+        Ok(Self { adapter: adapter.clone(), matrices })
+    }
+
+    /// Adds to the result of `op`, if that is of an adapted weight.
+    pub fn add(&self, op: &Op, inputs: &Inputs, values: &[Vec<f32>], result: &mut [f32]) {
+        let (at, narrow) = match *op {
+            Op::MatMul { x, weight } if let Some(at) = self.adapter.find(weight, false) => {
+                (at, matmul(&values[x.0], &self.matrices[at][0]))
+            }
+            Op::Gather { table, index, scale } if let Some(at) = self.adapter.find(table, true) => {
+                (at, inputs.gather(&self.matrices[at][0], index.resident(), scale))
+            }
+            _ => return,
+        };
+        let factor = self.adapter.scale * self.adapter.deltas[at].factor;
+        result
+            .iter_mut()
+            .zip(matmul(&narrow, &self.matrices[at][1]))
+            .for_each(|(value, delta)| *value += factor * delta);
+    }
+}

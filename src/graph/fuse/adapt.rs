@@ -1,0 +1,92 @@
+//! Adds an adapter to a fused program. The program's own weights stay joined as they are, so none is uploaded again.
+
+use super::{Place, Program, Projection, Stage};
+use crate::error::Result;
+use crate::format::{Band, Tensor};
+use crate::graph::{Adapter, Delta, Expr, GatherIndex, Graph, Shape, ValueId, WeightId};
+
+/// The adapter's matrices are appended to the graph's weights.
+pub fn adapt(graph: &mut Graph, program: &mut Program, adapter: &Adapter) -> Result<()> {
+    let stages = std::mem::take(&mut program.stages);
+    let mut pass = Adapting { graph, program, adapter };
+    for (made, stage) in stages {
+        let stage = match stage {
+            Stage::Project(projection) => Stage::Project(pass.project(made, projection)?),
+            Stage::Gather { table, index, scale } => pass.gather(made, table, index, scale)?,
+            other => other,
+        };
+        pass.program.stages.push((made, stage));
+    }
+    program.put_in_order();
+    Ok(())
+}
+
+struct Adapting<'a> {
+    graph: &'a mut Graph,
+    program: &'a mut Program,
+    adapter: &'a Adapter,
+}
+
+impl<'a> Adapting<'a> {
+    fn delta(&self, weight: WeightId, is_gathered: bool) -> Option<&'a Delta> {
+        self.adapter.find(weight, is_gathered).map(|at| &self.adapter.deltas[at])
+    }
+
+    /// Two projections come before it, whatever it joins: down by all its deltas, and up by each along a diagonal.
+    fn project(&mut self, made: ValueId, mut projection: Projection) -> Result<Projection> {
+        let deltas: Vec<_> = projection.weights.iter().map(|weight| self.delta(*weight, false)).collect();
+        let Some(first) = deltas.iter().flatten().next() else { return Ok(projection) };
+        let (mut downs, mut ups, mut rank) = (Vec::new(), Vec::new(), 0);
+        for (weight, delta) in projection.weights.iter().zip(&deltas) {
+            let (matrix, factor) =
+                (delta.map(|delta| delta.up.clone()), delta.map_or(1.0, |d| d.factor / first.factor));
+            ups.push(Band { rows: self.graph[*weight].rows(), matrix, column: rank, factor });
+            downs.extend(delta.map(|delta| whole(&delta.down)));
+            rank += delta.map_or(0, |delta| delta.down.rows());
+        }
+        let (down, up) = (Tensor::stacked(first.down.columns(), downs)?, Tensor::stacked(rank, ups)?);
+        let narrow = Projection { norm: projection.norm, ..self.plain(projection.x, down, Expr::Product(0)) };
+        let (narrow, width) = (self.push(made, rank, Stage::Project(narrow)), up.rows());
+        let wide = self.plain(narrow, up, Expr::Product(0) * Expr::Constant(self.adapter.scale * first.factor));
+        let wide = self.push(made, width, Stage::Project(wide));
+
+        let shape = self.program.place(made).shape;
+        for slot in 0..if projection.paired { 2 } else { 1 } {
+            let own = self.place(Place { home: wide, offset: slot as u32 * shape.width, shape });
+            projection.epilogue = projection.epilogue.replace(&Expr::Product(slot), &(Expr::Product(slot) + own));
+        }
+        Ok(projection)
+    }
+
+    /// Both tables are gathered from, and a projection adds the two.
+    fn gather(&mut self, made: ValueId, table: WeightId, index: GatherIndex, scale: f32) -> Result<Stage> {
+        let own = Stage::Gather { table, index, scale };
+        let Some(Delta { down, up, factor, .. }) = self.delta(table, true) else { return Ok(own) };
+        let base = self.push(made, up.rows(), own);
+        let [down, up] = [down, up].map(|matrix| Tensor::stacked(matrix.columns(), vec![whole(matrix)]));
+        let (table, index) = (self.graph.add_weight("adapter", down?), index.resident());
+        let narrow = self.push(made, self.graph[table].columns(), Stage::Gather { table, index, scale });
+        let sum = Expr::Product(0) * Expr::Constant(self.adapter.scale * factor) + base;
+        Ok(Stage::Project(self.plain(narrow, up?, sum)))
+    }
+
+    fn plain(&mut self, x: ValueId, matrix: Tensor, epilogue: Expr) -> Projection {
+        Projection { x, norm: None, weights: vec![self.graph.add_weight("adapter", matrix)], paired: false, epilogue }
+    }
+
+    /// A stage that makes a new value, on the rows of `beside`.
+    fn push(&mut self, beside: ValueId, width: u32, stage: Stage) -> ValueId {
+        let (home, shape) = (ValueId(self.program.places.len()), Shape { width, ..self.program.place(beside).shape });
+        self.program.stages.push((home, stage));
+        self.place(Place { home, offset: 0, shape })
+    }
+
+    fn place(&mut self, place: Place) -> ValueId {
+        self.program.places.push(place);
+        ValueId(self.program.places.len() - 1)
+    }
+}
+
+fn whole(matrix: &Tensor) -> Band {
+    Band { rows: matrix.rows(), matrix: Some(matrix.clone()), column: 0, factor: 1.0 }
+}

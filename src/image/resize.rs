@@ -1,0 +1,82 @@
+//! Antialiased bicubic scaling in fixed point, rounding as torchvision does for 8-bit images.
+
+use super::Image;
+use std::collections::VecDeque;
+
+/// What one output pixel takes from a line of input pixels.
+struct Window {
+    first: usize,
+    weights: Vec<i32>,
+}
+
+struct Filter {
+    windows: Vec<Window>,
+    fraction_bits: u32,
+}
+
+/// Keys' kernel with a = −0.5.
+fn cubic(distance: f64) -> f64 {
+    match distance.abs() {
+        x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        x if x < 2.0 => ((-0.5 * x + 2.5) * x - 4.0) * x + 2.0,
+        _ => 0.0,
+    }
+}
+
+impl Filter {
+    fn new(from: u32, to: u32) -> Self {
+        let scale = f64::from(from) / f64::from(to);
+        let stretch = scale.max(1.0);
+        let exact = |index: u32| {
+            let centre = scale * (f64::from(index) + 0.5);
+            let (first, end) = ((centre - 2.0 * stretch + 0.5) as u32, from.min((centre + 2.0 * stretch + 0.5) as u32));
+            let weights = (first..end).map(move |at| cubic((f64::from(at) - centre + 0.5) / stretch));
+            let total: f64 = weights.clone().sum();
+            (first as usize, weights.map(move |weight| weight / total))
+        };
+        // As many as leave the largest weight within 16 signed bits.
+        let largest = (0..to).flat_map(|index| exact(index).1).fold(0.0, f64::max);
+        let fraction_bits = (0..22).find(|bits| largest * f64::from(2 << bits) + 0.5 >= 32768.0).unwrap_or(22);
+        let one = f64::from(1 << fraction_bits);
+        let windows = (0..to).map(exact).map(|(first, weights)| Window {
+            first,
+            weights: weights.map(|weight| (weight * one).round() as i32).collect(),
+        });
+        Self { windows: windows.collect(), fraction_bits }
+    }
+
+    fn round(&self, sum: i32) -> u8 {
+        ((sum + (1 << (self.fraction_bits - 1))) >> self.fraction_bits).clamp(0, 255) as u8
+    }
+
+    fn scale_line(&self, line: &[u8]) -> Vec<u8> {
+        let mut scaled = Vec::with_capacity(3 * self.windows.len());
+        for window in &self.windows {
+            let mut sums = [0; 3];
+            for (pixel, weight) in line[3 * window.first..].chunks_exact(3).zip(&window.weights) {
+                sums.iter_mut().zip(pixel).for_each(|(sum, &value)| *sum += weight * i32::from(value));
+            }
+            scaled.extend(sums.map(|sum| self.round(sum)));
+        }
+        scaled
+    }
+}
+
+/// The RGB lines of the scaled picture, from the top. Only the lines under the vertical window are held at once.
+pub fn scaled_lines(image: &Image, width: u32, height: u32) -> impl Iterator<Item = Vec<u8>> {
+    let (across, down) = (Filter::new(image.width, width), Filter::new(image.height, height));
+    let (line_bytes, mut held, mut first_held) = (3 * image.width as usize, VecDeque::new(), 0);
+    (0..height as usize).map(move |y| {
+        let window = &down.windows[y];
+        while first_held + held.len() < window.first + window.weights.len() {
+            held.push_back(across.scale_line(&image.rgb[(first_held + held.len()) * line_bytes..][..line_bytes]));
+        }
+        held.drain(..window.first - first_held);
+        first_held = window.first;
+        let mut sums = vec![0; 3 * width as usize];
+        for (line, weight) in held.iter().zip(&window.weights) {
+            sums.iter_mut().zip(line).for_each(|(sum, &value)| *sum += weight * i32::from(value));
+        }
+        sums.into_iter().map(|sum| down.round(sum)).collect()
+    })
+}

@@ -1,0 +1,79 @@
+//! A LoRA adapter's GGUF file, matched to the weights of a graph.
+
+use crate::error::{Result, bail, ensure};
+use crate::format::{Container, Tensor};
+use crate::graph::{Adapter, Delta, Graph, Op, Weight, WeightId};
+use std::collections::BTreeSet;
+
+const MAX_RANK: u32 = 1024;
+
+/// `model` holds the tensors that `graph` was built from.
+pub async fn adapter(file: &Container, family: &str, model: &Container, graph: &Graph, scale: f32) -> Result<Adapter> {
+    let metadata = &file.metadata;
+    let is_lora = (metadata.text("general.type")?, metadata.text("adapter.type")?) == (Some("adapter"), Some("lora"));
+    ensure!(is_lora, InvalidModel, "this is not a LoRA adapter");
+    let own = metadata.text("general.architecture")?.unwrap_or_default();
+    ensure!(own == family, InvalidModel, "the adapter is for a {own} model, and this one is {family}");
+    if let Some(key) = metadata.0.keys().find(|key| key.starts_with("adapter.alora.")) {
+        bail!(Unsupported, "an adapter that only acts after certain tokens ({key}) is not supported");
+    }
+    let mut names = BTreeSet::new();
+    for name in file.tensors.keys() {
+        match name.strip_suffix(".lora_a").or(name.strip_suffix(".lora_b")) {
+            Some(stem) => names.insert(stem),
+            None => bail!(Unsupported, "the adapter's tensor {name} is not one of a low-rank pair"),
+        };
+    }
+    ensure!(!names.is_empty(), InvalidModel, "the adapter holds no weights");
+    let (alpha, mut deltas) = (metadata.float("adapter.lora.alpha")?.unwrap_or(0.0) as f32, Vec::new());
+    for name in names {
+        let [Some(down), Some(up)] = ["a", "b"].map(|half| file.tensors.get(&format!("{name}.lora_{half}"))) else {
+            bail!(InvalidModel, "the adapter has only one of {name}.lora_a and {name}.lora_b");
+        };
+        let rank = up.columns();
+        ensure!(rank <= MAX_RANK, Unsupported, "the adapter's rank of {rank} is over the limit of {MAX_RANK}");
+        let mut factor = if alpha == 0.0 { 1.0 } else { alpha / rank as f32 };
+        // The graph scales the sum, and the adapter was trained on a weight that had been scaled already.
+        if let Some(own) = model.tensors.get(&name.replace(".weight", ".scale")) {
+            factor /= own.read_values().await?[0];
+        }
+        ensure!(factor.is_normal(), InvalidModel, "the adapter's alpha gives {name} a factor of {factor}");
+        let uses = uses(graph, name);
+        ensure!(
+            !uses.is_empty(),
+            InvalidModel,
+            "the adapter changes {name}, which is no projection or table of this model"
+        );
+        for (weight, is_gathered) in uses {
+            let delta = Delta { weight, is_gathered, down: down.clone(), up: up.clone(), factor };
+            deltas.push(fit(delta, &graph.weights[weight.0], model).map_err(|cause| cause.about(name))?);
+        }
+    }
+    Ok(Adapter { deltas, scale })
+}
+
+/// The weights that a name stands for, and whether they are gathered from. Where the embedding is also the output
+/// matrix, each use is adapted under its own name.
+fn uses(graph: &Graph, name: &str) -> BTreeSet<(WeightId, bool)> {
+    let name_of = |weight: WeightId| graph.weights[weight.0].name.as_str();
+    let uses = graph.nodes.iter().filter_map(|node| match node.op {
+        Op::Gather { table, .. } => Some((name_of(table), table, true)),
+        Op::MatMul { weight, .. } if name_of(weight) == "token_embd.weight" => Some(("output.weight", weight, false)),
+        Op::MatMul { weight, .. } => Some((name_of(weight), weight, false)),
+        _ => None,
+    });
+    uses.filter(|found| found.0 == name).map(|(_, weight, is_gathered)| (weight, is_gathered)).collect()
+}
+
+/// Checks the pair's shapes, and takes the rows that the graph took.
+fn fit(mut delta: Delta, weight: &Weight, model: &Container) -> Result<Delta> {
+    let shape = |tensor: &Tensor| [tensor.columns(), tensor.rows()];
+    let ([columns, rows], rank) = (shape(&model.tensors[&weight.name]), delta.up.columns());
+    let wanted = if delta.is_gathered { [[rank, rows], [rank, columns]] } else { [[columns, rank], [rank, rows]] };
+    let found = [shape(&delta.down), shape(&delta.up)];
+    ensure!(found == wanted, InvalidModel, "the adapter's pair has shapes {found:?}, and this model needs {wanted:?}");
+    if let Some(rows) = &weight.picked {
+        delta.up = delta.up.pick_rows(rows.iter().copied())?;
+    }
+    Ok(delta)
+}

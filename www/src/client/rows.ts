@@ -1,0 +1,55 @@
+/** Pictures and rows, checked and copied into forms that can cross to a worker. */
+
+import { WeftError } from '../errors.js';
+import type { InputRow, Picture } from '../openai.js';
+import type { PictureSpec, RowSpec } from '../protocol.js';
+import * as is from './validate.js';
+
+const PICTURE = 'a data:, http:, https: or blob: URL, a Blob, an ImageBitmap, or RGBA as { width, height, data }';
+const BYTES: is.Rule = [
+  'a Uint8Array or a Uint8ClampedArray',
+  (value) => value instanceof Uint8Array || value instanceof Uint8ClampedArray,
+];
+
+export const picture: is.Rule = [PICTURE, (value) => typeof value === 'string' || is.isRecord(value)];
+export const rows: is.Rule = is.listOf(is.either(is.integer(0), ['{ embedding } or { image }', is.isRecord]));
+
+/** `base` is what a relative URL starts from. */
+export function pictureSpec(given: Picture, base: string | undefined): PictureSpec {
+  is.expect('an image', given, picture);
+  if (typeof given === 'string' || given instanceof URL) {
+    const url = String(given);
+    if (/^data:/i.test(url)) return url;
+    // Bare base64 must not be sent to the page's server as a path.
+    const isUrl = /^(https?:|blob:|[\w-]+-extension:|\.{0,2}\/.{0,2000}$)/i.test(url) && URL.canParse(url, base);
+    is.expect('an image', url, [PICTURE, () => isUrl]);
+    return new URL(url, base).href;
+  }
+  if (given instanceof Blob) return given;
+  if (typeof ImageBitmap !== 'undefined' && given instanceof ImageBitmap) {
+    if (given.width === 0) throw new WeftError('invalid_input', 'the ImageBitmap has been closed');
+    return given;
+  }
+  if (!('data' in given)) throw new WeftError('invalid_input', `an image must be ${PICTURE}`);
+  const { width, height, data } = given;
+  is.expect("an image's width", width, is.integer(1));
+  is.expect("an image's height", height, is.integer(1));
+  is.expect("an image's data", data, BYTES);
+  return { width, height, data: new Uint8Array(data) };
+}
+
+function embeddingOf(given: unknown): Float32Array {
+  const isNumbers = given instanceof Float32Array || is.listOf(is.finite)[1](given);
+  const values = isNumbers ? Float32Array.from(given as number[]) : undefined;
+  if (values?.every(Number.isFinite)) return values;
+  throw new WeftError('invalid_input', 'an embedding must be a list or a Float32Array of finite numbers');
+}
+
+export function rowSpecs(given: readonly InputRow[], base: string | undefined): RowSpec[] {
+  return given.map((row) => {
+    if (typeof row === 'number') return row;
+    const fields = is.checked('a row', row, { embedding: ['numbers', (value) => value instanceof Object], image: picture });
+    is.expect('a row', fields, ['either { embedding } or { image }', () => Object.keys(fields).length === 1]);
+    return 'image' in fields ? { image: pictureSpec(fields.image, base) } : { embedding: embeddingOf(fields.embedding) };
+  });
+}

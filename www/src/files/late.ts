@@ -1,0 +1,66 @@
+/** Files that a cached model turns out to need after it has loaded: above all its projector, at the first picture. */
+
+import type { ByteSource, Folder } from '../../wasm/weft.js';
+import type { CallContext } from '../protocol.js';
+import * as catalog from './catalog.js';
+import { NoRoom, download } from './download.js';
+import { isProjector } from './names.js';
+import type { RemoteModel } from './remote.js';
+import type { Shelf } from './shelf.js';
+import { openUncached } from './uncached.js';
+
+export type LateFiles = Pick<Folder, 'open' | 'names'>;
+
+/** They join the model's own entry, so they are listed, kept and deleted with it. */
+export function lateFiles(
+  shelf: Shelf,
+  folder: string,
+  findRemote: () => Promise<RemoteModel>,
+  running: CallContext,
+): LateFiles {
+  const inCache = (manifest: catalog.Manifest | undefined, name: string): ByteSource | undefined => {
+    const stored = new Map(manifest?.files).get(name);
+    return stored && catalog.storedSource(shelf, folder, stored);
+  };
+
+  async function add(name: string, call: CallContext): Promise<ByteSource | null> {
+    // Another tab may have added the file in the meantime, or deleted the model.
+    const manifest = await catalog.readManifest(shelf, folder);
+    const added = inCache(manifest, name);
+    if (added) return added;
+    const file = (await findRemote()).file(name);
+    if (!file) return null;
+    if (!manifest) return openUncached(file, running, false);
+    const kept = new Set(manifest.files.map(([, { key }]) => key));
+    try {
+      const stored = await download(file, { shelf, folder, kept }, call);
+      if (!stored) return null;
+      const longer: catalog.Manifest = { ...manifest, files: [...manifest.files, [name, stored]] };
+      // Without this the file still serves, and the next download finds its parts.
+      await catalog.writeJson(shelf, folder, catalog.MANIFEST, longer).catch(() => undefined);
+      return catalog.storedSource(shelf, folder, stored);
+    } catch (cause) {
+      if (!(cause instanceof NoRoom)) throw cause;
+      call.emit({ notice: `${name} cannot be cached, so it is read from the network: ${cause.message}` });
+      await catalog.removeParts(shelf, folder, (key) => !kept.has(key)).catch(() => undefined);
+      return openUncached(file, running, false);
+    }
+  }
+
+  return {
+    async names() {
+      const cached = (await catalog.readManifest(shelf, folder))?.files.map(([name]) => name) ?? [];
+      return cached.some(isProjector) ? cached : (await findRemote()).names;
+    },
+    async open(name) {
+      const { signal, emit } = running;
+      const onWait = (): void => {
+        emit({ progress: { phase: 'waiting', loaded: 0 } });
+      };
+      return (
+        inCache(await catalog.readManifest(shelf, folder), name) ??
+        shelf.lock(folder, { exclusive: true, signal, onWait }, () => add(name, { signal, emit }))
+      );
+    },
+  };
+}

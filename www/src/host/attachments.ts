@@ -1,0 +1,44 @@
+/** What a request holds besides JSON. The engine asks for each in turn, so only one picture is decoded at a time. */
+
+import type { Attachment } from '../../wasm/weft.js';
+import { type Decoder, readPicture } from '../images/read.js';
+import type { GenerateRequest, RowSpec } from '../protocol.js';
+
+export class Attachments {
+  readonly #items: Exclude<RowSpec, number>[] = [];
+  readonly #decode: Decoder;
+  readonly #signal: AbortSignal;
+  #failure: unknown;
+
+  constructor(decode: Decoder, signal: AbortSignal) {
+    this.#decode = decode;
+    this.#signal = signal;
+  }
+
+  /** A list in which `{ attachment: INDEX }` stands for each picture and embedding. */
+  detach(items: string | readonly (string | RowSpec)[] | undefined): unknown {
+    if (typeof items !== 'object') return items;
+    return items.map((item) => (typeof item === 'object' ? { attachment: this.#items.push(item) - 1 } : item));
+  }
+
+  detachAll({ prompt, messages, ...settings }: GenerateRequest): unknown {
+    const detached = messages?.map(({ role, content }) => ({ role, content: this.detach(content) }));
+    return { ...settings, prompt: this.detach(prompt), messages: detached };
+  }
+
+  /** Runs a call of the engine. A picture's own error wins, since only its message crosses the engine. */
+  async serve<T>(call: (read: (index: number) => Promise<Attachment>) => Promise<T>): Promise<T> {
+    const read = async (index: number): Promise<Attachment> => {
+      const item = this.#items[index];
+      if (!item) throw new RangeError('there is no such attachment');
+      if ('embedding' in item) return item.embedding;
+      return readPicture(item.image, this.#decode, this.#signal).catch((cause: unknown) => {
+        this.#failure = cause;
+        throw cause;
+      });
+    };
+    return call(read).catch((cause: unknown) => {
+      throw this.#failure ?? cause;
+    });
+  }
+}
