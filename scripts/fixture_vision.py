@@ -13,15 +13,14 @@ from fixture_transformers import PROCESSOR
 
 PICTURES = {"wide.png": (75, 41), "tall.png": (9, 20)}
 CONTENT = ["Compare ", {"image": "wide.png"}, " with ", {"image": "tall.png"}, "."]
-# Qwen3.5's fixture has no processor settings, so its test asks for this many pixels.
-QWEN35_PIXELS = 512
 QWEN35_PROCESSOR = {
-    "size": {"shortest_edge": QWEN35_PIXELS, "longest_edge": QWEN35_PIXELS},
+    "size": {"shortest_edge": 256, "longest_edge": 512},
     "image_mean": [0.5] * 3,
     "image_std": [0.5] * 3,
     "patch_size": 2,
     "merge_size": 2,
 }
+PROCESSORS = {"qwen3vl": PROCESSOR, "qwen35": QWEN35_PROCESSOR}
 PAD = cases.IMAGE_IDS["image_token_id"]
 
 
@@ -41,9 +40,9 @@ def record(folder: Path) -> None:
     text = tokenizer.apply_chat_template([{"role": "user", "content": parts}], add_generation_prompt=True, tokenize=False)
     prompt, names = tokenizer.encode(text), iter(PICTURES)
     rows = [{"image": next(names)} if token == PAD else token for token in prompt]
-    expected = {"reference": cases.TRANSFORMERS, "content": CONTENT, "input": rows, "qwen35_pixels": QWEN35_PIXELS}
+    expected = {"reference": cases.TRANSFORMERS, "content": CONTENT, "input": rows, "processors": PROCESSORS}
 
-    for name, settings in {"qwen3vl": PROCESSOR, "qwen35": QWEN35_PROCESSOR}.items():
+    for name, settings in PROCESSORS.items():
         options = {"dtype": torch.float32, "attn_implementation": "eager", **cases.IMAGE_IDS}
         model = transformers.AutoModelForImageTextToText.from_pretrained(folder.parent / name, **options)
         inputs = model_inputs(settings, prompt)

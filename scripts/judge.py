@@ -2,6 +2,7 @@
 
 import array
 import json
+import math
 import re
 import sys
 from collections.abc import Callable
@@ -19,6 +20,14 @@ def logits(label: str, actual_path: str, expected_path: str) -> bool:
     nmse = sum((a - e) ** 2 for a, e in zip(actual, expected, strict=True)) / sum(e * e for e in expected)
     print(f"{label:48} NMSE {nmse:.1e}")
     return nmse <= 1e-4
+
+
+def embeddings(label: str, actual_path: str, expected_path: str) -> bool:
+    actual = [json.loads(line) for line in Path(actual_path).read_text().splitlines()]
+    pairs = zip(actual, json.loads(Path(expected_path).read_text())["embeddings"], strict=True)
+    lowest = min(sum(x * y for x, y in zip(a, e, strict=True)) / math.hypot(*a) / math.hypot(*e) for a, e in pairs)
+    print(f"{label}: the lowest cosine of {len(actual)} is {lowest:.8f}")
+    return bool(lowest >= 0.9999)
 
 
 def perplexity(label: str, our_output: str, their_output: str) -> bool:
@@ -69,7 +78,7 @@ def matvec(report_json: str) -> bool:
 
 
 CHECKS: dict[str, Callable[..., bool]] = {
-    check.__name__: check for check in (logits, perplexity, counts, hybrid, recurrence, matvec)
+    check.__name__: check for check in (logits, embeddings, perplexity, counts, hybrid, recurrence, matvec)
 }
 
 if __name__ == "__main__" and not CHECKS[sys.argv[1]](*sys.argv[2:]):

@@ -26,8 +26,10 @@ fn adapter_and_merged(family: &str, model: &Container) -> [Container; 2] {
     }
     // The output matrix is adapted apart from the embedding.
     merged.tensors.entry("output.weight".into()).or_insert(model.tensors["token_embd.weight"].clone());
-    let is_matrix =
-        |name: &str, tensor: &Tensor| tensor.shape.len() == 2 && !name.contains("conv") && !name.contains("lerp");
+    let is_matrix = |name: &str, tensor: &Tensor| {
+        tensor.shape.len() == 2
+            && !["conv", "lerp", "blk.0.time_mix_v1", "blk.0.time_mix_v2"].iter().any(|part| name.contains(part))
+    };
     for (seed, (name, tensor)) in
         (0..).zip(&mut merged.tensors).filter(|(_, (name, tensor))| tensor.rows() > 1 && is_matrix(name, tensor))
     {
@@ -35,7 +37,8 @@ fn adapter_and_merged(family: &str, model: &Container) -> [Container; 2] {
         let shapes = if is_table { [[2, rows], [2, columns]] } else { [[columns, 2], [2, rows]] };
         let [down, up] = [0, 1].map(|half| {
             let random = synth::random_matrix(DType::F32, shapes[half][0], shapes[half][1], 2 * seed + half as u64);
-            random.unwrap().map_values(|value| 0.3 * value).unwrap()
+            let small = Vec::from_iter(values(&random.unwrap()).iter().map(|value| 0.3 * value));
+            Tensor::from_values(&shapes[half].map(u64::from), &small).unwrap()
         });
         let (mut sum, a, b, columns) = (values(tensor), values(&down), values(&up), columns as usize);
         for (at, value) in sum.iter_mut().enumerate() {

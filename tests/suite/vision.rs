@@ -34,9 +34,11 @@ fn answer(model: &mut Model, messages: &[Message]) -> (Vec<u32>, u32) {
 #[test]
 fn pictures_that_need_resizing_give_the_logits_of_transformers() {
     for name in ["qwen3vl", "qwen35"] {
-        for mut options in [exact(Backend::Cpu), exact(Backend::Gpu)] {
-            options.image_pixels = recorded()["qwen35_pixels"].as_u64().filter(|_| name == "qwen35").map(|n| n as u32);
-            let mut model = load(&fixture(name), &options);
+        let folder = copy_of(name);
+        std::fs::write(folder.path().join("preprocessor_config.json"), recorded()["processors"][name].to_string())
+            .unwrap();
+        for backend in [Backend::Cpu, Backend::Gpu] {
+            let mut model = load(folder.path(), &exact(backend));
             let rows = rows_from(&mut model, &fixture("vision"), &recorded()["input"]);
             let actual = block_on(model.logits_of(&rows)).unwrap().concat();
             assert_close(&actual, &read_npy(fixture("vision").join(format!("{name}.npy"))), 1e-5, name);
@@ -54,9 +56,7 @@ fn a_chat_reuses_the_rows_of_the_same_picture_and_of_no_other() {
             let messages = question(&mut model, false);
             assert_eq!(answer(&mut model, &messages), (wanted.clone(), cached));
         }
-        let second_picture = model.tokens().iter().rposition(|&token| token == 327).unwrap();
-        let second_picture =
-            model.tokens()[..second_picture.min(prompt as usize)].iter().rposition(|&token| token == 327);
+        let second_picture = model.tokens()[..prompt as usize].iter().rposition(|&token| token == 327);
         let other = question(&mut model, true);
         let (warm, cached) = answer(&mut model, &other);
         assert_eq!(cached as usize, second_picture.unwrap() + 1);

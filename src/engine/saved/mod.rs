@@ -87,21 +87,22 @@ impl Header {
         self.tokens.saturating_sub(1)
     }
 
+    /// The places in the ring that are saved for the state after `rows` rows, and how many rows they hold. A track
+    /// may go on from any row of a page that it has, so a page is saved as far as it is filled.
+    fn window(&self, size: StateSize, rows: u32) -> (std::ops::Range<usize>, usize) {
+        let (places, page) = (window_pages(size.window as usize, rows as usize), PAGE_ROWS as usize);
+        let held = (places.end * page).min(self.rows() as usize).saturating_sub(places.start * page);
+        (places, held)
+    }
+
     fn sections(&self, size: StateSize) -> Sections {
         let slot = |rows: u32| if rows > 0 { 4 * size.slot } else { 0 };
         let cache = u64::from(self.rows()) * size.row * u64::from(self.kv_bytes);
-        let window = |rows: u32| window_of(size, rows as usize).1 as u64 * size.ring_row * u64::from(self.kv_bytes);
+        let window = |rows: u32| self.window(size, rows).1 as u64 * size.ring_row * u64::from(self.kv_bytes);
         let [tokens, note, raw] = [self.tokens, self.note_bytes, self.raw_words].map(u64::from);
         let (mark, last) = (self.mark, self.rows());
         Sections([4 * tokens, note, 4 * raw, cache, slot(mark), slot(last), window(mark), window(last)])
     }
-}
-
-/// The places in the ring that are saved for the state after `rows` rows, and how many rows they hold.
-fn window_of(size: StateSize, rows: usize) -> (std::ops::Range<usize>, usize) {
-    let places = window_pages(size.window as usize, rows);
-    let held = if places.is_empty() { 0 } else { rows - places.start * PAGE_ROWS as usize };
-    (places, held)
 }
 
 impl Sections {
@@ -156,7 +157,7 @@ pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<
     for checkpoint in [mark, last].into_iter().flatten() {
         bytes.extend(bytemuck::cast_slice(&runner.backend.read_slot(checkpoint.slot).await?));
     }
-    for (places, rows) in [header.mark, header.rows()].map(|rows| window_of(runner.size, rows as usize)) {
+    for (places, rows) in [header.mark, header.rows()].map(|rows| header.window(runner.size, rows)) {
         runner.backend.read_rows(Pool::Ring, live.ring.get(places).unwrap_or_default(), rows, &mut bytes).await?;
     }
     seal(&mut bytes);
@@ -183,7 +184,7 @@ pub async fn load<'a>(runner: &mut Runner, fingerprint: u64, bytes: &'a [u8]) ->
     runner.store.reserve(header.rows() as usize)?;
     runner.backend.write_rows(Pool::Full, &runner.store.live.pages, header.rows() as usize, &rows).await?;
     for ((rows, _), window) in checkpoints.iter().zip(windows).filter(|(_, window)| !window.is_empty()) {
-        let (places, held) = window_of(runner.size, *rows);
+        let (places, held) = header.window(runner.size, *rows as u32);
         runner.store.reserve_ring(*rows, *rows)?;
         runner.backend.write_rows(Pool::Ring, &runner.store.live.ring[places], held, &window).await?;
     }
