@@ -1,7 +1,8 @@
 """Records tests/fixtures: seeded tiny models, and what independent implementations make of them.
 
 Needs transformers, tokenizers, sentencepiece, jinja2, gguf and numpy, with llama-cpp-python for the RWKV models, torch
-for the others, and torchvision and Pillow for the images. The tests need none of them, only the files.
+for the others, and torchvision and Pillow for the images. The mixtures of experts also need llama.cpp's converter:
+set LLAMA_CPP_SOURCE to its source folder (recorded with f5e6915c2). The tests need none of them, only the files.
 
     python scripts/record_fixtures.py [NAME ...]
 """
@@ -20,6 +21,8 @@ RECORDERS = {
     **dict.fromkeys(["llama", "qwen2", "qwen3", "gpt2", "qwen35", "lfm2"], "fixture_transformers"),
     **dict.fromkeys(["gemma3", "gemma4", "qwen3vl"], "fixture_transformers"),
     **dict.fromkeys(["rwkv6qwen2", "rwkv7"], "fixture_llama_cpp"),
+    **dict.fromkeys(["qwen3moe", "qwen35moe", "qwen3next", "qwen4exp", "kimi-linear"], "fixture_experts"),
+    **dict.fromkeys(["deepseek2", "deepseek32", "deepseek4", "glm-dsa", "hy_v4"], "fixture_experts"),
     "blocks": "fixture_blocks",
     "images": "fixture_images",
     "yarn": "fixture_yarn",

@@ -51,6 +51,7 @@ pub use engine::{
     Pooling, Quantization, Row, Sequence, Tables, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use gpu::AttentionPath;
 pub use graph::KvType;
 pub use image::Image;
 /// The version of wgpu that [`LoadOptions::device`] takes.

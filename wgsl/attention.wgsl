@@ -1,28 +1,42 @@
 // Flash attention. A workgroup takes `tile_rows` × `tile_heads` queries that share a key head, and one split of
 // the pages. For each page a thread first scores one key against all the queries, then sums one quad of values.
+//
+// Keys are scattered if there is a mask, or if an entry stands for several rows. A tile then has one row, and a page is
+// the next 64 entries of its cache or of its list, wherever each lies.
 #include "lib/batch.wgsl"
 #set vectors = tile_rows * tile_heads // 4
-#set spans = (head_size + 255) // 256
+#set spans = (value_size + 255) // 256
+#set scattered = masked or strided
 
 struct Params {
     out: vec2u,
     heads: u32,
     max_splits: u32,
     shards: u32,
+    sinks: u32,
     kv_heads: u32,
     first_page: u32,
     pages: u32,
-    shard: u32,
     pool: u32,
+    stride: u32,
     space: u32,
+    shard: u32,
     window: u32, // past any context, if there is none
     sees_whole: u32,
+#if masked
+    @align(16) mask: Mask,
+#endif
 }
 
-@group(0) @binding(2) var<storage, read> queries: array<vec4f>; // [rows, heads, QUADS]
+@group(0) @binding(2) var<storage, read> queries: array<vec4f>; // [rows, heads, KEY_QUADS]
 @group(0) @binding(3) var<storage, read> cache: array<Cached>;
 @group(0) @binding(4) var<storage, read_write> partials: array<vec4f>;
-@group(0) @binding(5) var<storage, read_write> out: array<f32>; // [rows, heads × HEAD_SIZE]
+@group(0) @binding(5) var<storage, read_write> out: array<f32>; // [rows, heads × VALUE_SIZE]
+#if masked
+@group(0) @binding(6) var<storage, read> flags: array<f32>;
+@group(0) @binding(7) var<storage, read> lists: array<u32>;
+#include "lib/mask.wgsl"
+#endif
 
 #include "lib/math.wgsl"
 #include "lib/cache.wgsl"
@@ -38,8 +52,11 @@ const VECTORS = {{ vectors }}u;
 // Threads across the quads of a value; the sets of that many share out the keys.
 const LANES = {{ lanes }}u;
 
-var<workgroup> staged: array<mat4x4f, QUADS * VECTORS>; // a channel of four queries in each column
+var<workgroup> staged: array<mat4x4f, KEY_QUADS * VECTORS>; // a channel of four queries in each column
 var<workgroup> shares: array<vec4f, VECTORS * PAGE_ROWS>;
+#if scattered
+var<workgroup> places: array<u32, PAGE_ROWS>; // where each key's value starts, or NONE
+#endif
 
 struct Tile {
     row: u32,
@@ -67,7 +84,7 @@ fn tile_of(id: vec3u) -> Tile {
 // Queries past the edge of the tile repeat its last, and are never stored.
 fn query_quad(tile: Tile, query: u32, quad: u32) -> vec4f {
     let row = tile.row + min(query / TILE_HEADS, tile.rows - 1u);
-    return queries[(row * params.heads + tile.head + min(query % TILE_HEADS, tile.heads - 1u)) * QUADS + quad];
+    return queries[(row * params.heads + tile.head + min(query % TILE_HEADS, tile.heads - 1u)) * KEY_QUADS + quad];
 }
 
 // Adds up the sets of threads for one query, whose sums are in `shares` from `start` on.
@@ -77,8 +94,8 @@ fn finish(tile: Tile, split: u32, query: u32, quad: u32, start: u32, highest: f3
     for (var at = quad % LANES; at < PAGE_ROWS; at += LANES) { sum += shares[start + at]; }
     let row = tile.row + query / TILE_HEADS;
     let head = tile.head + query % TILE_HEADS;
-    if (partial_count() == 1u) {
-        store_result(row, head, quad, sum / total);
+    if (partial_count() == 1u && params.sinks == NONE) {
+        store_result(row, head, quad, sum, total);
         return;
     }
     let partial = partial_start(row, head, params.shard * split_count() + split);
@@ -94,18 +111,25 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let span = span_of(row_span(token));
     // Every row of a whole sequence attends as its last does.
     let first_index = row_index(select(token, span.end - 1u, params.sees_whole != 0u));
-    let keys = first_index + select(tile.rows, 1u, params.sees_whole != 0u);
+    let entries = (first_index + select(tile.rows, 1u, params.sees_whole != 0u)) / stride();
+    var keys = entries;
+#if masked
+    let is_listed = batch.depth >= params.mask.least_depth && lists[list_start(tile.row)] <= params.mask.capacity;
+    if (is_listed) { keys = lists[list_start(tile.row)]; }
+#endif
     let first_page = (first_index + 1u - min(first_index + 1u, params.window)) / PAGE_ROWS;
     let lane = thread % LANES;
 
-    for (var at = thread; at < QUADS * VECTORS; at += PAGE_ROWS) {
+    for (var at = thread; at < KEY_QUADS * VECTORS; at += PAGE_ROWS) {
         let query = at % VECTORS * 4u;
         staged[at] = transpose(mat4x4f({% for i in range(4) %}query_quad(tile, query + {{ i }}u, at / VECTORS), {% endfor %}));
     }
     workgroupBarrier();
 
 #for v in range(vectors)
+#if not scattered
     let last_key{{ v }} = min(first_index + ({{ 4 * v }}u + vec4(0u, 1u, 2u, 3u)) / TILE_HEADS, vec4(keys - 1u));
+#endif
     var highest{{ v }} = vec4(LOWEST);
     var total{{ v }} = vec4(0.0);
 #for s in range(spans)
@@ -114,25 +138,43 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endfor
 
     for (var page = first_page + id.z; page * PAGE_ROWS < keys; page += split_count()) {
-        let held = shard_page(token, page);
-        if (held >= params.pages) { continue; }
-        let start = page_start(held, tile.kv_head);
         let filled = min(keys - page * PAGE_ROWS, PAGE_ROWS);
+        var present = thread < filled;
+#if scattered
+        var entry = page * PAGE_ROWS + min(thread, filled - 1u);
+#if masked
+        if (is_listed) {
+            entry = lists[list_start(tile.row) + 1u + entry];
+        } else {
+            present = present && is_kept(tile.row, entry, entries);
+        }
+#endif
+        let held = locate(token, entry);
+        present = present && held.x < params.pages;
+#else
+        let held = vec2(shard_page(token, page), thread);
+        if (held.x >= params.pages) { continue; }
+#endif
+        let start = page_start(held.x, tile.kv_head);
 
 #for v in range(vectors)
         var score{{ v }} = vec4(0.0);
 #endfor
-        if (thread < filled) {
-            for (var quad = 0u; quad < QUADS; quad++) {
-                let key = from_cache(cache[key_quad(start, thread, quad)]);
+        if (present) {
+            for (var quad = 0u; quad < KEY_QUADS; quad++) {
+                let key = load_quad(key_at(start, held.y), quad);
 #for v in range(vectors)
                 score{{ v }} += staged[quad * VECTORS + {{ v }}u] * key;
 #endfor
             }
         }
 #for v in range(vectors)
+#if scattered
+        let visible{{ v }} = vec4(present);
+#else
         // The distance to a later key wraps around, past any window.
         let visible{{ v }} = last_key{{ v }} - (page * PAGE_ROWS + thread) < vec4(params.window);
+#endif
         score{{ v }} = select(vec4(LOWEST), score{{ v }}, visible{{ v }});
 #endfor
 #set all_of = "array" if vectors > 1 else ""
@@ -157,11 +199,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endfor
         }
 #endfor
+#if scattered
+        places[thread] = select(NONE, value_at(start, held.y).x, present);
+#endif
         workgroupBarrier();
 
         for (var key = thread / LANES; key < filled; key += PAGE_ROWS / LANES) {
+#if scattered
+            let at = vec2(places[key], 1u);
+            if (at.x == NONE) { continue; }
+#else
+            let at = value_at(start, key);
+#endif
 #for s in range(spans)
-            let value{{ s }} = from_cache(cache[value_quad(start, key, min({{ 64 * s }}u + lane, QUADS - 1u))]);
+            let value{{ s }} = load_quad(at, min({{ 64 * s }}u + lane, QUADS - 1u));
 #endfor
 #for v in range(vectors)
             let share{{ v }} = shares[{{ v }}u * PAGE_ROWS + key];

@@ -11,9 +11,27 @@ const OUTPUTS = {{ 32 if paired else 64 }}u;
 var<workgroup> staged_weights: array<vec4f, 8u * 64u>;       // [quad, row of weights]
 var<workgroup> staged_input: array<vec4f, 8u * TOKENS * 8u>; // [row of input, quad]
 
+#if grouping == "routed"
+@group(0) @binding(6) var<storage, read> tiles: array<u32>; // as group_rows.wgsl lists them
+
+fn tile_word(id: vec3u, word: u32) -> u32 { return tiles[cell(params.routes, id.y, word)]; }
+fn item_count(id: vec3u) -> u32 { return tile_word(id, 1u); }
+
+fn item_of(id: vec3u, place: u32) -> vec2u {
+    let item = tile_word(id, 2u + place);
+    return vec2(item / params.slots, item % params.slots);
+}
+#else
+fn item_count(id: vec3u) -> u32 { return batch.counts[params.space] - id.y * 8u * TOKENS; }
+
+fn item_of(id: vec3u, place: u32) -> vec2u {
+    return vec2(id.y * 8u * TOKENS + place, {{ "group_index(id) / params.matrix_groups" if grouping else "0u" }});
+}
+#endif
+
 fn decode(part: Part, thread: u32, unit: u32) -> Unit {
     let row = min(part.group * OUTPUTS + thread % OUTPUTS, part.rows - 1u);
-    let at = UnitAt(select(part.matrix, params.parts[1].x, thread >= OUTPUTS), row / TILE_ROWS, row % TILE_ROWS, unit);
+    let at = UnitAt(select(part.matrices.x, part.matrices.y, thread >= OUTPUTS), row / TILE_ROWS, row % TILE_ROWS, unit);
 #if paired and variants[0][0] != variants[0][1]
     if (thread >= OUTPUTS) { return decode_{{ variants[0][1] }}(at); }
 #endif
@@ -32,11 +50,12 @@ fn accumulate(sum: vec4f, rows: mat4x4f, input: vec4f) -> vec4f {
     return sum + rows[0] * input.x + rows[1] * input.y + rows[2] * input.z + rows[3] * input.w;
 }
 
-fn store_row(part: Part, row: u32, first: u32, low: vec4f, high: vec4f) {
-    if (row >= batch.counts[params.space]) { return; }
+fn store_row(part: Part, id: vec3u, place: u32, first: u32, low: vec4f, high: vec4f) {
+    if (place >= item_count(id)) { return; }
+    let item = item_of(id, place);
     var pending = mat2x4f(low, high);
     for (var output = first; output < first + OUTPUTS; output += 8u) {
-        store(part, row, output, vec2(pending[0].x, pending[1].x));
+        store(part, item, output, vec2(pending[0].x, pending[1].x));
         // Shifting, where indexing would move the sums out of registers.
         pending = mat2x4f(vec4(pending[0].yzw, pending[1].x), pending[1].yzwx);
     }
@@ -44,13 +63,19 @@ fn store_row(part: Part, row: u32, first: u32, low: vec4f, high: vec4f) {
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+#if grouping == "routed"
+    if (id.y >= tiles[0]) { return; }
+    let part = part_of(group_index(id), tile_word(id, 0u));
+#elif grouping
+    let part = part_of(group_index(id) % params.matrix_groups, group_index(id) / params.matrix_groups);
+#else
     let part = part_of(group_index(id));
+#endif
     if (part.group * OUTPUTS >= part.rows) { return; }
     let lane = thread % 8u;
-    let first_row = id.y * 8u * TOKENS + thread / 8u;
-    let last_row = batch.counts[params.space] - 1u;
 
 #for t in range(tokens)
+    let start{{ t }} = input_start(item_of(id, min(thread / 8u + {{ 8 * t }}u, item_count(id) - 1u)));
     var low{{ t }} = vec4(0.0);
     var high{{ t }} = vec4(0.0);
 #endfor
@@ -63,7 +88,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         staged_weights[{{ 64 * (q + 4) }}u + thread] = high[{{ q }}];
 #endfor
 #for t in range(tokens)
-        staged_input[{{ 64 * t }}u + thread] = input_quad(min(first_row + {{ 8 * t }}u, last_row), 8u * unit + lane);
+        staged_input[{{ 64 * t }}u + thread] = input_quad(start{{ t }}, 8u * unit + lane);
 #endfor
         workgroupBarrier();
         for (var quad = 0u; quad < 8u; quad++) {
@@ -78,6 +103,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         workgroupBarrier();
     }
 #for t in range(tokens)
-    store_row(part, first_row + {{ 8 * t }}u, part.group * OUTPUTS + lane, low{{ t }}, high{{ t }});
+    store_row(part, id, thread / 8u + {{ 8 * t }}u, part.group * OUTPUTS + lane, low{{ t }}, high{{ t }});
 #endfor
 }

@@ -6,6 +6,10 @@
 #set products = variants[0] | length
 #set sums = products + (1 if norm else 0)
 
+#if grouping == "routed"
+@group(0) @binding(6) var<storage, read> routes: array<f32>; // [rows, the expert of each slot]
+#endif
+
 const SLICES = {{ slices }}u;
 const SHUFFLE = {{ shuffle }}u;
 const PARTIALS = 4u * SLICES / SHUFFLE;
@@ -36,14 +40,13 @@ fn product(unit: Unit, input: Input) -> f32 {
 alias Sums = array<vec4f, {{ sums }}>;
 
 // One thread's share of the columns: every SLICES-th unit from `first`.
-fn slice_sums(part: Part, row: u32, lane: u32, first: u32) -> Sums {
-    let matrices = vec2(part.matrix, params.parts[1].x);
+fn slice_sums(part: Part, start: u32, lane: u32, first: u32) -> Sums {
     var sums = Sums();
     var unit = first;
     // Tested at its end: some compilers run a loop's body once more, masked, after a test at its start fails.
     loop {
 #for q in range(8)
-        var x{{ q }} = input_quad(row, 8u * unit + {{ q }}u);
+        var x{{ q }} = input_quad(start, 8u * unit + {{ q }}u);
 #if norm
         sums[{{ products }}] += x{{ q }} * x{{ q }};
         x{{ q }} *= bitcast<vec4f>(constants[params.norm_weight / 4u + 8u * unit + {{ q }}u]);
@@ -58,7 +61,7 @@ fn slice_sums(part: Part, row: u32, lane: u32, first: u32) -> Sums {
 #set s = loop.index0
             sums[{{ s }}] += vec4(
 #for r in range(4)
-                product(decode_{{ dtype }}(UnitAt(matrices[{{ s }}], part.group, lane + {{ 4 * r }}u, unit)), input),
+                product(decode_{{ dtype }}(UnitAt(part.matrices[{{ s }}], part.group, lane + {{ 4 * r }}u, unit)), input),
 #endfor
             );
 #endfor
@@ -74,12 +77,19 @@ fn slice_sums(part: Part, row: u32, lane: u32, first: u32) -> Sums {
 
 @compute @workgroup_size(4u * SLICES)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+#if grouping
+    let item = vec2(id.y, group_index(id) / params.matrix_groups);
+    if (item.y >= params.slots) { return; }
+    let matrix = {{ "u32(routes[cell(params.routes, item.x, item.y)])" if grouping == "routed" else "item.y" }};
+    let part = part_of(group_index(id) % params.matrix_groups, matrix);
+#else
+    let item = vec2(id.y, 0u);
     let part = part_of(group_index(id));
+#endif
     if (part.group * TILE_ROWS >= part.rows) { return; }
-    let row = id.y;
     let lane = thread % 4u;
     var sums = Sums();
-    if (thread / 4u < unit_count()) { sums = slice_sums(part, row, lane, thread / 4u); }
+    if (thread / 4u < unit_count()) { sums = slice_sums(part, input_start(item), lane, thread / 4u); }
 
 #for s in range(sums)
 #for mask in [4, 8, 16, 32, 64] if mask < shuffle
@@ -103,5 +113,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #if norm
     products *= inverseSqrt(dot(squares, vec4(1.0)) / f32(params.columns) + params.epsilon);
 #endif
-    store(part, row, part.group * TILE_ROWS + thread, products);
+    store(part, item, part.group * TILE_ROWS + thread, products);
 }

@@ -41,6 +41,6 @@ pub fn exercise(opened: &Opened) {
 
 pub fn tokenize(tokenizer: &Tokenizer, text: &str) {
     for specials in [Specials::Parsed, Specials::Text] {
-        assert!(tokenizer.encode(text, specials).iter().all(|&id| id < tokenizer.size()));
+        tokenizer.decode(&tokenizer.encode(text, specials)).expect("every id is in the vocabulary");
     }
 }

@@ -95,6 +95,11 @@ pub fn cases() -> Vec<Case> {
             },
         ),
         ("huge scores and values of 70000", Setup { sizes: [60.0, 70_000.0], steps: short, ..PLAIN }),
+        (
+            "a Q8_0 cache with norms and RoPE",
+            Setup { kv: KvType::Q8_0, rope: Some(Pairing::Halves), norms: true, ..PLAIN },
+        ),
+        ("a Q8_0 cache saturates", Setup { kv: KvType::Q8_0, sizes: [2.0, 70_000.0], steps: short, ..PLAIN }),
         ("an f16 cache saturates", Setup { sizes: [2.0, 70_000.0], steps: short, ..half }),
     ];
     setups.into_iter().map(|(name, setup)| Case::new("attention", name, move || trial(setup))).collect()
@@ -127,11 +132,15 @@ fn trial(setup: Setup) -> Result<Trial> {
         batch.outputs.retain(|row| row % 3 != 1);
     }
     (trial.config.kv, trial.binding_bytes) = (setup.kv, setup.binding_bytes);
-    trial.tolerance = match setup {
-        // A GPU may round to f16 in either direction.
-        Setup { kv: KvType::F16, .. } => 1e-5,
-        Setup { rope: Some(_), .. } => ROPE_TOLERANCE,
-        _ => 1e-8,
-    };
+    trial.tolerance = tolerance(setup.kv, if setup.rope.is_some() { ROPE_TOLERANCE } else { 1e-8 });
     Ok(trial)
+}
+
+/// A GPU may round into the cache in either direction.
+pub fn tolerance(kv: KvType, in_f32: f64) -> f64 {
+    match kv {
+        KvType::F32 => in_f32,
+        KvType::F16 => 1e-5,
+        KvType::Q8_0 => 2e-5,
+    }
 }

@@ -4,19 +4,22 @@
 
 mod attention;
 mod exact;
+mod experts;
 mod inputs;
 mod projection;
 pub mod recurrence;
 mod rowwise;
 mod sampling;
 mod sketch;
+mod sparse;
+mod streams;
 pub mod timing;
 
 use crate::cpu::CpuBackend;
 use crate::engine::backend::AnyBackend;
 use crate::error::{Result, ensure};
 use crate::gpu::layout::Layout;
-use crate::gpu::{Capabilities, Gpu, GpuBackend};
+use crate::gpu::{AttentionPath, Capabilities, Gpu, GpuBackend};
 use crate::graph::{Batch, Draw, Graph, Node, Op, StateConfig, StateSize, TokenRecord};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,6 +52,9 @@ pub struct Trial {
     pub binding_bytes: u64,
     /// Plans of this many rows take the chunked form of a recurrence.
     pub chunked_from: u32,
+    pub attention: AttentionPath,
+    /// Of the ballot that is made without subgroups.
+    pub ballot_lanes: u32,
     /// Results worked out in f64. Without them, the CPU's are the reference.
     pub exact: Option<Vec<Vec<f32>>>,
     /// The largest NMSE of any row.
@@ -56,10 +62,20 @@ pub struct Trial {
 }
 
 pub fn cases() -> Vec<Case> {
-    [rowwise::cases(), inputs::cases(), projection::cases(), attention::cases(), recurrence::cases(), sampling::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        rowwise::cases(),
+        inputs::cases(),
+        projection::cases(),
+        experts::cases(),
+        attention::cases(),
+        sparse::cases(),
+        streams::cases(),
+        recurrence::cases(),
+        sampling::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// The cases whose op or name contains `text`.
@@ -160,7 +176,8 @@ impl Trial {
     pub fn layout(&self, device: Capabilities) -> Result<Layout> {
         let capabilities = Capabilities { binding_bytes: device.binding_bytes.min(self.binding_bytes), ..device };
         let mut layout = Layout::new(self.graph.clone(), capabilities, self.config)?;
-        layout.chunked_from = self.chunked_from;
+        (layout.chunked_from, layout.attention, layout.ballot_lanes) =
+            (self.chunked_from, self.attention, self.ballot_lanes);
         Ok(layout)
     }
 

@@ -3,13 +3,13 @@
 use super::Trial;
 use crate::error::Result;
 use crate::format::{DType, Tensor};
-use crate::gpu::choice::CHUNKED_FROM;
+use crate::gpu::choice::{AttentionPath, BALLOT_LANES, CHUNKED_FROM};
 use crate::graph::*;
 use crate::models::synth::random_matrix;
 use crate::random::Random;
 
 /// Rows of the table that inputs are gathered from. It is prime, so rows of a tile differ.
-const INPUT_ROWS: u32 = 67;
+pub const INPUT_ROWS: u32 = 67;
 
 pub struct Sketch {
     pub graph: Builder<'static>,
@@ -111,6 +111,8 @@ impl Sketch {
             records: Vec::new(),
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,
+            attention: AttentionPath::Auto,
+            ballot_lanes: BALLOT_LANES,
             exact: None,
             tolerance: 1e-9,
         }

@@ -1,12 +1,14 @@
-//! Times single ops: the two forms of a recurrence, and the matvec of each weight type.
+//! Times single ops: the two forms of a recurrence and of masked attention, and the matvec of each weight type.
 
 use super::Trial;
 use super::recurrence::{Form, Setup, bare};
 use super::sketch::Sketch;
+use super::sparse::latent_heads;
 use crate::cpu::CpuBackend;
 use crate::error::Result;
 use crate::format::DType;
-use crate::gpu::{Gpu, GpuBackend, Profile};
+use crate::gpu::{AttentionPath, Gpu, GpuBackend, Profile};
+use crate::graph::{Cache, Heads, KvType, Mask, Reach};
 use std::sync::Arc;
 use web_time::Instant;
 
@@ -48,6 +50,46 @@ pub async fn matvec_seconds(
             backend.logits(batch)?;
             times.push(start.elapsed().as_secs_f64());
         }
+    }
+    Ok(warm_median(times))
+}
+
+/// Real models' heads: a name, how many, and the latent's and rotary channels or else key heads and their size.
+pub const MASKED_HEADS: [(&str, u32, [u32; 2]); 2] = [("576/512", 128, [512, 64]), ("256/256", 16, [2, 256])];
+
+/// The median seconds that one row takes to attend to `chosen` of `depth` keys, with the making of any list.
+pub async fn masked_seconds(
+    gpu: &Arc<Gpu>,
+    [shape, depth, chosen]: [u32; 3],
+    attention: AttentionPath,
+    repeats: u32,
+) -> Result<f64> {
+    let (mut sketch, (_, heads, sizes @ [kv_heads, size])) = (Sketch::new(), MASKED_HEADS[shape as usize]);
+    let parts = if shape == 0 {
+        latent_heads(&mut sketch, heads, sizes, None)?
+    } else {
+        let [q, k, v] = [heads, kv_heads, kv_heads].map(|count| sketch.input(count * size, 0.0, 1.0));
+        let cache = sketch.graph.cache(Cache::plain(kv_heads, size, Reach::Causal))?;
+        vec![Heads { v: Some(v?), ..Heads::new(Some(q?), Some(k?), cache, size) }]
+    };
+    let mut flags = vec![0.0; depth as usize];
+    for count in depth - chosen..depth {
+        // Floyd's sampling.
+        let drawn = sketch.random.below(count + 1) as usize;
+        let fresh = if flags[drawn] > 0.0 { count as usize } else { drawn };
+        flags[fresh] = 1.0;
+    }
+    let table = sketch.values(depth, &flags)?;
+    let mask = Mask { flags: sketch.rows_of(table), span: 1, bound: chosen };
+    let y = sketch.graph.attend(parts, 0.05, None, Some(mask))?;
+    let mut trial = Trial { attention, ..sketch.run(y, &[depth - 1, 1]) };
+    (trial.config.kv, trial.steps) = (KvType::F16, trial.steps.split_off(1));
+
+    let mut backend = GpuBackend::load(gpu.clone(), trial.layout(gpu.capabilities)?, |_| {}).await?;
+    backend.fill_caches(trial.config.pages).await?;
+    let mut times = Vec::new();
+    for _ in 0..=repeats {
+        times.push(kernel_seconds(&mut backend, &trial, |label| !["gather", "select_rows"].contains(&label)).await?);
     }
     Ok(warm_median(times))
 }

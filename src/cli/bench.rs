@@ -8,19 +8,26 @@ use crate::error::{Result, ensure};
 use crate::gpu::{Counts, Profile, bandwidth};
 use crate::locate::locate;
 use crate::{LoadOptions, models};
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde_json::{Value as Json, json};
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "profile", "bandwidth"])))]
 pub struct Bench {
-    #[arg(required_unless_present_any = ["recurrence", "weight_types"])]
+    #[arg(required_unless_present = "part")]
     model: Option<String>,
     /// Instead of a model, time the chunked and sequential kernels of the recurrences
-    #[arg(long, conflicts_with_all = ["model", "p", "n", "d", "profile", "bandwidth"])]
+    #[arg(long, group = "part")]
     recurrence: bool,
     /// Instead of a model, time the matvec of each weight type
-    #[arg(long, conflicts_with_all = ["model", "recurrence", "p", "n", "d", "profile", "bandwidth"])]
+    #[arg(long, group = "part")]
     weight_types: bool,
+    /// Instead of a model, time the dense and sparse paths of attention over 2,048 chosen keys
+    #[arg(long, group = "part")]
+    sparse: bool,
+    /// Instead of a model, time decoding with 2 of more and more experts
+    #[arg(long, group = "part")]
+    experts: bool,
     /// Prompt rows; 0 skips the prompt
     #[arg(short, value_name = "N", default_value_t = 512)]
     p: u32,
@@ -46,10 +53,14 @@ pub struct Bench {
 
 impl Bench {
     pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
-        if self.weight_types {
-            return super::bench_types::run(&options, self.r, self.json).await;
-        }
-        let Some(model) = &self.model else { return super::bench_recurrence::run(&options, self.r, self.json).await };
+        let Some(model) = &self.model else {
+            return match self {
+                Self { weight_types: true, .. } => super::bench_types::run(&options, self.r, self.json).await,
+                Self { sparse: true, .. } => super::bench_sparse::run(&options, self.r, self.json).await,
+                Self { experts: true, .. } => super::bench_experts::run(&options, self.r, self.json).await,
+                _ => super::bench_recurrence::run(&options, self.r, self.json).await,
+            };
+        };
         let report = self.measure(model, options, lora).await?;
         if self.json { say!("{report}") } else { print_report(&report) }
     }

@@ -9,6 +9,9 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct Check {
+    /// Instead of the kernels, compare these models' logits, also after their state is saved and loaded
+    #[arg(value_name = "MODEL", conflicts_with_all = ["support", "only"])]
+    models: Vec<String>,
     /// Print the op table as CSV
     #[arg(long)]
     support: bool,
@@ -19,6 +22,9 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
+        if !self.models.is_empty() {
+            return super::check_models::run(&self.models, &options).await;
+        }
         let cases = check::matching(&self.only)?;
         let gpu = choose_gpu(&options).await?;
         let device = gpu.as_ref().map_or("CPU".into(), |gpu| gpu.name());

@@ -1,12 +1,10 @@
 //! The flags that every command takes.
 
 use super::progress::Progress;
-use crate::{Backend, KvType, LoadOptions, Model, Pooling, Quantization, Result, Tables};
+use crate::{AttentionPath, Backend, KvType, LoadOptions, Model, Pooling, Quantization, Result, Tables};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::sync::Arc;
-
-const KV_TYPES: &[(&str, KvType)] = &[("f16", KvType::F16), ("f32", KvType::F32)];
 
 fn one_of<T: Copy + Send + Sync + 'static>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(|given| {
@@ -38,8 +36,11 @@ pub struct Shared {
     #[arg(long, global = true, value_name = "N", value_parser = positive())]
     ctx: Option<u32>,
     /// Type of the attention cache
-    #[arg(long, global = true, ignore_case = true, default_value = "f16", value_parser = one_of(KV_TYPES))]
+    #[arg(long, global = true, ignore_case = true, default_value = "f16", value_parser = one_of(KvType::NAMES))]
     kv: KvType,
+    /// How the GPU attends where an indexer has chosen the keys; auto goes by the depth
+    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(AttentionPath::NAMES))]
+    attention: AttentionPath,
     /// Memory for checkpoints of a recurrent model's state [default: 192]
     #[arg(long, global = true, value_name = "MIB")]
     state_memory: Option<u32>,
@@ -55,7 +56,7 @@ pub struct Shared {
     /// Scale images down to at most this many pixels [default: 1048576]
     #[arg(long, global = true, value_name = "N", value_parser = positive())]
     image_pixels: Option<u32>,
-    /// Where Gemma 4's large table goes; auto chooses by the device's memory
+    /// Where the large table of Gemma 4 or Qwen4 goes; auto chooses by the device's memory
     #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Tables::NAMES))]
     tables: Tables,
     /// How embed makes one vector of a text [default: the model's own way]
@@ -109,6 +110,7 @@ impl Shared {
             device: None,
             context: self.ctx,
             kv: self.kv,
+            attention: self.attention,
             state_memory: self.state_memory.map(|mebibytes| u64::from(mebibytes) << 20),
             quantize: self.quant,
             pre_tokenizer: self.pre_tokenizer.clone(),

@@ -1,9 +1,12 @@
 //! The `weft` command: results go to stdout, progress and notices to stderr.
 
 mod bench;
+mod bench_experts;
 mod bench_recurrence;
+mod bench_sparse;
 mod bench_types;
 mod check;
+mod check_models;
 mod embed;
 mod eval;
 mod flags;
@@ -55,7 +58,7 @@ enum Command {
     Synth(write::Synth),
     /// Show a model's metadata, the memory it needs and whether it runs here
     Inspect(inspect::Inspect),
-    /// Check every kernel against the CPU reference on this adapter
+    /// Check every kernel, or whole models, against the CPU reference on this adapter
     Check(check::Check),
 }
 

@@ -28,7 +28,7 @@ impl Adapted {
                 (at, matmul(&values[x.0], &self.matrices[at][0]))
             }
             Op::Gather { table, index, scale } if let Some(at) = self.adapter.find(table, true) => {
-                (at, inputs.gather(&self.matrices[at][0], index.resident(), scale))
+                (at, inputs.gather(&self.matrices[at][0], index.resident(), scale, values))
             }
             _ => return,
         };

@@ -1,53 +1,115 @@
-//! Attention over a paged cache.
+//! Attention over paged caches.
 
-use super::cache::Cache;
+use super::cache::Pages;
 use super::loops::blend;
 use super::simd::{dot, vectorized};
-use crate::graph::{Attention, Batch, Reach, SequenceView, Space};
+use crate::graph::{Attention, Batch, Heads, Reach, SequenceView, Space};
 use crate::platform::for_each_chunk;
-use std::ops::Range;
 
-pub fn attend(q: &[f32], attention: &Attention, cache: &Cache, batch: &Batch, space: Space) -> Vec<f32> {
-    let (rows, mut lengths) = (batch.rows_in(space), vec![0; batch.sequences.len()]);
-    batch.rows.iter().for_each(|row| lengths[row.sequence] = row.index + 1);
-    let (kv_heads, group_width) = (attention.kv_heads as usize, (attention.group() * attention.head_size) as usize);
-    let mut out = vec![0.0; q.len()];
-    for_each_chunk(&mut out, group_width, |task, out| {
-        let (row, q) = (&batch.rows[rows[task / kv_heads] as usize], &q[task * group_width..][..group_width]);
-        let keys = match attention.reach {
-            Reach::Causal => 0..row.index + 1,
-            Reach::Window(window) => (row.index + 1).saturating_sub(window)..row.index + 1,
-            Reach::Whole => 0..lengths[row.sequence],
-        };
-        attend_group(q, attention, cache, (batch.sequence_of(row), keys, task % kv_heads), out);
-    });
-    out
+/// An attention op with its inputs.
+pub struct Attending<'a> {
+    pub attention: &'a Attention,
+    pub caches: Vec<&'a Pages>,
+    pub sinks: Option<&'a [f32]>,
+    pub flags: Option<&'a [f32]>,
+}
+
+/// Whole query heads, from their parts.
+fn queries(parts: &[Heads<&[f32]>], size: usize) -> Vec<f32> {
+    let mut whole = Vec::new();
+    for (q, part) in parts.iter().filter_map(|part| Some((part.q?, part))) {
+        whole.resize(q.len() / part.size as usize * size, 0.0);
+        for (head, own) in whole.chunks_exact_mut(size).zip(q.chunks_exact(part.size as usize)) {
+            head[part.channel as usize..][..own.len()].copy_from_slice(own);
+        }
+    }
+    whole
+}
+
+impl Attending<'_> {
+    pub fn run(&self, parts: &[Heads<&[f32]>], batch: &Batch, space: Space) -> Vec<f32> {
+        let (rows, mut lengths) = (batch.rows_in(space), vec![0; batch.sequences.len()]);
+        batch.rows.iter().for_each(|row| lengths[row.sequence] = row.index + 1);
+        let cache = self.caches[0].cache;
+        let [heads, kv_heads, key_size, value_size] =
+            [self.attention.heads, cache.heads, cache.key_size, cache.value_size()].map(|size| size as usize);
+        // Tasks of all the heads that share a key head would leave latent attention with one for a row.
+        let together = (1..=8).rfind(|count| (heads / kv_heads).is_multiple_of(*count)).unwrap_or(1);
+        let (q, mut out) = (queries(parts, key_size), vec![0.0; rows.len() * heads * value_size]);
+        for_each_chunk(&mut out, together * value_size, |task, out| {
+            let (at, head) = (task * together / heads, task * together % heads);
+            let row = &batch.rows[rows[at] as usize];
+            let flags = self.flags.map(|flags| &flags[flags.len() / rows.len() * at..][..flags.len() / rows.len()]);
+            let group = Group {
+                sequence: batch.sequence_of(row),
+                entries: self.entries(row.index + 1, lengths[row.sequence], flags),
+                kv_head: (head * kv_heads / heads) as u32,
+                q: &q[task * together * key_size..][..together * key_size],
+                scale: self.attention.scale,
+                sinks: self.sinks.map(|sinks| &sinks[head..]),
+            };
+            attend_group(&group, key_size, value_size, out);
+        });
+        out
+    }
+
+    /// What the last of `rows` rows reads, in a sequence of this length.
+    fn entries(&self, rows: u32, length: u32, flags: Option<&[f32]>) -> Vec<(&Pages, u32)> {
+        let mut entries = Vec::new();
+        for (at, &pages) in (1..).zip(&self.caches) {
+            let reached = match pages.cache.reach {
+                Reach::Causal => 0..rows / pages.cache.stride,
+                Reach::Window(window) => rows.saturating_sub(window)..rows,
+                Reach::Whole => 0..length,
+            };
+            let (count, mask) = (reached.end, self.attention.mask.zip(flags).filter(|_| at == self.caches.len()));
+            let is_kept = |entry: &u32| {
+                mask.is_none_or(|(mask, flags)| {
+                    let run = entry / mask.span;
+                    run >= count / mask.span || flags.get(run as usize).is_some_and(|&flag| flag > 0.0)
+                })
+            };
+            entries.extend(reached.filter(is_kept).map(|entry| (pages, entry)));
+        }
+        entries
+    }
+}
+
+/// Query heads of one row that share a key head.
+struct Group<'a> {
+    sequence: &'a SequenceView,
+    entries: Vec<(&'a Pages, u32)>,
+    kv_head: u32,
+    q: &'a [f32],
+    scale: f32,
+    sinks: Option<&'a [f32]>,
 }
 
 vectorized! {
-    /// The query heads of one row that share a key head.
-    fn attend_group(q: &[f32], attention: &Attention, cache: &Cache, at: (&SequenceView, Range<u32>, usize), out: &mut [f32]) {
-        let (sequence, places, kv_head) = at;
-        let (size, keys) = (attention.head_size as usize, places.len());
-        let mut cached = vec![0.0; size];
-        let mut scores = vec![0.0; attention.group() as usize * keys];
-        for key in 0..keys {
-            cache.read(sequence, places.start + key as u32, kv_head * size, &mut cached);
-            for (head, q) in q.chunks_exact(size).enumerate() {
-                scores[head * keys + key] = attention.scale * dot::<FMA>(q, &cached);
+    fn attend_group(group: &Group, key_size: usize, value_size: usize, out: &mut [f32]) {
+        // Each head's last score is its sink's.
+        let (keys, mut cached) = (group.entries.len() + 1, vec![0.0; key_size]);
+        let mut scores = vec![f32::MIN; out.len() / value_size * keys];
+        for (key, (pages, entry)) in group.entries.iter().enumerate() {
+            pages.read(group.sequence, *entry, group.kv_head, false, &mut cached);
+            for (head, q) in group.q.chunks_exact(key_size).enumerate() {
+                scores[head * keys + key] = group.scale * dot::<FMA>(q, &cached);
             }
         }
-        scores.chunks_exact_mut(keys).for_each(softmax);
-        for key in 0..keys {
-            cache.read(sequence, places.start + key as u32, cache.width + kv_head * size, &mut cached);
-            for (head, out) in out.chunks_exact_mut(size).enumerate() {
-                blend::<FMA>(out, 1.0, scores[head * keys + key], &cached);
+        for (head, scores) in scores.chunks_exact_mut(keys).enumerate() {
+            group.sinks.iter().for_each(|sinks| scores[keys - 1] = sinks[head]);
+            softmax(scores);
+        }
+        for (key, (pages, entry)) in group.entries.iter().enumerate() {
+            pages.read(group.sequence, *entry, group.kv_head, true, &mut cached);
+            for (head, out) in out.chunks_exact_mut(value_size).enumerate() {
+                blend::<FMA>(out, 1.0, scores[head * keys + key], &cached[..value_size]);
             }
         }
     }
 }
 
-fn softmax(scores: &mut [f32]) {
+pub fn softmax(scores: &mut [f32]) {
     let highest = scores.iter().copied().fold(f32::MIN, f32::max);
     scores.iter_mut().for_each(|score| *score = (*score - highest).exp());
     let sum: f32 = scores.iter().sum();

@@ -1,30 +1,29 @@
 //! A layer's keys and values.
 
 use crate::error::{Result, error};
-use crate::format::{DType, blocks, random_values};
-use crate::graph::{Batch, KvType, NO_PAGE, PAGE_ROWS, Pool, SequenceView};
+use crate::format::{blocks, random_values};
+use crate::graph::{Batch, Cache, Heads, KvType, NO_PAGE, PAGE_ROWS, SequenceView, Values};
 use crate::random::Random;
 
-/// One layer's page pool, which grows as pages are used. A row holds all its keys, then all its values.
-pub struct Cache {
+/// One cache's page pool, which grows as pages are used. An entry holds all its keys, then all its values.
+pub struct Pages {
+    pub cache: Cache,
     kv: KvType,
-    dtype: DType,
-    pub width: usize,
-    pub pool: Pool,
+    entry_bytes: usize,
     bytes: Vec<u8>,
 }
 
-impl Cache {
-    pub fn new(width: usize, pool: Pool, kv: KvType) -> Self {
-        Self { kv, pool, dtype: kv.dtype(), width, bytes: Vec::new() }
+impl Pages {
+    pub fn new(cache: Cache, kv: KvType) -> Self {
+        Self { cache, kv, entry_bytes: kv.dtype().bytes(cache.entry_values()), bytes: Vec::new() }
     }
 
-    fn page_values(&self) -> usize {
-        PAGE_ROWS as usize * 2 * self.width
+    fn page_bytes(&self) -> usize {
+        self.cache.page_entries() as usize * self.entry_bytes
     }
 
     fn grow(&mut self, pages: u32) -> Result<()> {
-        let size = (pages as usize).saturating_mul(self.dtype.bytes(self.page_values())).max(self.bytes.len());
+        let size = (pages as usize).saturating_mul(self.page_bytes()).max(self.bytes.len());
         let reserved = self.bytes.try_reserve(size - self.bytes.len());
         reserved.map_err(|_| error!(OutOfMemory, "no memory for {size} bytes of attention cache"))?;
         self.bytes.resize(size, 0);
@@ -32,51 +31,69 @@ impl Cache {
     }
 
     pub fn reserve(&mut self, batch: &Batch) -> Result<()> {
-        let pages = batch.sequences.iter().flat_map(|sequence| sequence.table(self.pool));
+        let pages = batch.sequences.iter().flat_map(|sequence| sequence.table(self.cache.reach.pool()));
         self.grow(pages.filter(|&&page| page != NO_PAGE).max().map_or(0, |page| page + 1))
     }
 
     pub fn fill(&mut self, pages: u32) -> Result<()> {
         self.grow(pages)?;
-        let page = random_values(self.dtype, self.page_values(), 1.0, &mut Random::new(0));
+        let values = self.cache.page_entries() as usize * self.cache.entry_values();
+        let page = random_values(self.kv.dtype(), values, 1.0, &mut Random::new(0));
         self.bytes.chunks_exact_mut(page.len()).for_each(|target| target.copy_from_slice(&page));
         Ok(())
     }
 
-    pub fn store(&mut self, k: &[f32], v: &[f32], batch: &Batch) {
-        let (size, row_bytes) = (self.dtype.block_bytes(), self.dtype.bytes(2 * self.width));
-        for ((k, v), row) in k.chunks_exact(self.width).zip(v.chunks_exact(self.width)).zip(&batch.rows) {
-            let start = batch.sequence_of(row).pool_row(self.pool, row.index) * row_bytes;
-            for (&value, target) in k.iter().chain(v).zip(self.bytes[start..].chunks_exact_mut(size)) {
-                self.kv.store(value, target);
+    /// The byte at which this value of an entry starts.
+    #[inline(always)]
+    fn start(&self, sequence: &SequenceView, entry: u32, column: u32) -> usize {
+        let last_row = (entry + 1) * self.cache.stride - 1;
+        let page = sequence.table(self.cache.reach.pool())[(last_row / PAGE_ROWS) as usize] as usize;
+        let within = (last_row % PAGE_ROWS / self.cache.stride) as usize;
+        page * self.page_bytes() + within * self.entry_bytes + self.kv.dtype().bytes(column as usize)
+    }
+
+    pub fn store(&mut self, part: Heads<&[f32]>, batch: &Batch) {
+        let Cache { heads, key_size, stride, .. } = self.cache;
+        for (half, stored) in (0..).zip([part.k, part.v].into_iter().flatten()) {
+            let rows = stored.chunks_exact((heads * part.size) as usize).zip(&batch.rows);
+            for (values, row) in rows.filter(|(_, row)| (row.index + 1).is_multiple_of(stride)) {
+                for (head, values) in (half * heads..).zip(values.chunks_exact(part.size as usize)) {
+                    let start = self.start(batch.sequence_of(row), row.index / stride, head * key_size + part.channel);
+                    self.kv.store(values, &mut self.bytes[start..]);
+                }
             }
         }
     }
 
-    /// Appends the first `rows` rows of these pages.
+    /// Fills `out`, which is as long as a key, with a head's key or with what starts with its value.
+    #[inline(always)]
+    pub fn read(&self, sequence: &SequenceView, entry: u32, head: u32, is_value: bool, out: &mut [f32]) {
+        let skipped = if is_value && self.cache.values == Values::Own { self.cache.heads } else { 0 };
+        let (start, dtype) = (self.start(sequence, entry, (skipped + head) * self.cache.key_size), self.kv.dtype());
+        blocks::decode(dtype, &self.bytes[start..][..dtype.bytes(out.len())], out);
+    }
+
+    /// Appends the entries of the first `rows` rows of these pages.
     pub fn export(&self, pages: &[u32], rows: usize, out: &mut Vec<u8>) {
-        let (page_bytes, end) = (self.dtype.bytes(self.page_values()), out.len() + self.bytes_of(rows));
-        for &page in pages {
-            out.extend_from_slice(&self.bytes[page as usize * page_bytes..][..page_bytes.min(end - out.len())]);
+        for (&page, entries) in pages.iter().zip(self.cache.filled(rows)) {
+            out.extend_from_slice(&self.bytes[page as usize * self.page_bytes()..][..entries * self.entry_bytes]);
         }
     }
 
-    pub fn import(&mut self, pages: &[u32], rows: &[u8]) -> Result<()> {
-        let page_bytes = self.dtype.bytes(self.page_values());
-        for (&page, bytes) in pages.iter().zip(rows.chunks(page_bytes)) {
+    /// Takes them from the start of `bytes`.
+    pub fn import(&mut self, pages: &[u32], rows: usize, bytes: &mut &[u8]) -> Result<()> {
+        for (&page, entries) in pages.iter().zip(self.cache.filled(rows)) {
             self.grow(page + 1)?;
-            self.bytes[page as usize * page_bytes..][..bytes.len()].copy_from_slice(bytes);
+            let (start, own) = (page as usize * self.page_bytes(), bytes.split_off(..entries * self.entry_bytes));
+            own.into_iter().for_each(|own| self.bytes[start..][..own.len()].copy_from_slice(own));
         }
         Ok(())
     }
 
-    pub fn bytes_of(&self, rows: usize) -> usize {
-        self.dtype.bytes(rows * 2 * self.width)
-    }
-
-    #[inline(always)]
-    pub fn read(&self, sequence: &SequenceView, index: u32, column: usize, out: &mut [f32]) {
-        let start = self.dtype.bytes(sequence.pool_row(self.pool, index) * 2 * self.width + column);
-        blocks::decode(self.dtype, &self.bytes[start..][..self.dtype.bytes(out.len())], out);
+    pub fn copy(&mut self, from: u32, to: u32) -> Result<()> {
+        let size = self.page_bytes();
+        self.grow(from.max(to) + 1)?;
+        self.bytes.copy_within(from as usize * size..(from as usize + 1) * size, to as usize * size);
+        Ok(())
     }
 }

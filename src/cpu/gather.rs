@@ -1,8 +1,9 @@
 //! What brings the batch's inputs into the graph: row lookup, and raw rows.
 
+use super::state::Piece;
 use super::weights::Matrix;
 use crate::format::blocks;
-use crate::graph::{Batch, GatherIndex, Input};
+use crate::graph::{Batch, GatherIndex, Input, NGrams, Span};
 
 pub struct Inputs<'a> {
     pub batch: &'a Batch,
@@ -17,13 +18,40 @@ impl Inputs<'_> {
         Some(&self.batch.raw[index as usize * self.raw_width..][column as usize..self.raw_width])
     }
 
-    pub fn gather(&self, table: &Matrix, index: GatherIndex, scale: f32) -> Vec<f32> {
-        let (mut out, length) = (vec![0.0; self.tokens.len() * table.columns], table.dtype.bytes(table.columns));
+    /// The rows of a table for each head of each row, as the bits of integers.
+    pub fn hash(&self, ngrams: &NGrams, mut history: Piece) -> Vec<f32> {
+        let mut out = Vec::new();
+        for Span { rows, carry } in self.batch.spans() {
+            let earlier = |stored: &f32| (*stored as u32).checked_sub(1).unwrap_or(ngrams.end_token);
+            let mut tokens = Vec::from_iter(history.before(carry).iter().map(earlier));
+            for row in rows.clone() {
+                tokens.push(self.raw_row(row, 0).map_or(self.tokens[row], |_| ngrams.raw_token));
+                out.extend(ngrams.rows(&tokens).map(f32::from_bits));
+            }
+            history
+                .after(carry)
+                .iter_mut()
+                .zip(&tokens[rows.len()..])
+                .for_each(|(stored, &token)| *stored = token as f32 + 1.0);
+        }
+        out
+    }
+
+    /// `values` holds the results of earlier nodes.
+    pub fn gather(&self, table: &Matrix, index: GatherIndex, scale: f32, values: &[Vec<f32>]) -> Vec<f32> {
+        let length = table.dtype.bytes(table.columns);
+        let count = match index {
+            GatherIndex::Listed(list) => values[list.0].len(),
+            GatherIndex::Fetched => self.batch.fetched.len() / length,
+            _ => self.tokens.len(),
+        };
+        let mut out = vec![0.0; count * table.columns];
         for (row, out) in out.chunks_exact_mut(table.columns).enumerate() {
             let (stored, factor) = match index {
                 GatherIndex::Token => (table.row(self.tokens[row] as usize), scale),
                 GatherIndex::Position => (table.row(self.batch.rows[row].position[0] as usize), scale),
                 GatherIndex::Fetched => (&self.batch.fetched[row * length..][..length], scale),
+                GatherIndex::Listed(list) => (table.row(values[list.0][row].to_bits() as usize), scale),
                 GatherIndex::Weighted(column) => {
                     let raw = self.raw_row(row, column).unwrap_or(&[0.0; 2]);
                     (table.row(raw[0] as usize), scale * raw[1])

@@ -5,14 +5,15 @@ use crate::graph::{Binary, Expr, MAX_EXPONENT, Unary};
 use crate::platform::for_each_chunk;
 
 /// `values` holds the results of earlier nodes.
-pub fn map(expr: &Expr, values: &[Vec<f32>], weights: &Weights) -> Vec<f32> {
-    evaluate(expr, values[expr.values()[0].0].len(), values, weights)
-}
-
-fn evaluate(expr: &Expr, length: usize, values: &[Vec<f32>], weights: &Weights) -> Vec<f32> {
-    let inner = |expr| evaluate(expr, length, values, weights);
+pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weights: &Weights) -> Vec<f32> {
+    let (length, inner) = (rows * columns, |expr| map(expr, [rows, columns], values, weights));
     match expr {
         Expr::Value(id) => values[id.0].clone(),
+        Expr::Spread { value, each, width } => {
+            let (each, width) = (*each as usize, *width as usize);
+            let widen = |row| (0..columns).map(move |column| values[value.0][row * width + column / each % width]);
+            (0..rows).flat_map(widen).collect()
+        }
         Expr::Vector(parts) => {
             parts.iter().flat_map(|part| weights.vector(*part)).copied().cycle().take(length).collect()
         }
@@ -30,6 +31,8 @@ fn evaluate(expr: &Expr, length: usize, values: &[Vec<f32>], weights: &Weights) 
                     Binary::Add => *left += right,
                     Binary::Sub => *left -= right,
                     Binary::Mul => *left *= right,
+                    Binary::AtMost => *left = left.clamp(f32::MIN, right),
+                    Binary::AtLeast => *left = left.clamp(right, f32::MAX),
                 }
             }
             out
@@ -37,7 +40,7 @@ fn evaluate(expr: &Expr, length: usize, values: &[Vec<f32>], weights: &Weights) 
     }
 }
 
-fn apply(function: Unary, x: f32) -> f32 {
+pub fn apply(function: Unary, x: f32) -> f32 {
     match function {
         Unary::Silu => x / (1.0 + (-x).exp()),
         Unary::Gelu => 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044715 * x * x * x)).tanh()),
@@ -46,6 +49,8 @@ fn apply(function: Unary, x: f32) -> f32 {
         Unary::Tanh => x.tanh(),
         Unary::Exp => x.clamp(f32::MIN, MAX_EXPONENT).exp(),
         Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+        Unary::SignedRoot if x == 0.0 => 0.0,
+        Unary::SignedRoot => x.abs().max(1e-6).sqrt() * x.signum(),
         Unary::SquaredRelu => x.clamp(0.0, f32::INFINITY).powi(2),
     }
 }

@@ -5,25 +5,31 @@ use super::simd::{TILE_ROWS, TILE_TOKENS, dot, vectorized, wide_total};
 use super::weights::Matrix;
 use crate::format::blocks::{self, UNIT};
 use crate::platform::for_each_chunk;
+use std::ops::Range;
 
 /// Rows of weights in one task of the thread pool.
 const TASK_ROWS: usize = 48;
 
 pub fn matmul(x: &[f32], weight: &Matrix) -> Vec<f32> {
-    let tokens = x.len() / weight.columns;
-    let mut by_row = vec![0.0; weight.rows * tokens];
+    matmul_rows(x, weight, 0..weight.rows)
+}
+
+/// With only these rows of the weight.
+pub fn matmul_rows(x: &[f32], weight: &Matrix, rows: Range<usize>) -> Vec<f32> {
+    let (tokens, first) = (x.len() / weight.columns, |task: usize| rows.start + task * TASK_ROWS);
+    let mut by_row = vec![0.0; rows.len() * tokens];
     if tokens == 1 && weight.columns.is_multiple_of(UNIT) {
-        for_each_chunk(&mut by_row, TASK_ROWS, |task, out| single_products(x, weight, task * TASK_ROWS, out));
+        for_each_chunk(&mut by_row, TASK_ROWS, |task, out| single_products(x, weight, first(task), out));
     } else if tokens > 0 {
-        for_each_chunk(&mut by_row, TASK_ROWS * tokens, |task, out| products(x, weight, task * TASK_ROWS, out));
+        for_each_chunk(&mut by_row, TASK_ROWS * tokens, |task, out| products(x, weight, first(task), out));
     }
     if tokens <= 1 {
         return by_row;
     }
     let mut by_token = vec![0.0; by_row.len()];
-    for_each_chunk(&mut by_token, 16 * weight.rows, |task, out| {
+    for_each_chunk(&mut by_token, 16 * rows.len(), |task, out| {
         for (row, products) in by_row.chunks_exact(tokens).enumerate() {
-            for (line, product) in out.chunks_exact_mut(weight.rows).zip(&products[16 * task..]) {
+            for (line, product) in out.chunks_exact_mut(rows.len()).zip(&products[16 * task..]) {
                 line[row] = *product;
             }
         }

@@ -4,6 +4,7 @@ mod adapter;
 mod attention;
 mod cache;
 mod convolve;
+mod experts;
 mod gather;
 #[cfg_attr(target_feature = "simd128", path = "loops_wasm.rs")]
 mod loops;
@@ -13,14 +14,20 @@ mod norm;
 mod recurrence;
 mod rope;
 pub mod sample;
+mod select;
 mod simd;
 mod state;
+mod streams;
+mod summarize;
 mod weights;
 
 use crate::error::Result;
-use crate::graph::{Adapter, Batch, Draw, Graph, Input, Node, Op, StateConfig, TokenRecord, ValueId, lifetimes};
+use crate::graph::{
+    Adapter, Batch, Draw, Graph, Input, Node, Op, StateConfig, TokenRecord, ValueId, caches_of, lifetimes,
+};
 use crate::platform::with_threads;
 use adapter::Adapted;
+use attention::Attending;
 use gather::Inputs;
 use state::States;
 use std::collections::VecDeque;
@@ -45,6 +52,7 @@ struct Slot {
 impl CpuBackend {
     /// `loaded` is told the bytes of each piece of weights read.
     pub async fn load(graph: Graph, config: StateConfig, loaded: impl FnMut(u64)) -> Result<Self> {
+        graph.admit(config.kv)?;
         let weights = Weights::load(&graph, loaded).await?;
         Ok(Self {
             states: States::new(&graph.states, config),
@@ -90,22 +98,53 @@ impl CpuBackend {
         Ok(with_threads(|| {
             let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
             for (Node { op, shape }, ended) in graph.nodes[..=result.0].iter().zip(endings.iter()) {
-                let width = shape.width as usize;
+                let (rows, width) = (batch.rows_in(shape.space).len(), shape.width as usize);
+                let value = |x: ValueId| &values[x.0][..];
                 let rows_of = |x: &ValueId| values[x.0].chunks_exact(graph[*x].shape.width as usize);
                 let mut made = match op {
-                    Op::Gather { table, index, scale } => inputs.gather(weights.matrix(*table), *index, *scale),
+                    Op::Gather { table, index, scale } => {
+                        inputs.gather(weights.matrix(*table), *index, *scale, &values)
+                    }
+                    Op::Hash { ngrams, state } => inputs.hash(ngrams, states.piece(*state)),
                     Op::Raw { x, column, adds } => inputs.raw(x.map(|x| &values[x.0][..]), width, *column, *adds),
                     Op::Norm { x, norm } => norm::norm(&values[x.0], norm, weights),
                     Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight)),
-                    Op::Map(expr) => map::map(expr, &values, weights),
+                    Op::Map(expr) => map::map(expr, [rows, width], &values, weights),
                     Op::Slice { x, offset } => {
                         rows_of(x).flat_map(|row| &row[*offset as usize..][..width]).copied().collect()
                     }
                     Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, *shape, weights),
-                    Op::Attention { q, stored, attention } => {
-                        let cache = states.cache(attention.cache);
-                        stored.iter().for_each(|[k, v]| cache.store(&values[k.0], &values[v.0], batch));
-                        attention::attend(&values[q.0], attention, cache, batch, shape.space)
+                    Op::Attention { parts, attention } => {
+                        let parts = Vec::from_iter(parts.iter().map(|part| part.map(value)));
+                        parts.iter().for_each(|part| states.store(*part, batch));
+                        let caches = caches_of(&parts).into_iter().map(|cache| states.pages(cache)).collect();
+                        let (sinks, flags) = (
+                            attention.sinks.map(|sinks| weights.vector(sinks)),
+                            attention.mask.map(|mask| value(mask.flags)),
+                        );
+                        Attending { attention, caches, sinks, flags }.run(&parts, batch, shape.space)
+                    }
+                    Op::Select { heads, weights, keep } => {
+                        states.store(heads.map(value), batch);
+                        let q = heads.q.map(value).unwrap_or_default();
+                        select::select(q, weights.map(value), *keep, states.pages(heads.cache), batch)
+                    }
+                    Op::Route { logits, chosen, routing } => {
+                        let experts = graph[*logits].shape.width as usize;
+                        experts::route(value(*logits), experts, chosen.map(value), routing, weights)
+                    }
+                    Op::GroupedMatMul { x, weight, groups } => experts::grouped_matmul(
+                        value(*x),
+                        rows,
+                        weights.matrix(*weight),
+                        groups,
+                        groups.routes.map(value),
+                    ),
+                    Op::Sum { x } => streams::sum(value(*x), graph[*x].shape.width as usize, width),
+                    Op::Sinkhorn { x, iterations, epsilon } => streams::sinkhorn(value(*x), *iterations, *epsilon),
+                    Op::Summarize { x, gates, summary } => {
+                        let gates = gates.map(value).zip(summary.bias.map(|bias| weights.vector(bias)));
+                        summarize::summarize(value(*x), gates, summary, batch, states.piece(summary.state))
                     }
                     Op::Convolve { x, convolution } => {
                         let (taps, history) = (weights.vector(convolution.weight), states.piece(convolution.history));

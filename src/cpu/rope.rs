@@ -9,13 +9,15 @@ pub fn rope(x: &[f32], rope: &Rope, batch: &Batch, shape: Shape, weights: &Weigh
     for (values, row) in out.chunks_exact_mut(shape.width as usize).zip(batch.rows_in(shape.space)) {
         let row = &batch.rows[row as usize];
         for pair in 0..pairs {
-            let angle = f64::from(row.position[usize::from(rope.axes[pair])]) * rope.frequency(pair, divisors);
+            let angle = f64::from(row.position[usize::from(rope.axes[pair])].saturating_sub(rope.lag))
+                * rope.frequency(pair, divisors);
             let (sin, cos) = (rope.magnitude * angle.sin() as f32, rope.magnitude * angle.cos() as f32);
             let (a, b) = match rope.pairing {
                 Pairing::Adjacent => (2 * pair, 2 * pair + 1),
                 Pairing::Halves => (pair, pair + pairs),
             };
             for head in values.chunks_exact_mut(rope.head_size as usize) {
+                let head = &mut head[rope.offset as usize..];
                 (head[a], head[b]) = (head[a] * cos - head[b] * sin, head[a] * sin + head[b] * cos);
             }
         }

@@ -1,13 +1,13 @@
 //! The page pools and state slots of the CPU backend. Both take memory only as they are used.
 
-use super::cache::Cache;
+use super::cache::Pages;
 use crate::error::{Result, error};
-use crate::graph::{Batch, Carry, PAGE_ROWS, Pool, State, StateConfig, StateId};
+use crate::graph::{Batch, Carry, Heads, Pool, State, StateConfig, StateId};
 use std::ops::Range;
 
 pub struct States {
-    /// By state. Those that live in slots have a pool of no width.
-    caches: Vec<Cache>,
+    /// By state.
+    caches: Vec<Option<Pages>>,
     /// By state, its values within a slot.
     pieces: Vec<Range<usize>>,
     slots: Vec<Vec<f32>>,
@@ -39,22 +39,19 @@ impl States {
             end - state.slot_values()..end
         };
         Self {
-            caches: states
-                .iter()
-                .map(|state| Cache::new(state.row_values() / 2, state.pool().unwrap_or(Pool::Full), config.kv))
-                .collect(),
+            caches: states.iter().map(|state| Some(Pages::new(state.cache()?, config.kv))).collect(),
             pieces: states.iter().map(piece).collect(),
             slots: vec![Vec::new(); config.state_slots.max(1) as usize],
             config,
         }
     }
 
-    fn pools(&mut self) -> impl Iterator<Item = &mut Cache> {
-        self.caches.iter_mut().filter(|cache| cache.width > 0)
+    fn pools(&mut self) -> impl Iterator<Item = &mut Pages> {
+        self.caches.iter_mut().flatten()
     }
 
-    fn pool(&mut self, pool: Pool) -> impl Iterator<Item = &mut Cache> {
-        self.pools().filter(move |cache| cache.pool == pool)
+    fn pool(&mut self, pool: Pool) -> impl Iterator<Item = &mut Pages> {
+        self.pools().filter(move |pages| pages.cache.reach.pool() == pool)
     }
 
     fn slot(&mut self, slot: u32) -> Result<&mut [f32]> {
@@ -70,8 +67,12 @@ impl States {
         batch.sequences.iter().try_for_each(|sequence| self.slot(sequence.carry.to).map(drop))
     }
 
-    pub(super) fn cache(&mut self, state: StateId) -> &mut Cache {
-        &mut self.caches[state.0]
+    pub(super) fn store(&mut self, part: Heads<&[f32]>, batch: &Batch) {
+        self.caches[part.cache.0].iter_mut().for_each(|pages| pages.store(part, batch));
+    }
+
+    pub(super) fn pages(&self, state: StateId) -> &Pages {
+        self.caches[state.0].as_ref().expect("the builder only lets attention name a cache")
     }
 
     pub(super) fn piece(&mut self, state: StateId) -> Piece<'_> {
@@ -80,7 +81,7 @@ impl States {
 
     pub fn fill_caches(&mut self, pages: u32) -> Result<()> {
         let config = self.config;
-        self.pools().try_for_each(|cache| cache.fill(pages.min(config.pages_of(cache.pool))))
+        self.pools().try_for_each(|own| own.fill(pages.min(config.pages_of(own.cache.reach.pool()))))
     }
 
     pub fn read_slot(&mut self, slot: u32) -> Result<Vec<f32>> {
@@ -96,16 +97,10 @@ impl States {
     }
 
     pub fn write_rows(&mut self, pool: Pool, pages: &[u32], rows: usize, mut bytes: &[u8]) -> Result<()> {
-        self.pool(pool).try_for_each(|cache| {
-            let own;
-            (own, bytes) = bytes.split_at(cache.bytes_of(rows));
-            cache.import(pages, own)
-        })
+        self.pool(pool).try_for_each(|cache| cache.import(pages, rows, &mut bytes))
     }
 
     pub fn copy_page(&mut self, pool: Pool, from: u32, to: u32) -> Result<()> {
-        let mut page = Vec::new();
-        self.read_rows(pool, &[from], PAGE_ROWS as usize, &mut page);
-        self.write_rows(pool, &[to], PAGE_ROWS as usize, &page)
+        self.pool(pool).try_for_each(|cache| cache.copy(from, to))
     }
 }

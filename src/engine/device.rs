@@ -66,7 +66,8 @@ pub async fn load_backend(
     };
     let backend = match gpu {
         Some(gpu) => {
-            let layout = Layout::new(graph, trusted_capabilities(&gpu, options).await?, config)?;
+            let mut layout = Layout::new(graph, trusted_capabilities(&gpu, options).await?, config)?;
+            layout.attention = options.attention;
             let memory = Memory::of_layout(layout, context);
             let (needed, name) = (memory.total(), gpu.name());
             if adapter::shares_host_memory(&gpu.device.adapter_info()) {

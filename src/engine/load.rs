@@ -36,7 +36,9 @@ impl Opened {
         let (architecture, context) = self.architecture(options)?;
         let graph = with_tables(&architecture, prefers_file(&architecture, options))?;
         let config = state_config(&graph, context, options);
-        Ok(Memory::of_layout(Layout::new(graph, capabilities.unwrap_or(Capabilities::BASELINE), config)?, context))
+        let mut layout = Layout::new(graph, capabilities.unwrap_or(Capabilities::BASELINE), config)?;
+        layout.attention = options.attention;
+        Ok(Memory::of_layout(layout, context))
     }
 
     /// `gpu` is what [`choose_gpu`] gave.
@@ -52,7 +54,7 @@ impl Opened {
             }
         };
         if in_file && options.tables == Tables::Auto {
-            options.report(Event::Notice("to save memory, the table of embeddings for each layer stays in the file"));
+            options.report(Event::Notice("to save memory, the model's largest table of embeddings stays in the file"));
         }
         let (metadata, runner) = (&self.container.metadata, Runner::new(backend, config, context));
         Ok(Model {

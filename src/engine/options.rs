@@ -2,6 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::format::DType;
+use crate::gpu::AttentionPath;
 use crate::graph::{KvType, SamplingRule};
 use std::sync::Arc;
 use web_time::{SystemTime, UNIX_EPOCH};
@@ -55,7 +56,8 @@ impl Quantization {
     }
 }
 
-/// Where a table goes that is large and of which a token reads one row: Gemma 4's embeddings for each layer.
+/// Where a table goes that is large and of which a token reads little: Gemma 4's embeddings for each layer, or Qwen4's
+/// for n-grams.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Tables {
@@ -131,6 +133,8 @@ pub struct LoadOptions {
     pub context: Option<u32>,
     /// How the attention cache stores its numbers.
     pub kv: KvType,
+    /// Forces either way to attend where an indexer has chosen the keys.
+    pub attention: AttentionPath,
     /// Bytes for copies of a recurrent model's state: for steps in flight, and for checkpoints to rewind to.
     /// The default is 192 MiB. Whatever it is, there are 4 to 32 copies.
     pub state_memory: Option<u64>,

@@ -3,7 +3,7 @@
 //! In a sequence each has a stand-in id, which is the same for the same values. So prefixes are compared, forked and
 //! rewound as plain tokens are.
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Batch, Input};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
@@ -100,6 +100,7 @@ impl RawRows {
         let mut ids = Vec::new();
         for (index, row) in rows.iter().enumerate() {
             match row {
+                Row::Token(token @ FIRST_STAND_IN..) => bail!(InvalidInput, "token {token} is outside the vocabulary"),
                 Row::Token(token) => ids.push(*token),
                 Row::Image(image) => ids.extend(self.admit(&image.0)?),
                 Row::Embedding(values) => {

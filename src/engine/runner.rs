@@ -45,7 +45,7 @@ impl Runner {
             0 => usize::MAX,
             slots => slots.saturating_sub(CHECKPOINT_SLOTS).max(2) as usize,
         };
-        let (vocabulary, is_encoder, store) = (graph.vocabulary(), graph.is_encoder(), Store::new(config, size));
+        let (vocabulary, is_encoder, store) = (graph.vocabulary(), graph.is_encoder(), Store::new(config, &size));
         Self {
             backend,
             store,
@@ -151,9 +151,24 @@ impl Runner {
 
     /// Reads the batch's rows of the table that stays in its file.
     pub async fn fetch(&mut self, batch: &mut Batch) -> Result<()> {
-        let Some(table) = &self.backend.graph().fetched else { return Ok(()) };
-        let tokens = batch.rows.iter().map(|row| if let Input::Token(token) = row.input { token } else { 0 });
-        batch.fetched = table.pick_rows(tokens)?.read_rows(0..batch.rows.len() as u32).await?;
+        let graph = self.backend.graph();
+        let Some(table) = &graph.fetched else { return Ok(()) };
+        let (raw_token, mut rows) = (graph.ngrams().map_or(0, |ngrams| ngrams.raw_token), Vec::new());
+        for span in batch.spans() {
+            // Only the live sequence has rows before its step.
+            let start = batch.rows[span.rows.start].index as usize;
+            let before = &self.store.live.tokens
+                [start.saturating_sub(graph.ngrams().map_or(0, |ngrams| ngrams.multipliers.len()))..start];
+            let mut tokens = Vec::from_iter(before.iter().map(|&id| if id < self.vocabulary { id } else { raw_token }));
+            for row in &batch.rows[span.rows] {
+                tokens.push(if let Input::Token(token) = row.input { token } else { raw_token });
+                match graph.ngrams() {
+                    Some(ngrams) => rows.extend(ngrams.rows(&tokens)),
+                    None => rows.extend(tokens.pop()),
+                }
+            }
+        }
+        batch.fetched = table.pick_rows(rows.iter().copied())?.read_rows(0..rows.len() as u32).await?;
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use super::raw::{Block, EncodedImage};
 use super::{Event, LoadOptions, Model};
 use crate::error::{Result, bail, ensure};
 use crate::gpu::Gpu;
-use crate::graph::{PAGE_ROWS, StateConfig};
+use crate::graph::{KvType, PAGE_ROWS, StateConfig};
 use crate::image::{self, Image};
 use crate::models::{self, vision};
 use std::sync::Arc;
@@ -77,9 +77,9 @@ impl Vision {
         );
         (preparation.min_pixels, preparation.max_pixels) = (preparation.min_pixels.min(pixels), pixels);
 
-        let patches = pixels / patch;
-        let config =
-            StateConfig { kv: options.kv, pages: patches.div_ceil(PAGE_ROWS), ring_pages: 0, slots: 1, state_slots: 0 };
+        // Its cache is small, and its heads are seldom whole blocks.
+        let (patches, kv) = (pixels / patch, if options.kv == KvType::F32 { options.kv } else { KvType::F16 });
+        let config = StateConfig { kv, pages: patches.div_ceil(PAGE_ROWS), ring_pages: 0, slots: 1, state_slots: 0 };
         let mut backend = load_backend(graph, config, patches, self.gpu.clone(), options).await?;
         let most = backend.gpu().map_or(u32::MAX, |gpu| gpu.layout.step_rows() * patch);
         ensure!(pixels <= most, Unsupported, "this GPU's bindings hold images of up to {most} pixels, not {pixels}");
@@ -95,7 +95,7 @@ impl Model {
     pub async fn encode_image(&mut self, image: &Image) -> Result<EncodedImage> {
         let family = &self.fingerprint.family;
         ensure!(
-            ["qwen3vl", "qwen35"].contains(&family.as_str()),
+            ["qwen3vl", "qwen35", "qwen35moe"].contains(&family.as_str()),
             Unsupported,
             "images are not supported for {family} models"
         );

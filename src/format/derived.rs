@@ -1,6 +1,6 @@
 //! Tensors that are made from another as they are read.
 
-use super::{ByteSource, DType, Tensor};
+use super::{ByteSource, DType, Source, Tensor, blocks};
 use crate::error::{Result, ensure};
 use crate::platform::BoxFuture;
 use std::sync::Arc;
@@ -11,6 +11,8 @@ enum Recipe {
     Rows(Vec<u32>),
     Columns(Vec<u32>),
     Values(Change),
+    /// Each run of this many rows is transposed.
+    Transposes(u32),
 }
 
 struct Derived {
@@ -32,6 +34,15 @@ impl Tensor {
         ensure!(fits && self.dtype.block_values() == 1, InvalidModel, "its shape {:?} has other columns", self.shape);
         let shape: Vec<_> = self.shape.iter().map(|&size| size.into()).collect();
         self.derive(self.dtype, &shape, Recipe::Columns(columns))
+    }
+
+    /// Transposes each matrix of `rows` rows. Blocks cannot be turned, so a quantised one comes out in F16.
+    pub fn transpose_each(&self, rows: u32) -> Result<Self> {
+        let shape = [rows.into(), self.columns().into(), (self.rows() / rows).into()];
+        let mut transposed = self.derive(DType::F32, &shape, Recipe::Transposes(rows))?;
+        transposed.dtype =
+            if self.dtype.block_values() == 1 && self.dtype != DType::F16 { DType::F32 } else { DType::F16 };
+        Ok(transposed)
     }
 
     /// A vector of `length` that `change` makes from all the values. For small tensors.
@@ -81,8 +92,39 @@ impl ByteSource for Derived {
                         bytes.extend(columns.iter().flat_map(|&column| &row[column as usize * size..][..size]));
                     }
                 }
+                Recipe::Transposes(rows) => {
+                    let (height, columns) = (*rows as usize, from.columns() as usize);
+                    let wanted = Vec::from_iter((offset / 4 / height as u64..).take(length / 4 / height));
+                    for lines in wanted.chunk_by(|a, b| a / columns as u64 == b / columns as u64) {
+                        let first = (lines[0] / columns as u64) as u32 * rows;
+                        let matrix = blocks::decode_all(from.dtype, &from.read_rows(first..first + rows).await?);
+                        let column = |line: &u64| matrix[(line % columns as u64) as usize..].iter().step_by(columns);
+                        bytes.extend(lines.iter().flat_map(column).flat_map(|value| value.to_le_bytes()));
+                    }
+                }
                 Recipe::Values(change) => bytes.extend(bytemuck::cast_slice(&change(from.read_values().await?))),
             }
+            Ok(bytes)
+        })
+    }
+}
+
+/// 32-bit integers, read as f32.
+pub struct Integers(pub Source);
+
+impl ByteSource for Integers {
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read(&self, offset: u64, length: usize) -> BoxFuture<'_, Result<Vec<u8>>> {
+        Box::pin(async move {
+            let mut bytes = self.0.read(offset, length).await?;
+            bytes
+                .as_chunks_mut()
+                .0
+                .iter_mut()
+                .for_each(|word| *word = (i32::from_le_bytes(*word) as f32).to_le_bytes());
             Ok(bytes)
         })
     }

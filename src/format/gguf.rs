@@ -1,11 +1,15 @@
 //! The GGUF reader: one file, or the shards of one model.
 
+use super::derived::Integers;
 use super::gguf_header::{Header, TensorEntry};
 use super::source::refuse_impostor;
 use super::{Container, DType, Folder, Metadata, Source, Tensor};
 use crate::error::{Error, Result, bail, ensure, error};
+use std::sync::Arc;
 
 const MAX_ENTRIES: u64 = 1 << 20;
+/// ggml's type of the table that names each token's experts.
+const I32: u32 = 26;
 const MAX_SHARDS: u32 = 65_535;
 
 /// Opens a GGUF file of `folder`, with its further shards if it is the first of several.
@@ -111,9 +115,11 @@ pub async fn read(source: Source) -> Result<Container> {
 
 fn tensor(entry: &TensorEntry, source: &Source, data: u64, alignment: u64) -> Result<Tensor> {
     let TensorEntry { shape, ggml_type, offset, .. } = entry;
-    let Some(dtype) = DType::from_ggml(*ggml_type) else {
+    let is_routing = *ggml_type == I32 && entry.name.ends_with("tid2eid.weight");
+    let source = if is_routing { Arc::new(Integers(source.clone())) } else { source.clone() };
+    let Some(dtype) = DType::from_ggml(*ggml_type).or(is_routing.then_some(DType::F32)) else {
         bail!(Unsupported, "its tensor type {ggml_type} is {}", DType::describe_unsupported(*ggml_type));
     };
     ensure!(offset.is_multiple_of(alignment), InvalidModel, "its offset {offset} is not aligned to {alignment} bytes");
-    Tensor::new(dtype, shape, source.clone(), data.saturating_add(*offset))
+    Tensor::new(dtype, shape, source, data.saturating_add(*offset))
 }

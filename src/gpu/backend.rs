@@ -1,7 +1,7 @@
 //! Runs batches by replaying plans.
 
 use super::device::Buffer;
-use super::layout::Layout;
+use super::layout::{CacheShard, Layout};
 use super::plan::Plan;
 use super::queue::{Queue, Readback};
 use super::recipe::{PlanKey, Recipe};
@@ -143,13 +143,13 @@ impl GpuBackend {
 
     /// Fills the first `pages` pages of every cache with seeded values.
     pub async fn fill_caches(&mut self, pages: u32) -> Result<()> {
-        let dtype = self.layout.config.kv.dtype();
         let mut uploader = Uploader::new(&self.gpu);
-        for (shard, buffer) in self.layout.caches.iter().zip(&self.resident.caches) {
-            let values = shard.page_bytes as usize / dtype.block_bytes();
-            let bytes = random_values(dtype, values, 1.0, &mut Random::new(0));
+        for (shard @ CacheShard { form, .. }, buffer) in self.layout.caches.iter().zip(&self.resident.caches) {
+            let entries = form.cache.page_entries() as usize;
+            let values = random_values(form.kv.dtype(), entries * form.cache.entry_values(), 1.0, &mut Random::new(0));
+            let bytes = form.pack(entries, &mut &values[..]);
             for page in shard.pages.start..shard.pages.end.min(pages) {
-                uploader.write(buffer, u64::from(page - shard.pages.start) * shard.page_bytes, &bytes).await?;
+                uploader.write(buffer, u64::from(page - shard.pages.start) * form.bytes(), &bytes).await?;
             }
         }
         uploader.flush().await

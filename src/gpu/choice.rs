@@ -3,7 +3,7 @@
 //! The rules are written for hardware GPUs. None of them knows whether the adapter is a software one.
 
 use super::repack::{TILE_ROWS, UNIT_COLUMNS};
-use crate::graph::{Attention, PAGE_ROWS, Recurrence, Rule, Space};
+use crate::graph::{Cache, Groups, PAGE_ROWS, Recurrence, Rule};
 
 /// Rows of one sequence that prompt attention takes together.
 pub const RUN_ROWS: u32 = 16;
@@ -18,6 +18,36 @@ const FULL_GRID: u32 = 128;
 /// Threads that hide a large chip's memory latency.
 const FULL_THREADS: u32 = 32_768;
 const MAX_SPLITS: u32 = 32;
+/// Below this many keys, listing those of a mask saves less than its dispatch costs.
+const SPARSE_FROM: u32 = 4096;
+/// The lanes of a ballot that is made in workgroup memory: a word's bits.
+pub const BALLOT_LANES: u32 = 32;
+
+/// How the GPU attends where an indexer has chosen the keys. The results are the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AttentionPath {
+    /// Sparse from 4,096 keys on, if that is at least twice as many as are chosen.
+    #[default]
+    Auto,
+    /// It goes through all the keys, and tests each against the mask.
+    Dense,
+    /// It lists the chosen keys first, and goes through those.
+    Sparse,
+}
+
+impl AttentionPath {
+    pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("dense", Self::Dense), ("sparse", Self::Sparse)];
+}
+
+/// The number of keys from which a mask of up to `bound` keys a row is made into lists.
+pub fn sparse_from(path: AttentionPath, bound: u32) -> u32 {
+    match path {
+        AttentionPath::Auto => SPARSE_FROM.max(bound.saturating_mul(2)),
+        AttentionPath::Dense => u32::MAX,
+        AttentionPath::Sparse => 0,
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Capabilities {
@@ -69,6 +99,16 @@ pub fn projection(rows: u32, columns: u32, outputs: u32, matrices: u32) -> Proje
     ProjectionKernel::Matmul { tokens }
 }
 
+/// The same for a weight of several matrices. Routed rows share a tile once an expert has two of them on average.
+pub fn grouped_projection(rows: u32, columns: u32, outputs: u32, matrices: u32, groups: Groups) -> ProjectionKernel {
+    let each = rows * groups.slots / groups.matrices;
+    match groups.routes {
+        None => projection(rows, columns, outputs, matrices),
+        Some(_) if rows <= FEW_ROWS || each < 2 => projection(1, columns, outputs, matrices),
+        Some(_) => ProjectionKernel::Matmul { tokens: each.div_ceil(8).next_power_of_two().min(8) },
+    }
+}
+
 pub fn norm_threads(size: u32) -> u32 {
     (size / 8).next_power_of_two().clamp(32, 256)
 }
@@ -83,18 +123,14 @@ pub struct AttentionTile {
     pub max_splits: u32,
 }
 
-/// Output rows are not consecutive, so they share no tile.
-pub fn attention(rows: u32, space: Space, attention: &Attention, pages: u32) -> AttentionTile {
-    // Staged queries get half of the 16 KiB of workgroup memory.
-    let queries = (2048 / attention.head_size.next_power_of_two()).min(RUN_ROWS);
-    let (tile_rows, heads) = if rows <= FEW_ROWS || space == Space::Outputs {
-        (1, attention.group().next_power_of_two().clamp(4, queries))
-    } else {
-        (queries, 1)
-    };
-    let head_groups = attention.kv_heads * attention.group().div_ceil(heads);
+/// `shares_keys` says whether neighbouring rows read the same keys. `pages` of keys are the most that a row reads.
+pub fn attention(rows: u32, shares_keys: bool, heads: u32, cache: &Cache, pages: u32) -> AttentionTile {
+    // Staged queries get half of the 16 KiB of workgroup memory, but for the largest heads.
+    let (queries, group) = ((2048 / cache.key_size.next_power_of_two()).clamp(4, RUN_ROWS), heads / cache.heads);
+    let (tile_rows, heads) =
+        if rows > FEW_ROWS && shares_keys { (queries, 1) } else { (1, group.next_power_of_two().clamp(4, queries)) };
+    let head_groups = cache.heads * group.div_ceil(heads);
     let groups = head_groups * rows.div_ceil(tile_rows);
-    let pages = attention.reach.window().map_or(pages, |window| pages.min(window.div_ceil(PAGE_ROWS) + 1));
     let max_splits = (FULL_THREADS / PAGE_ROWS / groups).clamp(1, MAX_SPLITS.min(pages));
     AttentionTile { rows: tile_rows, heads, head_groups, max_splits }
 }
@@ -118,11 +154,7 @@ pub fn chunk_record_values(recurrence: &Recurrence) -> u32 {
 mod tests {
     use super::ProjectionKernel::*;
     use super::*;
-    use crate::graph::StateId;
-
-    fn heads(heads: u32, kv_heads: u32, head_size: u32) -> Attention {
-        Attention { heads, kv_heads, head_size, scale: 1.0, cache: StateId(0), reach: Default::default() }
-    }
+    use crate::graph::{Reach, ValueId};
 
     #[test]
     fn buckets_hold_their_rows() {
@@ -154,9 +186,25 @@ mod tests {
 
     #[test]
     fn decoding_shares_keys_among_heads_and_splits_them() {
-        let tile = attention(1, Space::Tokens, &heads(9, 3, 64), 64);
+        let tile = attention(1, true, 9, &Cache::plain(3, 64, Reach::Causal), 64);
         assert_eq!(tile, AttentionTile { rows: 1, heads: 4, head_groups: 3, max_splits: 32 });
-        let tile = attention(512, Space::Tokens, &heads(16, 2, 256), 64);
+        let tile = attention(512, true, 16, &Cache::plain(2, 256, Reach::Causal), 64);
         assert_eq!(tile, AttentionTile { rows: 8, heads: 1, head_groups: 16, max_splits: 1 });
+        let tile = attention(1, false, 128, &Cache::latent(576, 512), 64);
+        assert_eq!(tile, AttentionTile { rows: 1, heads: 4, head_groups: 32, max_splits: 16 });
+    }
+
+    #[test]
+    fn lists_are_made_from_4096_keys_and_twice_their_length() {
+        assert_eq!([16, 2048, 2051].map(|bound| sparse_from(AttentionPath::Auto, bound)), [4096, 4096, 4102]);
+    }
+
+    #[test]
+    fn rows_are_grouped_by_expert_once_they_meet() {
+        let kernel = |rows| {
+            grouped_projection(rows, 2048, 8 * 768, 2, Groups { matrices: 128, slots: 8, routes: Some(ValueId(0)) })
+        };
+        assert!(matches!([1, 16].map(kernel), [Matvec { .. }, Matvec { .. }]));
+        assert_eq!([32, 512].map(kernel), [Matmul { tokens: 1 }, Matmul { tokens: 4 }]);
     }
 }

@@ -41,6 +41,17 @@ pub enum Grid {
     Chunks {
         groups: u32,
     },
+    /// `groups` for each tile of up to `rows` rows that go to one expert. How many there are is known only on the GPU.
+    Routed {
+        groups: u32,
+        rows: u32,
+        slots: u32,
+        matrices: u32,
+    },
+    /// For each row, a workgroup for every `rows` rows of its sequence.
+    Depth {
+        rows: u32,
+    },
     Attention {
         groups: u32,
         rows: u32,
@@ -52,6 +63,11 @@ pub enum Grid {
         max_splits: u32,
         shards: u32,
     },
+}
+
+/// The most tiles of `rows` that this many items make, when those of each matrix start a new one.
+pub fn routed_tiles(items: u32, rows: u32, matrices: u32) -> u32 {
+    items.min(items / rows + matrices)
 }
 
 impl Grid {
@@ -74,12 +90,23 @@ pub struct Dispatch {
     pub grid: Grid,
     /// Multiply-adds for each row, and for each row and key.
     pub work: [f64; 2],
+    /// Steps of less depth leave it out.
+    pub least_depth: u32,
 }
 
 impl Dispatch {
     pub fn new(kernel: &'static str, settings: serde_json::Value, space: Space, grid: Grid) -> Self {
-        let (params, bindings, work) = Default::default();
-        Self { shader: Shader { kernel, settings }, label: kernel.into(), params, bindings, space, grid, work }
+        let (params, bindings, work, least_depth) = Default::default();
+        Self {
+            shader: Shader { kernel, settings },
+            label: kernel.into(),
+            params,
+            bindings,
+            space,
+            grid,
+            work,
+            least_depth,
+        }
     }
 
     /// Appends one member of `Params`: a scalar, or a vector with WGSL's alignment.
@@ -123,6 +150,11 @@ impl Dispatch {
         let splits = |max_splits: u32| step.depth.div_ceil(PAGE_ROWS).min(max_splits);
         let folded = |groups: u32, y| [groups.min(GRID_FOLD), y, groups.div_ceil(GRID_FOLD)];
         match self.grid {
+            _ if step.depth < self.least_depth => None,
+            Grid::Routed { groups, rows, slots, matrices } => {
+                Some(folded(groups, routed_tiles(count * slots, rows, matrices)))
+            }
+            Grid::Depth { rows } => Some([step.depth.div_ceil(rows), count, 1]),
             Grid::Rows { groups, rows } => Some(folded(groups, count.div_ceil(rows))),
             Grid::Spans { groups } => Some([groups, step.spans, 1]),
             Grid::Chunks { groups } => Some([groups, step.chunks, 1]),

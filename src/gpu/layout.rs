@@ -1,15 +1,14 @@
 //! Where a model's weights, constants and state lie in GPU buffers.
 
-use super::repack::{TILE_ROWS, UNIT_COLUMNS, tile_bytes};
+use super::pages::PageForm;
+use super::repack::UNIT_COLUMNS;
+use super::shards::{self, Shard};
 use super::slots::Slots;
-use super::{Capabilities, choice};
+use super::{AttentionPath, Capabilities, choice};
 use crate::error::{Result, ensure};
 use crate::format::codebooks::{self, Codebook};
-use crate::graph::fuse::{self, Feed, HeadInput, MAX_FEED_HOMES, Program, Stage};
-use crate::graph::{
-    Adapter, Attention, Expr, GatherIndex, Graph, MAX_STEP_ROWS, Norm, PAGE_ROWS, Rope, Rule, Shape, Space, State,
-    StateConfig, StateId, TokenRecord, WeightId,
-};
+use crate::graph::fuse::{self, Feed, HeadInput, MAX_FEED_HOMES, Program, Projection, Stage};
+use crate::graph::*;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
@@ -18,34 +17,16 @@ const MAX_WHOLE_ROWS: u32 = 1 << 15;
 /// Logits for many rows come in slices of about this size.
 const LOGITS_SLICE_BYTES: u64 = 32 << 20;
 
-/// Some rows of one matrix.
-#[derive(Clone, Debug)]
-pub struct Part {
-    pub weight: WeightId,
-    pub rows: Range<u32>,
-    /// Bytes into the shard.
-    pub offset: u64,
-    /// The column of the projection's result that the first row gives.
-    pub column: u32,
-}
-
-/// One buffer of weights, which one dispatch binds.
-#[derive(Clone, Debug, Default)]
-pub struct Shard {
-    pub parts: Vec<Part>,
-    pub bytes: u64,
-}
-
 /// One buffer of a layer's page pool.
 #[derive(Clone, Debug)]
 pub struct CacheShard {
     pub pages: Range<u32>,
-    pub page_bytes: u64,
+    pub form: PageForm,
 }
 
 impl CacheShard {
     pub fn bytes(&self) -> u64 {
-        self.pages.len() as u64 * self.page_bytes
+        self.pages.len() as u64 * self.form.bytes()
     }
 }
 
@@ -75,12 +56,22 @@ pub struct Layout {
     pub slots: Slots,
     /// Checks and benchmarks change this, to force either form of a recurrence.
     pub chunked_from: u32,
+    pub attention: AttentionPath,
+    /// The lanes of a ballot that is made without subgroups. Checks change this, to run the arithmetic of every width.
+    pub ballot_lanes: u32,
 }
 
 impl Layout {
     pub fn new(graph: Graph, capabilities: Capabilities, config: StateConfig) -> Result<Self> {
-        let program = fuse::fuse(&graph);
+        graph.admit(config.kv)?;
+        let mut program = fuse::fuse(&graph);
         let stages = program.stages.clone();
+        for (made, stage) in &stages {
+            if let Stage::Select { heads, .. } = stage {
+                program.places[made.0].shape.width =
+                    (config.pages * PAGE_ROWS).div_ceil(graph.cache(heads.cache).stride);
+            }
+        }
         let (shards, banks, constants, caches, pools, slots) = Default::default();
         let mut layout = Self {
             graph,
@@ -95,6 +86,8 @@ impl Layout {
             pools,
             slots,
             chunked_from: choice::CHUNKED_FROM,
+            attention: AttentionPath::Auto,
+            ballot_lanes: choice::BALLOT_LANES,
         };
         if layout.graph.weights.iter().any(|weight| Codebook::of(weight.tensor.dtype).is_some()) {
             layout.add_constant(Constant::Codebooks);
@@ -135,6 +128,10 @@ impl Layout {
         self.banks[&(weights.to_vec(), paired)].clone()
     }
 
+    pub fn form(&self, cache: StateId) -> PageForm {
+        PageForm { cache: self.graph.cache(cache), kv: self.config.kv }
+    }
+
     pub fn constant(&self, constant: &Constant) -> Option<u32> {
         self.constants.iter().find(|(known, _)| known == constant).map(|(_, offset)| *offset)
     }
@@ -153,15 +150,23 @@ impl Layout {
 
     /// Bytes of weights and state that a decoding step at this depth has to read.
     pub fn decode_bytes(&self, depth: u32) -> u64 {
+        let cached = |id: StateId, most: u32| {
+            let PageForm { cache, .. } = self.form(id);
+            let entries = (depth / cache.stride).min(cache.reach.window().unwrap_or(most));
+            u64::from(entries) * self.form(id).bytes() / u64::from(cache.page_entries())
+        };
         let read = self.program.stages.iter().map(|(_, stage)| match stage {
-            Stage::Project(projection) => {
-                self.bank(&projection.weights, projection.paired).map(|shard| self.shards[shard].bytes).sum()
+            Stage::Project(Projection { weights, paired, groups, .. }) => {
+                let all: u64 = self.bank(weights, *paired).map(|shard| self.shards[shard].bytes).sum();
+                groups.map_or(all, |groups| all / u64::from(groups.matrices) * u64::from(groups.slots))
             }
-            Stage::Attention { attention, .. } => {
-                let row_bytes = self.caches[self.pools[attention.cache.0].start].page_bytes / u64::from(PAGE_ROWS);
-                row_bytes * u64::from(attention.reach.window().map_or(depth, |window| window.min(depth)))
+            _ => {
+                let mask = if let Stage::Attention { attention, .. } = stage { attention.mask } else { None };
+                caches_of(stage.parts())
+                    .into_iter()
+                    .map(|id| cached(id, mask.map_or(u32::MAX, |mask| mask.bound)))
+                    .sum()
             }
-            _ => 0,
         });
         read.chain(self.slots.bytes(1)).sum()
     }
@@ -184,9 +189,11 @@ impl Layout {
         let widest = widths.map(|shape| shape.width).fold(self.graph.raw_width().max(1), u32::max);
         let temporaries = self.program.stages.iter().map(|(_, stage)| match stage {
             Stage::Recurrence { recurrence, .. } => u64::from(choice::chunk_record_values(recurrence)),
-            // A partial result for each shard.
-            Stage::Attention { attention: Attention { heads, head_size, cache, .. }, .. } => {
-                u64::from(heads * (head_size + 8)) * self.pools[cache.0].len() as u64
+            Stage::Attention { parts, attention: Attention { heads, mask, .. } } => {
+                // Queries, or a partial result for each shard.
+                let shards: usize = caches_of(parts).iter().map(|cache| self.pools[cache.0].len()).sum();
+                let partials = u64::from(heads * (self.graph.cache(parts[0].cache).key_size + 8)) * shards as u64;
+                partials.max(mask.map_or(0, |mask| 1 + u64::from(mask.bound.min(self.config.pages * PAGE_ROWS))))
             }
             _ => 0,
         });
@@ -197,19 +204,32 @@ impl Layout {
 
     fn add_stage(&mut self, stage: &Stage) -> Result<()> {
         match stage {
-            Stage::Gather { table, .. } => self.add_bank(&[*table], false)?,
+            Stage::Gather { table, .. } => self.add_bank(&[*table], false, None)?,
             Stage::Norm { norm, epilogue, .. } => {
                 self.add_norm(norm);
                 self.add_vectors(epilogue);
             }
             Stage::Project(projection) => {
-                self.add_bank(&projection.weights, projection.paired)?;
+                self.add_bank(&projection.weights, projection.paired, projection.groups)?;
                 projection.norm.iter().for_each(|norm| self.add_norm(norm));
                 self.add_vectors(&projection.epilogue);
             }
             Stage::Map(expr) => self.add_vectors(expr),
             Stage::Rope { rope, .. } => self.add_constant(Constant::Rope(rope.clone())),
-            Stage::Attention { .. } => {
+            Stage::Sum { term, epilogue, .. } => [term, epilogue].into_iter().for_each(|expr| self.add_vectors(expr)),
+            Stage::Alone(Op::Route { routing, .. }) => {
+                self.add_vector(routing.bias);
+                self.add_vector(routing.factors.iter().copied());
+            }
+            Stage::Alone(Op::Summarize { summary, .. }) => {
+                self.add_vector(summary.bias);
+                self.slots.add(&[summary.state], &self.graph.states);
+            }
+            Stage::Alone(Op::Hash { state, .. }) => self.slots.add(&[*state], &self.graph.states),
+            Stage::Attention { .. } | Stage::Select { .. } => {
+                if let Stage::Attention { attention, .. } = stage {
+                    self.add_vector(attention.sinks);
+                }
                 for HeadInput { norm, rope, .. } in stage.heads() {
                     norm.iter().for_each(|norm| self.add_norm(norm));
                     rope.iter().for_each(|rope| self.add_constant(Constant::Rope(rope.clone())));
@@ -223,7 +243,7 @@ impl Layout {
                 }
                 self.add_feeds(stage, Some(*state))?;
             }
-            Stage::Raw { .. } | Stage::SelectRows { .. } => {}
+            Stage::Raw { .. } | Stage::SelectRows { .. } | Stage::Alone(_) => {}
         }
         Ok(())
     }
@@ -247,6 +267,14 @@ impl Layout {
         }
     }
 
+    /// These vectors end to end, if there are any.
+    fn add_vector(&mut self, parts: impl IntoIterator<Item = WeightId>) {
+        let parts = Vec::from_iter(parts);
+        if !parts.is_empty() {
+            self.add_constant(Constant::Vector(parts));
+        }
+    }
+
     fn add_vectors(&mut self, expr: &Expr) {
         for leaf in expr.leaves() {
             if let Expr::Vector(parts) = leaf {
@@ -259,7 +287,7 @@ impl Layout {
         if self.constant(&constant).is_none() {
             let words: u32 = match &constant {
                 Constant::Vector(parts) => parts.iter().map(|part| self.graph[*part].columns()).sum(),
-                Constant::Rope(rope) => 2 * rope.pairs() + 1,
+                Constant::Rope(rope) => 2 * rope.pairs() + 3,
                 Constant::Codebooks => codebooks::TABLE.len() as u32 / 4,
             };
             self.constants.push((constant, self.constant_words));
@@ -267,56 +295,28 @@ impl Layout {
         }
     }
 
-    /// Fills shards in turn. Paired matrices are cut at the same rows, so that a dispatch has both products.
-    fn add_bank(&mut self, weights: &[WeightId], paired: bool) -> Result<()> {
-        let key = (weights.to_vec(), paired);
-        if self.banks.contains_key(&key) {
-            return Ok(());
+    fn add_bank(&mut self, weights: &[WeightId], paired: bool, groups: Option<Groups>) -> Result<()> {
+        let (key, first, limit) = ((weights.to_vec(), paired), self.shards.len(), self.capabilities.binding_bytes);
+        if !self.banks.contains_key(&key) {
+            self.shards.extend(match groups {
+                Some(groups) => shards::by_matrices(&self.graph, weights, groups.matrices, limit)?,
+                None => shards::by_rows(&self.graph, weights, paired, limit)?,
+            });
+            self.banks.insert(key, first..self.shards.len());
         }
-        let (first, limit, graph) = (self.shards.len(), self.capabilities.binding_bytes, &self.graph);
-        let tile = |weight: &WeightId| tile_bytes(graph[*weight].dtype, graph[*weight].columns());
-        let (mut shard, mut column) = (Shard::default(), 0);
-        for together in weights.chunks(if paired { 2 } else { 1 }) {
-            let (rows, tile_total) = (graph[together[0]].rows(), together.iter().map(tile).sum::<u64>());
-            let name = &graph.weights[together[0].0].name;
-            ensure!(tile_total <= limit, Unsupported, "the rows of {name} are too long for this GPU's bindings");
-            let mut row = 0;
-            while row < rows {
-                let tiles = ((limit - shard.bytes) / tile_total).min((rows - row).div_ceil(TILE_ROWS).into());
-                if tiles == 0 {
-                    self.shards.push(std::mem::take(&mut shard));
-                    continue;
-                }
-                let end = rows.min(row + tiles as u32 * TILE_ROWS);
-                for weight in together {
-                    shard.parts.push(Part {
-                        weight: *weight,
-                        rows: row..end,
-                        offset: shard.bytes,
-                        column: column + row,
-                    });
-                    shard.bytes += tiles * tile(weight);
-                }
-                row = end;
-            }
-            column += rows;
-        }
-        self.shards.push(shard);
-        self.banks.insert(key, first..self.shards.len());
         Ok(())
     }
 
     fn add_pool(&mut self, state: State) -> Result<()> {
-        let State::KeyValue { heads, head_size, reach } = state else {
+        let State::Cache(cache @ Cache { reach, .. }) = state else {
             self.pools.push(0..0);
             return Ok(());
         };
-        let value_bytes = self.config.kv.dtype().block_bytes() as u32;
-        let page_bytes = u64::from(2 * PAGE_ROWS * value_bytes) * u64::from(heads * head_size.next_multiple_of(4));
-        let shard_pages = (self.capabilities.binding_bytes / page_bytes) as u32;
+        let form = PageForm { cache, kv: self.config.kv };
+        let shard_pages = (self.capabilities.binding_bytes / form.bytes()).min(1 << 20) as u32;
         ensure!(shard_pages > 0, Unsupported, "a page of the attention cache is too large for this GPU's bindings");
         let (first, pages) = (self.caches.len(), self.config.pages_of(reach.pool()));
-        let shard = |start: u32| CacheShard { pages: start..pages.min(start + shard_pages), page_bytes };
+        let shard = |start: u32| CacheShard { pages: start..pages.min(start + shard_pages), form };
         self.caches.extend((0..pages).step_by(shard_pages as usize).map(shard));
         self.pools.push(first..self.caches.len());
         Ok(())

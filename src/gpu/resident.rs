@@ -3,8 +3,9 @@
 use super::Gpu;
 use super::device::{Buffer, STORAGE, Verdict};
 use super::dispatch::Resource;
-use super::layout::{Constant, Layout, Shard};
+use super::layout::{Constant, Layout};
 use super::repack::{TILE_ROWS, repack, tile_bytes};
+use super::shards::Shard;
 use super::step;
 use crate::error::Result;
 use crate::format::codebooks;
@@ -116,7 +117,7 @@ async fn constant_words(graph: &Graph, constant: &Constant) -> Result<Vec<u32>> 
                 crate::error::ensure!(turns.is_finite(), InvalidModel, "a RoPE frequency is not finite");
                 words.extend([(turns * 4_294_967_296.0).round() as u64 as u32, u32::from(*axis)]);
             }
-            words.push(rope.magnitude.to_bits());
+            words.extend([rope.magnitude.to_bits(), rope.offset, rope.lag]);
         }
         Constant::Codebooks => words = bytemuck::pod_collect_to_vec(&codebooks::TABLE),
     }

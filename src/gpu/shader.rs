@@ -16,10 +16,11 @@ macro_rules! files {
 
 pub const FILES: &[(&str, &str)] = files! {
     "attention" "attention_merge" "attention_stage" "chunk_delta" "chunk_finish" "chunk_linear" "chunk_scan"
-    "chunk_stage" "convolve" "copy" "gather" "map" "matmul" "matvec" "norm" "raw" "recurrence" "rope"
-    "sample_pick" "sample_score" "select_rows"
+    "chunk_stage" "compact" "convolve" "copy" "gather" "group_rows" "hash" "index_scores" "index_top" "map"
+    "matmul" "matvec" "norm" "raw" "recurrence" "rope" "route" "sample_pick" "sample_score" "select_rows" "sinkhorn"
+    "summarize"
     "lib/batch" "lib/cache" "lib/chunk_tiles" "lib/chunks" "lib/codebooks" "lib/codes" "lib/constants"
-    "lib/feeds" "lib/formula" "lib/head_norm"
+    "lib/feeds" "lib/formula" "lib/head_norm" "lib/mask" "lib/tokens"
     "lib/math" "lib/projection" "lib/recurrence" "lib/reduce" "lib/rope" "lib/sampling" "lib/splits" "lib/weights"
     "lib/blocks/bf16" "lib/blocks/f16" "lib/blocks/f32" "lib/blocks/f8_e4m3" "lib/blocks/iq1_m" "lib/blocks/iq1_s"
     "lib/blocks/iq2_s" "lib/blocks/iq2_xs" "lib/blocks/iq2_xxs" "lib/blocks/iq3_s" "lib/blocks/iq3_xxs"
@@ -62,7 +63,7 @@ impl Shader {
         let templates = TEMPLATES.as_ref().map_err(Clone::clone);
         let rendered = templates.and_then(|all| all.render(&format!("{}.wgsl", self.kernel), &variables));
         let source = rendered.map_err(|cause| error!(Device, "a kernel does not render: {cause}"))?.as_str().to_owned();
-        Ok(if for_browser && source.contains("subgroupShuffle") {
+        Ok(if for_browser && ["subgroupShuffle", "subgroupBallot"].iter().any(|call| source.contains(call)) {
             format!("enable subgroups;\n{source}")
         } else {
             source

@@ -1,13 +1,14 @@
 //! Moves state between the device and the forms that both backends share.
 //!
-//! A slot is the values of each state in turn. Rows are, for each cache in turn, each row's keys and then its values.
+//! A slot is the values of each state in turn. Rows are, for each cache in turn, each entry's keys and then its values.
 
 use super::Gpu;
 use super::device::{Buffer, READBACK, STORAGE};
 use super::layout::Layout;
+use super::pages::PageForm;
 use super::resident::{Resident, Uploader};
 use crate::error::Result;
-use crate::graph::{PAGE_ROWS, Pool, State, StateId};
+use crate::graph::{Pool, State, StateId};
 
 /// The most bytes in one readback, unless a single range is larger.
 const DOWNLOAD_BYTES: u64 = 16 << 20;
@@ -28,25 +29,9 @@ struct Range<'a> {
 /// One page of one cache.
 struct Page<'a> {
     range: Range<'a>,
-    /// How many of its rows count.
-    rows: usize,
-    heads: usize,
-    head_size: usize,
-    value_bytes: usize,
-}
-
-impl Page<'_> {
-    /// Each quad of channels in the shared order: where `wgsl/lib/cache.wgsl` has it, in bytes.
-    fn quads(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        let (quads, page_rows) = (self.head_size.div_ceil(4), PAGE_ROWS as usize);
-        (0..self.rows * 2 * self.heads * quads).map(move |at| {
-            let (quad, head, half) = (at % quads, at / quads % self.heads, at / quads / self.heads);
-            let row = half / 2;
-            let within = if half % 2 == 0 { quad * page_rows + row } else { (page_rows + row) * quads + quad };
-            let start = 4 * (head * 2 * page_rows * quads + within) * self.value_bytes;
-            start..start + (self.head_size - 4 * quad).min(4) * self.value_bytes
-        })
-    }
+    form: PageForm,
+    /// How many of its entries count.
+    entries: usize,
 }
 
 impl<'a> Transfer<'a> {
@@ -70,19 +55,16 @@ impl<'a> Transfer<'a> {
     pub async fn read_rows(&self, pool: Pool, pages: &[u32], rows: usize, out: &mut Vec<u8>) -> Result<()> {
         let pages = self.pages(pool, pages, rows);
         let ranges: Vec<_> = pages.iter().map(|page| page.range).collect();
-        self.download(&ranges, |index, bytes| pages[index].quads().for_each(|quad| out.extend(&bytes[quad]))).await
+        let take = |index: usize, bytes: &[u8]| {
+            pages[index].form.ranges(pages[index].entries).for_each(|range| out.extend(&bytes[range]));
+        };
+        self.download(&ranges, take).await
     }
 
     pub async fn write_rows(&self, pool: Pool, pages: &[u32], rows: usize, mut bytes: &[u8]) -> Result<()> {
         let mut uploader = Uploader::new(self.gpu);
         for page in self.pages(pool, pages, rows) {
-            let mut stored = vec![0; page.range.bytes as usize];
-            for quad in page.quads() {
-                let own;
-                (own, bytes) = bytes.split_at(quad.len());
-                stored[quad].copy_from_slice(own);
-            }
-            uploader.write(page.range.buffer, page.range.offset, &stored).await?;
+            uploader.write(page.range.buffer, page.range.offset, &page.form.pack(page.entries, &mut bytes)).await?;
         }
         uploader.flush().await
     }
@@ -116,19 +98,14 @@ impl<'a> Transfer<'a> {
     }
 
     fn pages(&self, pool: Pool, numbers: &[u32], rows: usize) -> Vec<Page<'a>> {
-        let (Layout { graph, pools, caches, config, .. }, mut pages) = (self.layout, Vec::new());
-        for (state, shards) in graph.states.iter().zip(pools).filter(|(state, _)| state.pool() == Some(pool)) {
-            let State::KeyValue { heads, head_size, .. } = *state else { continue };
-            for (number, first) in numbers.iter().zip((0..rows).step_by(PAGE_ROWS as usize)) {
+        let (Layout { graph, pools, caches, .. }, mut pages) = (self.layout, Vec::new());
+        for (_, shards) in graph.states.iter().zip(pools).filter(|(state, _)| state.pool() == Some(pool)) {
+            let form = caches[shards.start].form;
+            for (number, entries) in numbers.iter().zip(form.cache.filled(rows)) {
                 let index = shards.start + caches[shards.clone()].partition_point(|shard| shard.pages.end <= *number);
-                let (buffer, bytes) = (&self.resident.caches[index], caches[index].page_bytes);
-                pages.push(Page {
-                    range: Range { buffer, offset: u64::from(number - caches[index].pages.start) * bytes, bytes },
-                    rows: (rows - first).min(PAGE_ROWS as usize),
-                    heads: heads as usize,
-                    head_size: head_size as usize,
-                    value_bytes: config.kv.dtype().block_bytes(),
-                });
+                let (buffer, bytes) = (&self.resident.caches[index], form.bytes());
+                let range = Range { buffer, offset: u64::from(number - caches[index].pages.start) * bytes, bytes };
+                pages.push(Page { range, form, entries });
             }
         }
         pages

@@ -1,6 +1,6 @@
 //! The rows of one step.
 
-use super::{PAGE_ROWS, Pool, Space};
+use super::{Pool, Space};
 use std::ops::Range;
 
 pub const NO_PAGE: u32 = u32::MAX;
@@ -57,11 +57,6 @@ impl SequenceView {
             Pool::Ring => &self.ring,
         }
     }
-
-    /// The row of the page pool that holds place `index`.
-    pub fn pool_row(&self, pool: Pool, index: u32) -> usize {
-        (self.table(pool)[(index / PAGE_ROWS) as usize] * PAGE_ROWS + index % PAGE_ROWS) as usize
-    }
 }
 
 /// Rows from any mix of sequences. Those of one sequence are together, and in order.
@@ -75,7 +70,7 @@ pub struct Batch {
     pub wants_hidden: bool,
     /// The raw rows, each as wide as the graph takes them.
     pub raw: Vec<f32>,
-    /// For each row, its row of the graph's fetched table, as stored.
+    /// For each row, its rows of the graph's fetched table, as stored.
     pub fetched: Vec<u8>,
 }
 

@@ -6,6 +6,12 @@ use std::ops::{Add, Mul, Sub};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Value(ValueId),
+    /// A narrower value. Column `c` reads its column `c / each % width`.
+    Spread {
+        value: ValueId,
+        each: u32,
+        width: u32,
+    },
     /// One number a column, alike for all rows: these vectors, end to end.
     Vector(Vec<WeightId>),
     Constant(f32),
@@ -28,6 +34,8 @@ pub enum Unary {
     Exp,
     Softplus,
     SquaredRelu,
+    /// The root of the magnitude, which counts as at least 10⁻⁶, with the sign.
+    SignedRoot,
 }
 
 /// Leaves room to add up thousands of exponentials in f32.
@@ -38,6 +46,9 @@ pub enum Binary {
     Add,
     Sub,
     Mul,
+    /// These two keep a NaN on the left.
+    AtMost,
+    AtLeast,
 }
 
 impl Expr {
@@ -47,6 +58,14 @@ impl Expr {
 
     pub fn then(self, function: Unary) -> Self {
         Self::Unary(function, Box::new(self))
+    }
+
+    pub fn at_most(self, limit: f32) -> Self {
+        Self::Binary(Binary::AtMost, Box::new(self), Box::new(Self::Constant(limit)))
+    }
+
+    pub fn at_least(self, limit: f32) -> Self {
+        Self::Binary(Binary::AtLeast, Box::new(self), Box::new(Self::Constant(limit)))
     }
 
     /// From left to right.
@@ -60,7 +79,11 @@ impl Expr {
 
     /// The values read, once for each time that they appear.
     pub fn values(&self) -> Vec<ValueId> {
-        self.leaves().into_iter().filter_map(|leaf| if let Self::Value(id) = leaf { Some(*id) } else { None }).collect()
+        let value = |leaf: &Expr| match *leaf {
+            Self::Value(value) | Self::Spread { value, .. } => Some(value),
+            _ => None,
+        };
+        self.leaves().into_iter().filter_map(value).collect()
     }
 
     pub fn substitute(&self, value: ValueId, with: &Expr) -> Expr {
@@ -94,6 +117,12 @@ impl Expr {
 impl From<ValueId> for Expr {
     fn from(id: ValueId) -> Self {
         Self::Value(id)
+    }
+}
+
+impl From<f32> for Expr {
+    fn from(constant: f32) -> Self {
+        Self::Constant(constant)
     }
 }
 

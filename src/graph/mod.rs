@@ -1,26 +1,32 @@
 //! A model as typed ops on `[rows, width]` values, with no word of any backend.
 
 mod adapter;
+mod attention;
 mod batch;
 mod builder;
+mod experts;
 mod expr;
 pub mod fuse;
 pub mod lifetimes;
+mod ngrams;
 mod op;
 mod recurrence;
 mod sampling;
 mod state;
 
 pub use adapter::{Adapter, Delta};
+pub use attention::{Attention, Cache, Heads, Mask, Reach, Values, caches_of};
 pub use batch::{Batch, Carry, Input, NO_PAGE, Row, SequenceView, Span};
 pub use builder::Builder;
+pub use experts::{Groups, Routing, Scoring};
 pub use expr::{Binary, Expr, MAX_EXPONENT, Unary};
-pub use op::{Attention, GatherIndex, Norm, NormKind, Op, Pairing, Reach, Rope};
-pub use recurrence::{Convolution, HeadOrder, LEAST_SQUARES, Recurrence, Rule, Streams};
+pub use ngrams::{NGramHead, NGrams};
+pub use op::{GatherIndex, Norm, NormKind, Op, Pairing, Rope};
+pub use recurrence::{Convolution, HeadOrder, LEAST_SQUARES, Recurrence, Rule, Streams, Summary};
 pub use sampling::{BANNED, Draw, SamplingRule, TokenRecord};
 pub use state::{KvType, MAX_STEP_ROWS, PAGE_ROWS, Pool, State, StateConfig, StateSize};
 
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::format::Tensor;
 use std::ops::Index;
 use std::sync::Arc;
@@ -71,7 +77,7 @@ pub struct Graph {
     pub states: Vec<State>,
     /// The logits: a value of the output rows.
     pub output: ValueId,
-    /// The norm whose result the logits are made from. Without it, the output is a hidden state itself.
+    /// The value that the logits are made from. Without it, the output is a hidden state itself.
     pub hidden: Option<ValueId>,
     /// The table that gathers by [`GatherIndex::Fetched`] stand for.
     pub fetched: Option<Tensor>,
@@ -104,14 +110,38 @@ impl Graph {
 
     /// Whether each sequence must be whole in its batch.
     pub fn is_encoder(&self) -> bool {
-        self.states.iter().any(|state| state.reach() == Some(Reach::Whole))
+        self.states.iter().any(|state| state.cache().is_some_and(|cache| cache.reach == Reach::Whole))
+    }
+
+    pub fn cache(&self, id: StateId) -> Cache {
+        self.states[id.0].cache().expect("the builder only lets attention name a cache")
+    }
+
+    /// What numbers the rows of its large table, if tokens do not.
+    pub fn ngrams(&self) -> Option<&NGrams> {
+        self.nodes.iter().find_map(|node| if let Op::Hash { ngrams, .. } = &node.op { Some(ngrams) } else { None })
+    }
+
+    /// Refuses a cache type whose blocks do not fit the heads.
+    pub fn admit(&self, kv: KvType) -> Result<()> {
+        let block = kv.dtype().block_values() as u32;
+        let parts = self.nodes.iter().flat_map(|node| match &node.op {
+            Op::Attention { parts, .. } => &parts[..],
+            Op::Select { heads, .. } => std::slice::from_ref(heads),
+            _ => &[],
+        });
+        match parts.map(|part| part.size).find(|size| !size.is_multiple_of(block)) {
+            Some(size) => bail!(Unsupported, "a q8_0 cache needs heads of a multiple of {block} channels, not {size}"),
+            None => Ok(()),
+        }
     }
 
     /// Leaves a table that is only gathered from in its file. Its weight becomes room for the rows of one step.
     pub fn fetch_on_demand(&mut self, wanted: WeightId) -> Result<()> {
+        let rows = MAX_STEP_ROWS * self.ngrams().map_or(1, |ngrams| ngrams.heads.len() as u32);
         let own = &mut self.weights[wanted.0].tensor;
-        let zeros = Arc::new(vec![0; MAX_STEP_ROWS as usize * own.row_bytes()]);
-        let room = Tensor::new(own.dtype, &[own.columns().into(), MAX_STEP_ROWS.into()], zeros, 0)?;
+        let zeros = Arc::new(vec![0; rows as usize * own.row_bytes()]);
+        let room = Tensor::new(own.dtype, &[own.columns().into(), rows.into()], zeros, 0)?;
         self.fetched = Some(std::mem::replace(own, room));
         for node in &mut self.nodes {
             if let Op::Gather { table, index, .. } = &mut node.op

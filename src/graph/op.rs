@@ -1,6 +1,6 @@
 //! The ops. The CPU backend defines what each computes.
 
-use super::{Convolution, Expr, Pool, Recurrence, StateId, Streams, ValueId, WeightId};
+use super::*;
 
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -37,12 +37,49 @@ pub enum Op {
         x: ValueId,
         rope: Rope,
     },
-    /// Stores each row's key and value, then attends over its sequence. Without them, it reads what an earlier op
-    /// stored, and may run on the output rows alone.
+    /// Stores what `parts` hold, then attends over their caches at once. If they only hold queries, it reads what an
+    /// earlier op stored, and may run on the output rows alone.
     Attention {
-        q: ValueId,
-        stored: Option<[ValueId; 2]>,
+        parts: Vec<Heads<ValueId>>,
         attention: Attention,
+    },
+    /// Stores the keys, scores each entry as `Σ weight · max(0, q · k)` over the heads, and gives the flags of a
+    /// [`Mask`] that keeps the best. Of equal scores the earlier wins. Its width follows the context.
+    Select {
+        heads: Heads<ValueId>,
+        weights: Option<ValueId>,
+        keep: u32,
+    },
+    /// With `chosen`, that names the experts and the logits only weigh them.
+    Route {
+        logits: ValueId,
+        chosen: Option<ValueId>,
+        routing: Routing,
+    },
+    GroupedMatMul {
+        x: ValueId,
+        weight: WeightId,
+        groups: Groups,
+    },
+    /// Cuts `x` into slices as wide as the result, and adds them up.
+    Sum {
+        x: ValueId,
+    },
+    /// A softmax of each line of a 4 × 4 matrix. Its columns and its lines are then brought to a sum of 1 in turns.
+    Sinkhorn {
+        x: ValueId,
+        iterations: u32,
+        epsilon: f32,
+    },
+    Summarize {
+        x: ValueId,
+        gates: Option<ValueId>,
+        summary: Summary,
+    },
+    /// A number for each head, as the bits of an integer. Its state is the last tokens, each plus 1.
+    Hash {
+        ngrams: NGrams,
+        state: StateId,
     },
     Convolve {
         x: ValueId,
@@ -64,17 +101,28 @@ pub enum Op {
 impl Op {
     pub fn inputs(&self) -> Vec<ValueId> {
         match self {
-            Self::Gather { .. } => Vec::new(),
+            Self::Gather { index, .. } => index.list().into_iter().collect(),
+            Self::Hash { .. } => Vec::new(),
             Self::Norm { x, .. }
             | Self::MatMul { x, .. }
             | Self::Slice { x, .. }
             | Self::Rope { x, .. }
             | Self::Convolve { x, .. }
+            | Self::Sum { x }
+            | Self::Sinkhorn { x, .. }
             | Self::SelectRows { x } => vec![*x],
             Self::Map(expr) => expr.values(),
             Self::Raw { x, .. } => x.iter().copied().collect(),
             Self::Concat(parts) => parts.clone(),
-            Self::Attention { q, stored, .. } => [q].into_iter().chain(stored.iter().flatten()).copied().collect(),
+            Self::Attention { parts, attention } => {
+                parts.iter().flat_map(Heads::iter).copied().chain(attention.mask.map(|mask| mask.flags)).collect()
+            }
+            Self::Select { heads, weights, .. } => heads.iter().chain(weights).copied().collect(),
+            Self::Route { logits: x, chosen: other, .. }
+            | Self::Summarize { x, gates: other, .. }
+            | Self::GroupedMatMul { x, groups: Groups { routes: other, .. }, .. } => {
+                [*x].into_iter().chain(*other).collect()
+            }
             Self::Recurrence { streams, .. } => streams.iter().copied().collect(),
         }
     }
@@ -89,9 +137,15 @@ pub enum GatherIndex {
     Fetched,
     /// The row whose number is in this column of the raw row, times the next column.
     Weighted(u32),
+    /// A row for each column of an [`Op::Hash`], side by side.
+    Listed(ValueId),
 }
 
 impl GatherIndex {
+    pub fn list(self) -> Option<ValueId> {
+        if let Self::Listed(list) = self { Some(list) } else { None }
+    }
+
     /// What finds the same rows in a table that is in memory.
     pub fn resident(self) -> Self {
         if self == Self::Fetched { Self::Token } else { self }
@@ -135,6 +189,10 @@ pub struct Rope {
     pub divisors: Option<WeightId>,
     /// Multiplies the channels that rotate.
     pub magnitude: f32,
+    /// The channel of a head at which the pairs start.
+    pub offset: u32,
+    /// Subtracted from each position.
+    pub lag: u32,
 }
 
 impl Rope {
@@ -142,7 +200,13 @@ impl Rope {
     pub fn new(head_size: u32, rotated: u32, base: f64, pairing: Pairing) -> Self {
         let frequencies: Vec<_> =
             (0..rotated / 2).map(|i| base.powf(-2.0 * f64::from(i) / f64::from(rotated))).collect();
-        Self { head_size, pairing, axes: vec![0; frequencies.len()], frequencies, divisors: None, magnitude: 1.0 }
+        let axes = vec![0; frequencies.len()];
+        Self { head_size, pairing, axes, frequencies, divisors: None, magnitude: 1.0, offset: 0, lag: 0 }
+    }
+
+    /// The same rotation of the last channels of heads of this size.
+    pub fn trailing(&self, head_size: u32) -> Self {
+        Self { head_size, offset: head_size.saturating_sub(2 * self.pairs()), ..self.clone() }
     }
 
     pub fn pairs(&self) -> u32 {
@@ -151,44 +215,5 @@ impl Rope {
 
     pub fn frequency(&self, pair: usize, divisors: Option<&[f32]>) -> f64 {
         self.frequencies[pair] / divisors.map_or(1.0, |divisors| divisors[pair].into())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Attention {
-    pub heads: u32,
-    pub kv_heads: u32,
-    pub head_size: u32,
-    pub scale: f32,
-    pub cache: StateId,
-    pub reach: Reach,
-}
-
-/// The keys that a row attends to.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Reach {
-    /// Its own, and all before it.
-    #[default]
-    Causal,
-    /// The last so many of those.
-    Window(u32),
-    /// All of its sequence, which must then be whole in the batch.
-    Whole,
-}
-
-impl Reach {
-    pub fn window(self) -> Option<u32> {
-        if let Self::Window(window) = self { Some(window) } else { None }
-    }
-
-    pub fn pool(self) -> Pool {
-        self.window().map_or(Pool::Full, |_| Pool::Ring)
-    }
-}
-
-impl Attention {
-    /// How many query heads share a key head.
-    pub fn group(&self) -> u32 {
-        self.heads / self.kv_heads
     }
 }

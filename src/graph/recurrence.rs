@@ -1,4 +1,4 @@
-//! The ops that carry state from row to row: short convolutions, and recurrences over a matrix for each head.
+//! The ops that carry state from row to row: short convolutions, summaries, and recurrences over a matrix for each head.
 
 use super::{Norm, StateId, WeightId};
 
@@ -12,6 +12,20 @@ pub struct Convolution {
     /// One vector: for each tap, from the oldest row to the current one, a factor for each column of the result.
     pub weight: WeightId,
     pub history: StateId,
+}
+
+/// Pools each block of `rows` rows into one, which the block's last row gives. Each channel is a mean weighted by the
+/// softmax of its gates, or a plain mean without any.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Summary {
+    pub rows: u32,
+    /// The input is twice as wide as the result. Its first half counts towards the next block, and its second towards
+    /// its own.
+    pub overlaps: bool,
+    /// One vector: what is added to the gates of each row of a block.
+    pub bias: Option<WeightId>,
+    /// For each half, the highest gate so far, the sum of weights and the weighted sum.
+    pub state: StateId,
 }
 
 /// How a row changes a head's matrix `S`, whose rows follow the key's channels. `w` is `exp(log_decay)`, and

@@ -1,7 +1,7 @@
 //! What a sequence keeps from step to step.
 
-use super::Reach;
-use crate::format::DType;
+use super::Cache;
+use crate::format::{DType, quantize};
 use half::f16;
 
 /// Rows in a page of a cache.
@@ -9,6 +9,9 @@ pub const PAGE_ROWS: u32 = 64;
 
 /// The most rows in a step, unless the graph needs its sequences whole.
 pub const MAX_STEP_ROWS: u32 = 512;
+
+/// Where values saturate in a cache that is not f32.
+const LARGEST: f32 = 65_504.0;
 
 /// A sequence has a page table for each kind of cache.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,35 +25,32 @@ pub enum Pool {
 /// One piece of state that a graph declares.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
-    /// A layer's keys and values, in pages. To rewind is to forget the last rows, as far as the pool keeps the rest.
-    KeyValue { heads: u32, head_size: u32, reach: Reach },
+    Cache(Cache),
     /// The last inputs of a convolution, oldest first. It cannot rewind, so it lives in state slots.
-    History { rows: u32, width: u32 },
+    History {
+        rows: u32,
+        width: u32,
+    },
     /// A recurrence's matrices, as `[head][key channel][value channel]`. They live in state slots too.
-    Matrices { heads: u32, head_size: u32 },
+    Matrices {
+        heads: u32,
+        head_size: u32,
+    },
 }
 
 impl State {
-    pub fn reach(self) -> Option<Reach> {
-        if let Self::KeyValue { reach, .. } = self { Some(reach) } else { None }
+    pub fn cache(self) -> Option<Cache> {
+        if let Self::Cache(cache) = self { Some(cache) } else { None }
     }
 
     pub fn pool(self) -> Option<Pool> {
-        self.reach().map(Reach::pool)
-    }
-
-    /// The values that it adds to each row of the cache.
-    pub fn row_values(self) -> usize {
-        match self {
-            Self::KeyValue { heads, head_size, .. } => 2 * heads as usize * head_size as usize,
-            _ => 0,
-        }
+        self.cache().map(|cache| cache.reach.pool())
     }
 
     /// The f32 values that it adds to each state slot.
     pub fn slot_values(self) -> usize {
         match self {
-            Self::KeyValue { .. } => 0,
+            Self::Cache(_) => 0,
             Self::History { rows, width } => rows as usize * width as usize,
             Self::Matrices { heads, head_size } => heads as usize * (head_size as usize).pow(2),
         }
@@ -58,11 +58,9 @@ impl State {
 }
 
 /// All of a graph's state together, in values.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StateSize {
-    /// Of a row in the full pool, and in the ring.
-    pub row: u64,
-    pub ring_row: u64,
+    caches: Vec<Cache>,
     pub slot: u64,
     /// The rows of the longest sliding window, or 0.
     pub window: u32,
@@ -70,13 +68,15 @@ pub struct StateSize {
 
 impl StateSize {
     pub fn of(states: &[State]) -> Self {
-        let row = |pool| states.iter().filter(|state| state.pool() == Some(pool)).map(|s| s.row_values() as u64).sum();
-        Self {
-            row: row(Pool::Full),
-            ring_row: row(Pool::Ring),
-            slot: states.iter().map(|state| state.slot_values() as u64).sum(),
-            window: states.iter().filter_map(|state| state.reach()?.window()).max().unwrap_or(0),
-        }
+        let caches = Vec::from_iter(states.iter().filter_map(|state| state.cache()));
+        let window = caches.iter().filter_map(|cache| cache.reach.window()).max().unwrap_or(0);
+        Self { slot: states.iter().map(|state| state.slot_values() as u64).sum(), window, caches }
+    }
+
+    /// What this many rows leave in the caches of a pool.
+    pub fn cached(&self, pool: Pool, rows: u32) -> u64 {
+        let caches = self.caches.iter().filter(|cache| cache.reach.pool() == pool);
+        caches.map(|cache| u64::from(rows / cache.stride) * cache.entry_values() as u64).sum()
     }
 }
 
@@ -89,24 +89,37 @@ pub enum KvType {
     F16,
     /// Full precision, in twice the memory.
     F32,
+    /// Eight bits a value and a scale for every 32, in a little over half the memory. Heads must be a multiple of 32.
+    #[allow(non_camel_case_types)]
+    Q8_0,
 }
 
 impl KvType {
+    pub(crate) const NAMES: &[(&str, Self)] = &[("f16", Self::F16), ("f32", Self::F32), ("q8_0", Self::Q8_0)];
+
     pub(crate) fn dtype(self) -> DType {
         match self {
             Self::F16 => DType::F16,
             Self::F32 => DType::F32,
+            Self::Q8_0 => DType::Q8_0,
         }
     }
 
-    /// Fills `target` with a value. A finite one stays finite, and a non-finite one stays visible.
-    pub(crate) fn store(self, value: f32, target: &mut [u8]) {
-        match self {
-            Self::F16 => {
-                let half = if value.is_finite() { f16::from_f32(value.clamp(-65504.0, 65504.0)) } else { f16::NAN };
-                target.copy_from_slice(&half.to_le_bytes());
+    /// Fills the start of `target`. A finite value stays finite, and a non-finite one stays visible.
+    pub(crate) fn store(self, values: &[f32], target: &mut [u8]) {
+        let dtype = self.dtype();
+        for (block, target) in values.chunks(dtype.block_values()).zip(target.chunks_exact_mut(dtype.block_bytes())) {
+            match self {
+                Self::F32 => target.copy_from_slice(&block[0].to_le_bytes()),
+                _ if !block.iter().all(|value| value.is_finite()) => {
+                    target[..2].copy_from_slice(&f16::NAN.to_le_bytes())
+                }
+                Self::F16 => target.copy_from_slice(&f16::from_f32(block[0].clamp(-LARGEST, LARGEST)).to_le_bytes()),
+                Self::Q8_0 => {
+                    let bounded = Vec::from_iter(block.iter().map(|value| value.clamp(-LARGEST, LARGEST)));
+                    quantize::encode(dtype, &bounded).iter().for_each(|bytes| target.copy_from_slice(bytes));
+                }
             }
-            Self::F32 => target.copy_from_slice(&value.to_le_bytes()),
         }
     }
 }

@@ -3,10 +3,9 @@
 use super::net::Net;
 use super::rope::{interleave_axes, rope};
 use crate::error::{Result, ensure};
-use crate::format::Tensor;
-use crate::graph::{Expr, Norm, NormKind, Pairing, Reach, Unary, ValueId};
+use crate::graph::{Expr, Mask, NormKind, Pairing, Reach, Unary, ValueId};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct AttentionStyle {
     pub rope: Option<Pairing>,
     /// RMS norms on each query and key head.
@@ -23,6 +22,21 @@ pub struct AttentionStyle {
     pub shares_cache: bool,
     /// In place of 1/√(head size), unless the file has its own.
     pub scale: Option<f64>,
+    pub mask: Option<Mask>,
+}
+
+impl AttentionStyle {
+    pub const PLAIN: Self = Self {
+        rope: None,
+        head_norms: false,
+        gated: false,
+        interleaved_axes: false,
+        reach: Reach::Causal,
+        value_norm: false,
+        shares_cache: false,
+        scale: None,
+        mask: None,
+    };
 }
 
 pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionStyle) -> Result<ValueId> {
@@ -33,12 +47,9 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
         q = net.norm(&name("q_norm"), q, NormKind::Rms, head_size)?;
     }
     if let Some([k, v]) = stored.as_mut().filter(|_| style.head_norms) {
-        let norm = net.norm_weights(&name("k_norm"), NormKind::Rms, head_size)?;
-        *k = net.graph.norm(*k, norm)?;
+        *k = net.norm(&name("k_norm"), *k, NormKind::Rms, head_size)?;
         if style.value_norm {
-            let ones = Tensor::from_values(&[head_size.into()], &vec![1.0; head_size as usize])?;
-            let weight = net.graph.add_weight("ones", ones);
-            *v = net.graph.norm(*v, Norm { weight, bias: None, ..norm })?;
+            *v = net.plain_norm(*v, head_size)?;
         }
     }
     if let Some(pairing) = style.rope {
@@ -53,7 +64,7 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
     let scale = net.float("attention.scale")?.filter(|&scale| scale != 0.0).or(style.scale);
     let scale = scale.unwrap_or(f64::from(head_size).powf(-0.5)) as f32;
     let mut attended = match stored {
-        Some([k, v]) => net.graph.attention([q, k, v], head_size, scale, style.reach)?,
+        Some([k, v]) => net.graph.masked_attention([q, k, v], head_size, scale, style.reach, style.mask)?,
         None => net.graph.shared_attention(q, head_size, scale, style.reach)?,
     };
     if let Some(gate) = gate {
@@ -63,7 +74,7 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
 }
 
 /// Query heads, key heads and their size.
-fn head_sizes(net: &Net, layer: u32, is_local: bool) -> Result<[u32; 3]> {
+pub fn head_sizes(net: &Net, layer: u32, is_local: bool) -> Result<[u32; 3]> {
     let heads = net.required("attention.head_count", net.layer_size("attention.head_count", layer)?)?;
     let kv_heads = net.layer_size("attention.head_count_kv", layer)?.unwrap_or(heads);
     let size = |setting: &str| {

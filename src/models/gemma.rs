@@ -25,7 +25,7 @@ pub fn attention_style(net: &Net, layer: u32) -> Result<AttentionStyle> {
     };
     let window = net.int("attention.sliding_window")?.filter(|&window| slides && window > 0);
     let reach = window.map_or(Reach::Causal, |window| Reach::Window(window.min(1 << 24)));
-    Ok(AttentionStyle { rope: Some(Pairing::Halves), head_norms: true, reach, ..AttentionStyle::default() })
+    Ok(AttentionStyle { rope: Some(Pairing::Halves), head_norms: true, reach, ..AttentionStyle::PLAIN })
 }
 
 pub fn attend(net: &mut Net, layer: u32, x: ValueId, style: AttentionStyle) -> Result<ValueId> {

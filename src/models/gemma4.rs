@@ -43,9 +43,8 @@ fn build(net: &mut Net) -> Result<ValueId> {
 
 /// `size` columns for each layer: the mean of a row of their table and a projection of `x`, kept at unit size.
 fn layer_inputs(net: &mut Net, x: ValueId, size: u32) -> Result<ValueId> {
-    let (width, tokens) =
-        (size.saturating_mul(net.layers), net.graph.tensor("token_embd.weight", net.width, None)?.rows());
-    let table = net.graph.weight("per_layer_token_embd.weight", width, Some(tokens))?;
+    let width = size.saturating_mul(net.layers);
+    let table = net.token_table("per_layer_token_embd", width)?;
     net.large_table = Some(table);
     let rows = net.graph.scaled_gather(table, GatherIndex::Token, (size as f32).sqrt());
     let rows = net.scaled("per_layer_token_embd", rows)?;

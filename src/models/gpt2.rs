@@ -16,7 +16,7 @@ fn build(net: &mut Net) -> Result<ValueId> {
     let tokens = net.inputs(1.0)?;
     let positions = net.embedding("position_embd", GatherIndex::Position, 1.0)?;
     let x = net.add(tokens, positions)?;
-    let attention = |net: &mut Net, layer, x| self_attention(net, layer, x, AttentionStyle::default());
+    let attention = |net: &mut Net, layer, x| self_attention(net, layer, x, AttentionStyle::PLAIN);
     decoder(net, x, Norms::of(NormKind::Layer), &attention, &gelu_mlp)
 }
 

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 /// Settings that change the maths unless they are 0 or false.
 const OFF_AT_ZERO: &str = "activation.situ_beta attention.clamp_kqv attention.kv_lora_rank attention.max_alibi_bias \
-    attention.q_lora_rank attention.qk_clip attention.shared_kv_layers attention.sliding_window \
+    attention.indexer.top_k attention.q_lora_rank attention.qk_clip attention.shared_kv_layers attention.sliding_window \
     attention.temperature_scale attn_logit_softcapping expert_count final_logit_softcapping \
     final_logit_sigmoid_capping rope.scaling.yarn_log_multiplier rope.section_order swiglu_clamp swin_norm \
     use_parallel_residual";
@@ -16,8 +16,8 @@ const OFF_AT_ONE: &str = "attention.output_scale attention.value_scale embedding
     logit_scale loop.count num_loops residual_scale rope.scaling.alpha";
 /// Prefixes of settings that describe the model, or that matter only with another one which is read or refused.
 const HARMLESS: &str = "attention.decay_lora_rank attention.gate_lora_rank attention.head_count \
-    attention.iclr_lora_rank attention.key_length attention.layer_norm attention.sliding_window_pattern \
-    attention.value_length attention.value_residual_mix_lora_rank block_count expert_ pooling_type \
+    attention.iclr_lora_rank attention.indexer. attention.compress_rope_freq_base attention.temperature_length attention.key_length attention.layer_norm attention.sliding_window_pattern \
+    attention.value_length attention.value_residual_mix_lora_rank block_count embedding_length_out expert_ feed_forward_length pooling_type \
     rescale_every_n_layers rope. ssm. tensor_data_layout time_decay_extra_dim token_shift_count vision. vocab_size";
 
 /// The names of the settings and tensors that are ignored without being known as harmless.

@@ -7,7 +7,7 @@ use crate::graph::Pairing;
 
 pub const FAMILY: Family = Family {
     name: "llama",
-    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Adjacent), ..Default::default() }),
+    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Adjacent), ..AttentionStyle::PLAIN }),
     model_types: &["llama"],
     import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Adjacent),
 };

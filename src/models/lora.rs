@@ -57,7 +57,7 @@ pub async fn adapter(file: &Container, family: &str, model: &Container, graph: &
 fn uses(graph: &Graph, name: &str) -> BTreeSet<(WeightId, bool)> {
     let name_of = |weight: WeightId| graph.weights[weight.0].name.as_str();
     let uses = graph.nodes.iter().filter_map(|node| match node.op {
-        Op::Gather { table, .. } => Some((name_of(table), table, true)),
+        Op::Gather { table, .. } if graph[table].columns() == node.shape.width => Some((name_of(table), table, true)),
         Op::MatMul { weight, .. } if name_of(weight) == "token_embd.weight" => Some(("output.weight", weight, false)),
         Op::MatMul { weight, .. } => Some((name_of(weight), weight, false)),
         _ => None,

@@ -1,27 +1,41 @@
-//! Model families: metadata in, graph out. One file a family, on the blocks in [`net`], [`blocks`] and
-//! [`recurrent`].
+//! Model families: metadata in, graph out. One file a family, beside the blocks that they share.
 
 mod attention;
 mod bert;
 mod blocks;
 pub mod checkpoint;
+mod deepseek2;
+mod deepseek32;
+mod deepseek4;
+mod experts;
 mod gemma;
 mod gemma3;
 mod gemma4;
+mod glm_dsa;
 mod gpt2;
+mod hy_v4;
+mod kimi_linear;
+mod latent;
+mod layers;
 mod leftovers;
 mod lfm2;
 mod llama;
 pub mod lora;
 mod net;
+mod ngrams;
 mod qwen2;
 mod qwen3;
 mod qwen35;
+mod qwen35moe;
+mod qwen3moe;
+mod qwen3next;
 mod qwen3vl;
+mod qwen4exp;
 mod recurrent;
 mod rope;
 mod rwkv6qwen2;
 mod rwkv7;
+mod streams;
 pub mod synth;
 pub mod vision;
 
@@ -43,17 +57,34 @@ pub struct Family {
     import: fn(&mut Import) -> Result<()>,
 }
 
-pub const FAMILIES: [Family; 12] = [
+impl Family {
+    /// A family whose checkpoints are not imported.
+    const fn of_gguf(name: &'static str, build: fn(&mut Net) -> Result<ValueId>) -> Self {
+        Self { name, build, model_types: &[], import: |_| Ok(()) }
+    }
+}
+
+pub const FAMILIES: [Family; 22] = [
     bert::FAMILY,
+    deepseek2::FAMILY,
+    deepseek32::FAMILY,
+    deepseek4::FAMILY,
     gemma3::FAMILY,
     gemma4::FAMILY,
+    glm_dsa::FAMILY,
     gpt2::FAMILY,
+    hy_v4::FAMILY,
+    kimi_linear::FAMILY,
     lfm2::FAMILY,
     llama::FAMILY,
     qwen2::FAMILY,
     qwen3::FAMILY,
     qwen35::FAMILY,
+    qwen35moe::FAMILY,
+    qwen3moe::FAMILY,
+    qwen3next::FAMILY,
     qwen3vl::FAMILY,
+    qwen4exp::FAMILY,
     rwkv6qwen2::FAMILY,
     rwkv7::FAMILY,
 ];

@@ -1,8 +1,8 @@
-//! A graph under construction, with the model's settings and GGUF's names for simple layers.
+//! A graph under construction, with the model's settings.
 
 use crate::error::{Result, ensure, error};
 use crate::format::{Container, Metadata, Value};
-use crate::graph::{Builder, Expr, GatherIndex, Norm, NormKind, Unary, ValueId, WeightId};
+use crate::graph::{Builder, Mask, WeightId};
 use std::cell::RefCell;
 use std::collections::HashSet;
 
@@ -18,10 +18,12 @@ pub struct Net<'a> {
     pub deepstack: u32,
     /// A table so large, and so little read, that it may stay in its file.
     pub large_table: Option<WeightId>,
+    /// The last choice of an indexer, which later layers may share.
+    pub selection: Option<Mask>,
     /// Prefixes of the tensors that are known to have no part in decoding.
     pub ignored: Vec<String>,
     metadata: &'a Metadata,
-    family: &'static str,
+    pub family: &'static str,
     /// The keys asked for so far.
     asked: RefCell<HashSet<String>>,
 }
@@ -34,6 +36,7 @@ impl<'a> Net<'a> {
             layers: 0,
             deepstack: 0,
             large_table: None,
+            selection: None,
             ignored: Vec::new(),
             metadata: &container.metadata,
             family,
@@ -88,6 +91,14 @@ impl<'a> Net<'a> {
         self.metadata.float(&self.key(setting))
     }
 
+    /// A number that is either shared by all layers or given for each.
+    pub fn layer_float(&self, setting: &str, layer: u32) -> Result<Option<f64>> {
+        match self.floats(setting) {
+            Ok(Some(all)) => self.required(setting, all.get(layer as usize).copied()).map(Some),
+            _ => self.float(setting),
+        }
+    }
+
     pub fn text(&self, setting: &str) -> Result<Option<&'a str>> {
         self.metadata.text(&self.key(setting))
     }
@@ -113,99 +124,28 @@ impl<'a> Net<'a> {
         })
     }
 
-    /// The batch's rows: each token's embedding times `scale`, and raw rows as they are.
-    pub fn inputs(&mut self, scale: f32) -> Result<ValueId> {
-        let tokens = self.embedding("token_embd", GatherIndex::Token, scale)?;
-        self.graph.splice(tokens, 0, false)
+    /// Leaves out the last blocks, which draft further tokens, and any vision tower.
+    pub fn skip_drafts(&mut self) -> Result<()> {
+        let drafts = self.int("nextn_predict_layers")?.unwrap_or(0);
+        ensure!(
+            drafts < self.layers,
+            InvalidModel,
+            "nextn_predict_layers {drafts} leaves none of {} layers",
+            self.layers
+        );
+        // DeepSeek-V4's files may state drafts that they neither count nor hold.
+        let last = format!("blk.{}.nextn.eh_proj.weight", self.layers - drafts);
+        let drafts = if self.family == "deepseek4" && !self.graph.has(&last) { 0 } else { drafts };
+        self.layers -= drafts;
+        let skipped = (self.layers..self.layers + drafts).map(|layer| format!("blk.{layer}."));
+        self.ignored.extend(skipped.chain(["mtp.".into(), "v.".into()]));
+        Ok(())
     }
+}
 
-    pub fn embedding(&mut self, name: &str, index: GatherIndex, scale: f32) -> Result<ValueId> {
-        let table = self.graph.weight(&format!("{name}.weight"), self.width, None)?;
-        let rows = self.graph.scaled_gather(table, index, scale);
-        self.scaled(name, rows)
-    }
-
-    /// `x`, which `name.weight` made, times `name.scale` if the file has it.
-    pub fn scaled(&mut self, name: &str, x: ValueId) -> Result<ValueId> {
-        self.times_scalar(&format!("{name}.scale"), x)
-    }
-
-    /// `x` times the one number in the tensor `name`, if the file has it.
-    pub fn times_scalar(&mut self, name: &str, x: ValueId) -> Result<ValueId> {
-        if !self.graph.has(name) {
-            return Ok(x);
-        }
-        // As a vector, so that projections with different scales still join.
-        let width = self.graph.width(x);
-        let repeated = move |scale: Vec<f32>| scale.repeat(width as usize);
-        let scale = self.graph.tensor(name, 1, Some(1))?.to_vector(width.into(), repeated)?;
-        let scale = self.graph.add_weight(name, scale);
-        self.graph.map(Expr::from(x) * Expr::vector(scale))
-    }
-
-    /// `name.weight`, and `name.scale` and `name.bias` if the file has them.
-    pub fn linear(&mut self, name: &str, x: ValueId, outputs: u32) -> Result<ValueId> {
-        let weight = self.graph.weight(&format!("{name}.weight"), self.graph.width(x), Some(outputs))?;
-        let product = self.graph.matmul(x, weight)?;
-        let product = self.scaled(name, product)?;
-        match self.graph.optional_vector(&format!("{name}.bias"), outputs)? {
-            Some(bias) => self.graph.map(Expr::from(product) + Expr::vector(bias)),
-            None => Ok(product),
-        }
-    }
-
-    /// Two linear layers with these outputs, and an activation between them.
-    pub fn two_layers(&mut self, names: [&str; 2], x: ValueId, outputs: [u32; 2], between: Unary) -> Result<ValueId> {
-        let first = self.linear(names[0], x, outputs[0])?;
-        let activated = self.graph.map(Expr::from(first).then(between))?;
-        self.linear(names[1], activated, outputs[1])
-    }
-
-    /// Down to the rank that the first matrix has, and up to the model's width.
-    pub fn low_rank(&mut self, [down, up]: [&str; 2], x: ValueId, between: Option<Unary>) -> Result<ValueId> {
-        let rank = self.graph.tensor(&format!("{down}.weight"), self.width, None)?.rows();
-        let mut narrow = self.linear(down, x, rank)?;
-        if let Some(function) = between {
-            narrow = self.graph.map(Expr::from(narrow).then(function))?;
-        }
-        self.linear(up, narrow, self.width)
-    }
-
-    pub fn vector(&mut self, name: &str, length: u32) -> Result<Expr> {
-        self.graph.vector(name, length).map(Expr::vector)
-    }
-
-    /// Consecutive slices of these widths.
-    pub fn split<const N: usize>(&mut self, x: ValueId, widths: [u32; N]) -> Result<[ValueId; N]> {
-        let (mut parts, mut offset) = ([x; N], 0);
-        for (part, width) in parts.iter_mut().zip(widths) {
-            *part = self.graph.slice(x, offset, width)?;
-            offset += width;
-        }
-        Ok(parts)
-    }
-
-    /// Normalises each run of `size` columns.
-    pub fn norm(&mut self, name: &str, x: ValueId, kind: NormKind, size: u32) -> Result<ValueId> {
-        let norm = self.norm_weights(name, kind, size)?;
-        self.graph.norm(x, norm)
-    }
-
-    pub fn norm_weights(&mut self, name: &str, kind: NormKind, size: u32) -> Result<Norm> {
-        let setting = match kind {
-            NormKind::Rms => "attention.layer_norm_rms_epsilon",
-            NormKind::Layer => "attention.layer_norm_epsilon",
-        };
-        let epsilon = self.required(setting, self.float(setting)?)? as f32;
-        let weight = self.graph.vector(&format!("{name}.weight"), size)?;
-        if size == self.width {
-            self.graph.expect_values(weight);
-        }
-        let bias = self.graph.optional_vector(&format!("{name}.bias"), size)?;
-        Ok(Norm { kind, size, epsilon, weight, bias })
-    }
-
-    pub fn add(&mut self, a: ValueId, b: ValueId) -> Result<ValueId> {
-        self.graph.map(Expr::from(a) + b)
-    }
+/// Of two sizes, as long as it is a sane one too.
+pub fn product([a, b]: [u32; 2]) -> Result<u32> {
+    a.checked_mul(b)
+        .filter(|&product| product <= 4 * MAX_SIZE)
+        .ok_or_else(|| error!(InvalidModel, "sizes of {a} by {b} make no sense"))
 }

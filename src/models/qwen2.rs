@@ -7,7 +7,7 @@ use crate::graph::Pairing;
 
 pub const FAMILY: Family = Family {
     name: "qwen2",
-    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), ..Default::default() }),
+    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), ..AttentionStyle::PLAIN }),
     model_types: &["qwen2"],
     import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),
 };

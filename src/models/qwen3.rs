@@ -8,7 +8,10 @@ use crate::graph::Pairing;
 pub const FAMILY: Family = Family {
     name: "qwen3",
     build: |net| {
-        rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), head_norms: true, ..Default::default() })
+        rms_swiglu_decoder(
+            net,
+            AttentionStyle { rope: Some(Pairing::Halves), head_norms: true, ..AttentionStyle::PLAIN },
+        )
     },
     model_types: &["qwen3"],
     import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),

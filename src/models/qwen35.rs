@@ -2,40 +2,40 @@
 
 use super::Family;
 use super::attention::{AttentionStyle, self_attention};
-use super::blocks::{Norms, decoder, swiglu};
+use super::blocks::{Block, Norms, decoder, swiglu};
 use super::checkpoint::Import;
 use super::net::Net;
 use super::recurrent::delta_net;
 use crate::error::{Result, bail, ensure};
 use crate::format::{Rearrange, Tensor};
-use crate::graph::{HeadOrder, NormKind, Pairing, ValueId};
+use crate::graph::{HeadOrder, NormKind, Pairing, Unary, ValueId};
 
 pub const FAMILY: Family = Family { name: "qwen35", build, model_types: &["qwen3_5", "qwen3_5_text"], import };
 
-fn build(net: &mut Net) -> Result<ValueId> {
-    let drafts = net.int("nextn_predict_layers")?.unwrap_or(0);
-    ensure!(drafts < net.layers, InvalidModel, "nextn_predict_layers {drafts} leaves none of {} layers", net.layers);
-    net.layers -= drafts;
-    let skipped = (net.layers..net.layers + drafts).map(|layer| format!("blk.{layer}."));
-    net.ignored.extend(skipped.chain(["mtp.".into(), "v.".into()]));
+pub const ATTENTION: AttentionStyle = AttentionStyle {
+    rope: Some(Pairing::Halves),
+    head_norms: true,
+    gated: true,
+    interleaved_axes: true,
+    ..AttentionStyle::PLAIN
+};
 
-    let order = if net.flag("ssm.v_head_reordered")? == Some(false) { HeadOrder::Grouped } else { HeadOrder::Tiled };
-    let style = AttentionStyle {
-        rope: Some(Pairing::Halves),
-        head_norms: true,
-        gated: true,
-        interleaved_axes: true,
-        ..Default::default()
-    };
-    let mixer = |net: &mut Net, layer, x| match is_recurrent(net, layer)? {
-        true => delta_net(net, layer, x, order),
-        false => self_attention(net, layer, x, style),
-    };
-    let x = net.inputs(1.0)?;
-    decoder(net, x, Norms { feed_forward: "post_attention_norm", ..Norms::of(NormKind::Rms) }, &mixer, &swiglu)
+fn build(net: &mut Net) -> Result<ValueId> {
+    hybrid(net, HeadOrder::Tiled, &swiglu)
 }
 
-fn is_recurrent(net: &Net, layer: u32) -> Result<bool> {
+/// `order` is that of the value heads, unless the file says.
+pub fn hybrid(net: &mut Net, order: HeadOrder, feed_forward: Block) -> Result<ValueId> {
+    net.skip_drafts()?;
+    let mixer = |net: &mut Net, layer, x| match is_recurrent(net, layer)? {
+        true => delta_net(net, layer, x, order, Unary::Silu),
+        false => self_attention(net, layer, x, ATTENTION),
+    };
+    let x = net.inputs(1.0)?;
+    decoder(net, x, Norms { feed_forward: "post_attention_norm", ..Norms::of(NormKind::Rms) }, &mixer, feed_forward)
+}
+
+pub fn is_recurrent(net: &Net, layer: u32) -> Result<bool> {
     let interval = net.layer_size("full_attention_interval", 0)?.unwrap_or(4);
     let implied = net.layer_int("attention.head_count_kv", layer)? == Some(0) || !(layer + 1).is_multiple_of(interval);
     Ok(net.layer_flag("attention.recurrent_layers", layer)?.unwrap_or(implied))

@@ -7,13 +7,27 @@ use crate::graph::{Expr, HeadOrder, LEAST_SQUARES, NormKind, Recurrence, Rule, S
 
 /// A causal convolution of `x`, whose channels are those from `first` on among the `channels` of the tensor `name`.
 pub fn convolution(net: &mut Net, name: &str, x: ValueId, taps: u32, [first, channels]: [u32; 2]) -> Result<ValueId> {
-    let width = net.graph.width(x);
+    dilated_convolution(net, name, x, [taps, 1], [first, channels])
+}
+
+/// The same with its taps `apart` rows apart. The rows between them get taps of zero.
+pub fn dilated_convolution(
+    net: &mut Net,
+    name: &str,
+    x: ValueId,
+    [taps, apart]: [u32; 2],
+    [first, channels]: [u32; 2],
+) -> Result<ValueId> {
+    let (width, reach) = (net.graph.width(x), (taps - 1).saturating_mul(apart).saturating_add(1));
     let own = net.graph.tensor(name, taps, Some(channels))?.pick_rows(first..first + width)?;
     let by_tap = move |values: Vec<f32>| {
-        (0..taps as usize).flat_map(|tap| values[tap..].iter().step_by(taps as usize)).copied().collect()
+        let factor = |row: u32, channel: u32| {
+            if row % apart == 0 { values[(channel * taps + row / apart) as usize] } else { 0.0 }
+        };
+        (0..reach).flat_map(|row| (0..width).map(move |channel| factor(row, channel))).collect()
     };
-    let weight = net.graph.add_weight(name, own.to_vector(u64::from(taps) * u64::from(width), by_tap)?);
-    net.graph.convolve(x, weight, taps)
+    let weight = net.graph.add_weight(name, own.to_vector(u64::from(reach) * u64::from(width), by_tap)?);
+    net.graph.convolve(x, weight, reach)
 }
 
 /// RWKV's token shift: `N` mixtures of each row with the one before, which has the shares in the tensor `name`.
@@ -39,8 +53,11 @@ pub fn wkv_heads(net: &Net) -> Result<[u32; 2]> {
     Ok([width / size, size])
 }
 
-/// Qwen3.5's gated delta net, with its projections merged or apart.
-pub fn delta_net(net: &mut Net, layer: u32, x: ValueId, order: HeadOrder) -> Result<ValueId> {
+/// Qwen3.5's gated delta net, with its projections merged or apart. `order` is that of the value heads, unless the file
+/// says.
+pub fn delta_net(net: &mut Net, layer: u32, x: ValueId, order: HeadOrder, gating: Unary) -> Result<ValueId> {
+    let stated = net.flag("ssm.v_head_reordered")?;
+    let order = stated.map_or(order, |is_tiled| if is_tiled { HeadOrder::Tiled } else { HeadOrder::Grouped });
     let (key_heads, heads) = (net.size("ssm.group_count")?, net.size("ssm.time_step_rank")?);
     let (head_size, width, taps) =
         (net.size("ssm.state_size")?, net.size("ssm.inner_size")?, net.size("ssm.conv_kernel")?);
@@ -53,15 +70,21 @@ pub fn delta_net(net: &mut Net, layer: u32, x: ValueId, order: HeadOrder) -> Res
     let (key_width, name) = (key_heads * head_size, |part: &str| format!("blk.{layer}.{part}"));
     let channels = 2 * key_width + width;
 
-    let mut project = |merged: &str, [first, second]: [&str; 2], widths: [u32; 2]| {
-        if net.graph.has(&name(&format!("{merged}.weight"))) {
-            let both = net.linear(&name(merged), x, widths[0] + widths[1])?;
-            return net.split(both, widths);
-        }
-        Ok([net.linear(&name(first), x, widths[0])?, net.linear(&name(second), x, widths[1])?])
+    // Qwen3-Next's files may keep all that belongs to a key head together.
+    let (size, each, values) = (head_size, heads / key_heads, width / key_heads);
+    let [qkv, z] = if net.graph.has(&name("ssm_in.weight")) {
+        let runs = [0..size, size..2 * size, 2 * size..2 * size + values, 2 * size + values..2 * (size + values)];
+        let all = net.linear_of_runs(&name("ssm_in"), x, [key_heads, 2 * (size + values)], &runs)?;
+        net.split(all, [channels, width])?
+    } else {
+        net.merged_or_apart(&name("attn_qkv_gate"), [&name("attn_qkv"), &name("attn_gate")], x, [channels, width])?
     };
-    let [qkv, z] = project("attn_qkv_gate", ["attn_qkv", "attn_gate"], [channels, width])?;
-    let [beta, alpha] = project("ssm_beta_alpha", ["ssm_beta", "ssm_alpha"], [heads, heads])?;
+    let [beta, alpha] = if net.graph.has(&name("ssm_ba.weight")) {
+        let both = net.linear_of_runs(&name("ssm_ba"), x, [key_heads, 2 * each], &[0..each, each..2 * each])?;
+        net.split(both, [heads; 2])?
+    } else {
+        net.merged_or_apart(&name("ssm_beta_alpha"), [&name("ssm_beta"), &name("ssm_alpha")], x, [heads; 2])?
+    };
 
     let mut convolved = |first, width| {
         let part = net.graph.slice(qkv, first, width)?;
@@ -75,7 +98,7 @@ pub fn delta_net(net: &mut Net, layer: u32, x: ValueId, order: HeadOrder) -> Res
     let streams = Streams {
         log_decay: net.graph.map(log_decay)?,
         rate: Some(net.graph.map(Expr::from(beta).then(Unary::Sigmoid))?),
-        gate: Some(net.graph.map(Expr::from(z).then(Unary::Silu))?),
+        gate: Some(net.graph.map(Expr::from(z).then(gating))?),
         erase: None,
         q,
         k,

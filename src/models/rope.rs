@@ -13,10 +13,24 @@ pub fn rope(net: &mut Net, head_size: u32, pairing: Pairing, is_local: bool) -> 
     let base = net.float(&format!("rope.freq_base{suffix}"))?.unwrap_or(10_000.0);
     ensure!(base > 0.0, InvalidModel, "rope.freq_base {base} is not positive");
     ensure!(!net.graph.has("rope_factors_long.weight"), Unsupported, "LongRoPE scaling is not supported");
-    let mut rope = Rope::new(head_size, rotated, base, pairing);
-    if is_local {
-        return Ok(rope);
+    let rope = Rope::new(head_size, rotated, base, pairing);
+    if is_local { Ok(rope) } else { scaled_rope(net, rope, base) }
+}
+
+/// For the rotary channels of latent attention, with a factor on its scores. Where a file gives a weight for it,
+/// YaRN sharpens those and does not lengthen what rotates.
+pub fn latent_rope(net: &mut Net, size: u32) -> Result<(Rope, f64)> {
+    let (mut rope, mut sharpening) = (rope(net, size, Pairing::Adjacent, false)?, 1.0);
+    let weight = net.float("rope.scaling.yarn_log_multiplier")?.filter(|&weight| weight != 0.0);
+    if let (Some(weight), Some("yarn")) = (weight, net.text("rope.scaling.type")?) {
+        let factor = net.float("rope.scaling.factor")?.unwrap_or(1.0);
+        (rope.magnitude, sharpening) = (1.0, yarn_magnitude(factor, 10.0 * weight).powi(2));
     }
+    Ok((rope, sharpening))
+}
+
+/// `rope`, whose frequencies come from `base`, with the file's scaling.
+pub fn scaled_rope(net: &mut Net, mut rope: Rope, base: f64) -> Result<Rope> {
     rope.magnitude = net.float("rope.scaling.attn_factor")?.unwrap_or(1.0) as f32;
     rope.divisors = net.graph.optional_vector("rope_freqs.weight", rope.pairs())?;
 

@@ -7,7 +7,7 @@ use super::recurrent::{difference, wkv_heads};
 use crate::error::{Result, ensure};
 use crate::graph::{Expr, HeadOrder, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
 
-pub const FAMILY: Family = Family { name: "rwkv6qwen2", build, model_types: &[], import: |_| Ok(()) };
+pub const FAMILY: Family = Family::of_gguf("rwkv6qwen2", build);
 
 fn build(net: &mut Net) -> Result<ValueId> {
     let x = net.inputs(1.0)?;

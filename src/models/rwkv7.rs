@@ -7,7 +7,7 @@ use super::recurrent::{token_shift, wkv_heads};
 use crate::error::Result;
 use crate::graph::{Expr, HeadOrder, Norm, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
 
-pub const FAMILY: Family = Family { name: "rwkv7", build, model_types: &[], import: |_| Ok(()) };
+pub const FAMILY: Family = Family::of_gguf("rwkv7", build);
 
 /// −e^−0.5: the fastest decay.
 const LEAST_LOG_DECAY: f32 = -0.606_531;

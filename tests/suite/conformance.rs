@@ -11,7 +11,11 @@ fn models_match_on_both_backends() {
     let qwen35 = ["qwen35", "qwen35-d128", "qwen35-mtp", "qwen35-q4_k_m", "qwen35-unmerged"];
     let hybrid = ["rwkv6qwen2-64", "rwkv6qwen2-128", "rwkv7", "lfm2"];
     let gemma = ["gemma3", "gemma4", "gemma4-embeddings-only", "gemma4-mixed"];
-    for name in [&dense[..], &qwen35, &hybrid, &gemma, &["qwen3vl", "qwen3vl-image", "llama-lora"]].concat() {
+    let experts = ["qwen3moe", "qwen35moe", "qwen3next", "deepseek2", "kimi-linear"];
+    let sparse = ["deepseek32", "glm-dsa", "hy_v4", "qwen4exp", "deepseek4"];
+    for name in
+        [&dense[..], &qwen35, &hybrid, &gemma, &experts, &sparse, &["qwen3vl", "qwen3vl-image", "llama-lora"]].concat()
+    {
         let folder = cases("models").join(name);
         let file =
             |name: &str| Some(folder.join(name)).filter(|path| path.exists()).map(|path| path.display().to_string());

@@ -24,14 +24,18 @@ fn adapter_and_merged(family: &str, model: &Container) -> [Container; 2] {
     for (key, value) in [("general.architecture", family), ("general.type", "adapter"), ("adapter.type", "lora")] {
         adapter.metadata.set(key, value);
     }
+    let is_hashed = |name: &str| family == "qwen4exp" && name.starts_with("per_layer_token");
     // The output matrix is adapted apart from the embedding.
     merged.tensors.entry("output.weight".into()).or_insert(model.tensors["token_embd.weight"].clone());
     let is_matrix = |name: &str, tensor: &Tensor| {
         tensor.shape.len() == 2
-            && !["conv", "lerp", "blk.0.time_mix_v1", "blk.0.time_mix_v2"].iter().any(|part| name.contains(part))
+            && !["conv", "lerp", "_ape", "tid2eid", "output_a", "ssm_a", "blk.0.time_mix_v1", "blk.0.time_mix_v2"]
+                .iter()
+                .any(|part| name.contains(part))
     };
-    for (seed, (name, tensor)) in
-        (0..).zip(&mut merged.tensors).filter(|(_, (name, tensor))| tensor.rows() > 1 && is_matrix(name, tensor))
+    for (seed, (name, tensor)) in (0..)
+        .zip(&mut merged.tensors)
+        .filter(|(_, (name, tensor))| tensor.rows() > 1 && is_matrix(name, tensor) && !is_hashed(name))
     {
         let (columns, rows, is_table) = (tensor.columns(), tensor.rows(), name.contains("_embd"));
         let shapes = if is_table { [[2, rows], [2, columns]] } else { [[columns, 2], [2, rows]] };
@@ -87,7 +91,7 @@ fn it_is_loaded_scaled_swapped_and_removed_as_transformers_merges_it() {
 fn on_quantised_weights_of_any_family_it_equals_the_merged_model() {
     for name in FIXTURES {
         let mut options = on(Backend::Cpu);
-        options.quantize = Some(Quantization::Q4_0).filter(|_| !name.starts_with("rwkv"));
+        options.quantize = Some(Quantization::Q4_0).filter(|_| model_path(name).is_dir());
         let base = open(&model_path(name), &options).unwrap().container;
         let ([adapter, merged], input) = (adapter_and_merged(name, &base), tokens(1, 9));
         let wanted = block_on(load_on_shared_device(merged, &exact(Backend::Cpu)).logits(&input)).unwrap();

@@ -19,13 +19,15 @@ fn run_table(ops: &[&str]) {
     assert_eq!(device.counts().live_bytes, 0);
 }
 
-const GROUPS: [&[&str]; 6] = [
+const GROUPS: [&[&str]; 8] = [
     &["gather", "raw", "norm", "map", "rope", "select_rows"],
     &["matvec", "matmul", "fused"],
     &["attention"],
     &["sample"],
     &["gated_delta"],
     &["gated_linear", "rwkv7", "convolve"],
+    &["route", "experts"],
+    &["latent", "masked", "indexer", "streams", "ngrams"],
 ];
 
 #[test]
@@ -56,6 +58,16 @@ fn the_gated_delta_rule_matches_an_f64_loop() {
 #[test]
 fn the_other_recurrences_match_an_f64_loop() {
     run_table(GROUPS[5]);
+}
+
+#[test]
+fn experts_match_the_cpu() {
+    run_table(GROUPS[6]);
+}
+
+#[test]
+fn latent_and_sparse_attention_and_what_serves_them_match_the_cpu() {
+    run_table(GROUPS[7]);
 }
 
 #[test]

@@ -28,10 +28,13 @@ pub fn layout_of(graph: Graph, context: u32) -> Layout {
 #[test]
 fn a_raw_row_of_a_tokens_embedding_acts_as_that_token() {
     each_family_and_backend(|name, backend| {
-        // Gemma 4 gives a raw row the per-layer embeddings of token 0.
-        let input: Vec<_> = tokens(1, 20).into_iter().map(|token| if token % 3 == 0 { 0 } else { token }).collect();
+        // These families look a token up again, and then take a raw row for this one.
+        let only =
+            [("gemma4", 0), ("deepseek4", 0), ("qwen4exp", 2)].iter().find(|only| only.0 == name).map(|only| only.1);
+        let input =
+            Vec::from_iter(tokens(1, 20).into_iter().map(|token| only.filter(|_| token % 3 == 0).unwrap_or(token)));
         let (source, mut model) = (container(name), fresh(name, backend));
-        let row = |&token: &u32| match token == 0 || (token % 3 == 1 && name != "gemma4") {
+        let row = |&token: &u32| match only.map_or(token % 3 == 0, |only| token == only) {
             true => embedding(&source, name, token),
             false => Row::Token(token),
         };
@@ -109,8 +112,10 @@ pub fn kernels(layout: &Layout, raw: bool) -> [Vec<&'static str>; 2] {
 #[track_caller]
 pub fn assert_gathers_come_first(layout: &Layout, gathers: usize) {
     for kernels in [false, true].map(|raw| kernels(layout, raw)).concat() {
-        assert_eq!(kernels.iter().take_while(|kernel| **kernel == "gather").count(), gathers, "{kernels:?}");
-        assert!(!kernels[gathers..].contains(&"gather"), "{kernels:?}");
+        let (first, rest) =
+            kernels.split_at(kernels.iter().take_while(|kernel| ["gather", "hash"].contains(kernel)).count());
+        assert_eq!(first.iter().filter(|kernel| **kernel == "gather").count(), gathers, "{kernels:?}");
+        assert!(!rest.contains(&"gather"), "{kernels:?}");
     }
 }
 
@@ -121,7 +126,10 @@ fn gathers_come_first_and_a_plan_for_tokens_has_nothing_for_raw_rows() {
         let mut fetching = architecture.graph.clone();
         architecture.large_table.iter().for_each(|table| fetching.fetch_on_demand(*table).unwrap());
         for layout in [architecture.graph, fetching].map(|graph| layout_of(graph, 96)) {
-            assert_gathers_come_first(&layout, if ["gemma4", "gpt2"].contains(&name) { 2 } else { 1 });
+            assert_gathers_come_first(
+                &layout,
+                if ["deepseek4", "gemma4", "gpt2", "qwen4exp"].contains(&name) { 2 } else { 1 },
+            );
             for (plain, mut mixed) in kernels(&layout, false).into_iter().zip(kernels(&layout, true)) {
                 assert_eq!(mixed.len() - plain.len(), if name == "qwen3vl" { 3 } else { 1 }, "{name}");
                 mixed.retain(|kernel| *kernel != "raw");
@@ -164,6 +172,7 @@ fn raw_rows_are_saved_and_rewound_and_bad_ones_are_refused() {
         }
         let stand_in = model.tokens()[1];
         assert_mentions(block_on(loaded.append(&[stand_in])).unwrap_err(), "outside the vocabulary");
+        assert_mentions(block_on(model.append_rows(&[Row::Token(stand_in)])).unwrap_err(), "outside the vocabulary");
         block_on(loaded.append_rows(&[raw(9)])).unwrap();
         block_on(loaded.load_state(&block_on(model.save_state()).unwrap())).unwrap();
         loaded.rewind(4).unwrap();

@@ -91,12 +91,10 @@ fn state_that_is_refused_leaves_the_sequence_as_it_was() {
             saved(&mut model)
         };
         let (good, mut tuned, mut rescaled) = (saved_by(container(name)), container(name), container(name));
-        let norm = &tuned.tensors["blk.1.attn_norm.weight"];
+        let (_, norm) = tuned.tensors.iter_mut().rfind(|(name, _)| name.ends_with("norm.weight")).unwrap();
         let mut values = block_on(norm.read_values()).unwrap();
-        values[9] = values[9].next_up();
-        tuned
-            .tensors
-            .insert("blk.1.attn_norm.weight".into(), Tensor::from_values(&[values.len() as u64], &values).unwrap());
+        values[3] = values[3].next_up();
+        *norm = Tensor::from_values(&[values.len() as u64], &values).unwrap();
         rescaled.metadata.set(format!("{name}.rope.freq_base"), 77.0);
 
         let mut bad = vec![

@@ -26,7 +26,9 @@ fn variants() -> BTreeMap<String, Shader> {
     let presets = synth::PRESETS
         .iter()
         .map(|preset| preset.container(Some(if preset.name == "gemma4-e2b" { 10 } else { 4 }), None).unwrap());
-    let models = presets.chain(["bert", "lfm2", "rwkv7"].map(crate::support::container));
+    let models = presets.chain(
+        ["bert", "deepseek4", "hy_v4", "kimi-linear", "lfm2", "qwen4exp", "rwkv7"].map(crate::support::container),
+    );
     let projector = synth::preset("qwen3-vl-2b").unwrap().projector(Some(1)).unwrap();
     let encoder = models::vision::build(&projector).unwrap().graph;
     for (graph, raw) in models.map(|model| (models::build(&model).unwrap().graph, false)).chain([(encoder, true)]) {

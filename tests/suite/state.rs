@@ -94,6 +94,8 @@ fn sequences_that_share_batches_equal_their_solo_runs() {
             records: Vec::new(),
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,
+            attention: weft_llm::AttentionPath::Sparse,
+            ballot_lanes: 32,
             exact: None,
             tolerance: EQUAL,
         };

@@ -11,8 +11,29 @@ use weft_llm::{Backend, GenerateOptions, Image, LoadOptions, Model, Row};
 pub use pollster::block_on;
 
 /// Every family that writes text.
-pub const FIXTURES: [&str; 11] =
-    ["gemma3", "gemma4", "gpt2", "lfm2", "llama", "qwen2", "qwen3", "qwen35", "qwen3vl", "rwkv6qwen2", "rwkv7"];
+pub const FIXTURES: [&str; 21] = [
+    "deepseek2",
+    "deepseek32",
+    "deepseek4",
+    "gemma3",
+    "gemma4",
+    "glm-dsa",
+    "gpt2",
+    "hy_v4",
+    "kimi-linear",
+    "lfm2",
+    "llama",
+    "qwen2",
+    "qwen3",
+    "qwen35",
+    "qwen35moe",
+    "qwen3moe",
+    "qwen3next",
+    "qwen3vl",
+    "qwen4exp",
+    "rwkv6qwen2",
+    "rwkv7",
+];
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)

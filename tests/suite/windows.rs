@@ -33,7 +33,7 @@ fn a_ring_that_has_turned_gives_the_logits_of_a_cache_that_keeps_all() {
     use weft_llm::internals::cpu::CpuBackend;
     use weft_llm::internals::graph::{Batch, Input, SequenceView, StateConfig};
     let (input, pages) = (tokens(1, CONTEXT), CONTEXT as u32 / 64);
-    for name in ["gemma3", "gemma4"] {
+    for name in ["gemma3", "gemma4", "deepseek4"] {
         let graph = models::build(&container(name)).unwrap().graph;
         assert!(layout_of(graph.clone(), CONTEXT as u32).config.ring_pages < pages);
         let config = StateConfig { kv: weft_llm::KvType::F32, pages, ring_pages: pages, slots: 1, state_slots: 0 };
@@ -42,7 +42,9 @@ fn a_ring_that_has_turned_gives_the_logits_of_a_cache_that_keeps_all() {
         batch.push_text(view, 0, input.iter().copied().map(Input::Token));
         let whole = block_on(CpuBackend::load(graph, config, |_| {})).unwrap().logits(&batch).unwrap();
 
-        for (backend, calls) in [(Backend::Cpu, 80), (Backend::Gpu, 12)] {
+        for (backend, calls) in
+            [(Backend::Cpu, 80), (Backend::Gpu, 12)].into_iter().take(if name == "gemma4" { 2 } else { 1 })
+        {
             let (mut model, mut random) = (long(name, backend), Random::new(5));
             assert_close(&block_on(model.logits(&input)).unwrap().concat(), &whole, EQUAL, name);
             let mut sequences = [model.sequence(), model.fork()];

@@ -1,30 +1,49 @@
-// A shard of a layer's page pool, in quads of four channels. For each page and key head it holds keys as
-// [quad, row], then values as [row, quad]: attention has a thread a key, then a thread a quad.
+// A shard of a cache's page pool, in cells of four channels. In a Q8_0 cache a scale for every eight cells follows them.
+//
+// For each page and key head it holds keys as [cell, entry], then any values as [entry, cell]: attention has a thread a
+// key, then a thread a cell. Keys that are also values lie as values do.
 
 const PAGE_ROWS = 64u;
-const HEAD_SIZE = {{ head_size }}u;
-const QUADS = (HEAD_SIZE + 3u) / 4u;
+const KEY_QUADS = {{ (key_size + 3) // 4 }}u;
+const CELLS = KEY_QUADS{{ " + KEY_QUADS / 8u" if kv == "Q8_0" else "" }};
+
+// The rows that an entry stands for.
+fn stride() -> u32 { return {{ "params.stride" if strided else "1u" }}; }
+fn page_entries() -> u32 { return max(PAGE_ROWS / stride(), 1u); }
 
 // The place of a page in this shard. It is `params.pages` or more if another shard holds it.
 fn shard_page(row: u32, page: u32) -> u32 { return row_page(row, page, params.pool) - params.first_page; }
 
-fn page_start(page: u32, kv_head: u32) -> u32 { return (page * params.kv_heads + kv_head) * 2u * PAGE_ROWS * QUADS; }
-fn key_quad(start: u32, row: u32, quad: u32) -> u32 { return start + quad * PAGE_ROWS + row; }
-fn value_quad(start: u32, row: u32, quad: u32) -> u32 { return start + (PAGE_ROWS + row) * QUADS + quad; }
+// An entry of the row's sequence, as that place and its own within the page.
+fn locate(row: u32, entry: u32) -> vec2u {
+    let last_row = (entry + 1u) * stride() - 1u;
+    return vec2(shard_page(row, last_row / PAGE_ROWS), last_row % PAGE_ROWS / stride());
+}
 
-#if half_cache
+fn page_start(page: u32, kv_head: u32) -> u32 { return (page * params.kv_heads + kv_head) * {{ halves }}u * page_entries() * CELLS; }
+
+// Where a key or a value has its first cell, and the step to the next.
+fn key_at(start: u32, entry: u32) -> vec2u {
+    return {{ "vec2(start + entry * CELLS, 1u)" if keys_by_row else "vec2(start + entry, page_entries())" }};
+}
+fn value_at(start: u32, entry: u32) -> vec2u { return vec2(start + ({{ halves - 1 }}u * page_entries() + entry) * CELLS, 1u); }
+
+#if kv == "Q8_0"
+alias Cached = u32;
+
+fn load_quad(at: vec2u, quad: u32) -> vec4f {
+    let scale = unpack2x16float(cache[at.x + (KEY_QUADS + quad / 8u) * at.y]).x;
+    return 127.0 * scale * unpack4x8snorm(cache[at.x + quad * at.y]);
+}
+#elif kv == "F16"
 alias Cached = vec2u;
 
-fn from_cache(quad: Cached) -> vec4f { return vec4(unpack2x16float(quad.x), unpack2x16float(quad.y)); }
-
-// A finite value stays finite, and a non-finite one stays visible.
-fn to_cache(quad: vec4f) -> Cached {
-    let bounded = clamp(quad, vec4(-65504.0), vec4(65504.0));
-    return select(vec2(0x7e007e00u), vec2(pack2x16float(bounded.xy), pack2x16float(bounded.zw)), all(are_finite(quad)));
+fn load_quad(at: vec2u, quad: u32) -> vec4f {
+    let cached = cache[at.x + quad * at.y];
+    return vec4(unpack2x16float(cached.x), unpack2x16float(cached.y));
 }
 #else
 alias Cached = vec4f;
 
-fn from_cache(quad: Cached) -> vec4f { return quad; }
-fn to_cache(quad: vec4f) -> Cached { return quad; }
+fn load_quad(at: vec2u, quad: u32) -> vec4f { return cache[at.x + quad * at.y]; }
 #endif

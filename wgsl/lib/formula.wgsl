@@ -7,6 +7,9 @@
 #endfor
 
 fn leaf_cell(leaf: u32, row: u32, column: u32) -> u32 { return cell(params.leaves[leaf].xy, row, column); }
+fn leaf_spread(leaf: u32, row: u32, column: u32) -> u32 {
+    return leaf_cell(leaf, row, column / params.leaves[leaf].z % params.leaves[leaf].w);
+}
 fn leaf_vector(leaf: u32, column: u32) -> f32 { return constant_value(params.leaves[leaf].x + column); }
 fn leaf_constant(leaf: u32) -> f32 { return bitcast<f32>(params.leaves[leaf].x); }
 

@@ -49,3 +49,13 @@ fn softplus(x: f32) -> f32 {
 }
 
 fn squared_relu(x: f32) -> f32 { return select(x, max(x, 0.0) * max(x, 0.0), is_finite(x)); }
+
+fn signed_root(x: f32) -> f32 { return select(x, sign(x) * sqrt(max(abs(x), 1e-6)), is_finite(x)); }
+
+fn at_most(x: f32, limit: f32) -> f32 { return select(x, min(x, limit), is_finite(x)); }
+
+// An integer in the order of the floats. It also orders NaNs, and takes -0 for 0.
+fn order_of(x: f32) -> u32 {
+    let bits = bitcast<u32>(x);
+    return select(bits | 0x80000000u, ~bits, bits > 0x80000000u);
+}

@@ -14,7 +14,7 @@ use std::borrow::Cow;
 use twox_hash::XxHash64;
 
 const MAGIC: [u8; 8] = *b"WEFTSEQ\n";
-/// Version 2 adds raw rows, and is written only when there are any.
+/// Version 2 adds raw rows and the Q8_0 cache, and is written only for those.
 const VERSION: u32 = 2;
 const MAX_NOTE_BYTES: u32 = 64 << 20;
 const CHECKSUM_BYTES: usize = 8;
@@ -26,7 +26,7 @@ pub const HEADER_BYTES: usize = size_of::<Header>() + CHECKSUM_BYTES;
 pub struct Header {
     magic: [u8; 8],
     version: u32,
-    /// The bytes of each value in the cache.
+    /// The bytes of each value in the cache, or of each block of them.
     kv_bytes: u32,
     fingerprint: u64,
     tokens: u32,
@@ -68,12 +68,12 @@ impl Header {
         );
         ensure!(tokens <= context, ContextFull, "the saved state has {tokens} tokens, but the context holds {context}");
         let sane = self.mark < self.rows().max(1)
-            && [2, 4].contains(&self.kv_bytes)
+            && self.kv().is_some_and(|kv| runner.backend.graph().admit(kv).is_ok())
             && self.note_bytes <= MAX_NOTE_BYTES
-            && (self.version > 1) == (self.raw_words > 0)
+            && self.version == self.least_version()
             && u64::from(self.raw_words) <= raw_rows::most_words(tokens, runner.raw.width);
         ensure!(sane, InvalidState, "the saved state is damaged: its header contradicts itself");
-        let whole = self.sections(runner.size).total();
+        let whole = self.sections(&runner.size).total();
         ensure!(size >= whole, InvalidState, "the saved state is truncated: it has {size} of its {whole} bytes");
         ensure!(
             size == whole,
@@ -83,22 +83,32 @@ impl Header {
         Ok(())
     }
 
+    fn least_version(&self) -> u32 {
+        if self.raw_words > 0 || self.kv() == Some(KvType::Q8_0) { 2 } else { 1 }
+    }
+
+    fn kv(&self) -> Option<KvType> {
+        KvType::NAMES.iter().map(|named| named.1).find(|kv| kv.dtype().block_bytes() as u32 == self.kv_bytes)
+    }
+
     fn rows(&self) -> u32 {
         self.tokens.saturating_sub(1)
     }
 
     /// The places in the ring that are saved for the state after `rows` rows, and how many rows they hold. A track
     /// may go on from any row of a page that it has, so a page is saved as far as it is filled.
-    fn window(&self, size: StateSize, rows: u32) -> (std::ops::Range<usize>, usize) {
+    fn window(&self, size: &StateSize, rows: u32) -> (std::ops::Range<usize>, usize) {
         let (places, page) = (window_pages(size.window as usize, rows as usize), PAGE_ROWS as usize);
         let held = (places.end * page).min(self.rows() as usize).saturating_sub(places.start * page);
         (places, held)
     }
 
-    fn sections(&self, size: StateSize) -> Sections {
+    fn sections(&self, size: &StateSize) -> Sections {
         let slot = |rows: u32| if rows > 0 { 4 * size.slot } else { 0 };
-        let cache = u64::from(self.rows()) * size.row * u64::from(self.kv_bytes);
-        let window = |rows: u32| self.window(size, rows).1 as u64 * size.ring_row * u64::from(self.kv_bytes);
+        let dtype = self.kv().unwrap_or_default().dtype();
+        let bytes = |pool, rows| size.cached(pool, rows) / dtype.block_values() as u64 * dtype.block_bytes() as u64;
+        let (cache, window) =
+            (bytes(Pool::Full, self.rows()), |rows| bytes(Pool::Ring, self.window(size, rows).1 as u32));
         let [tokens, note, raw] = [self.tokens, self.note_bytes, self.raw_words].map(u64::from);
         let (mark, last) = (self.mark, self.rows());
         Sections([4 * tokens, note, 4 * raw, cache, slot(mark), slot(last), window(mark), window(last)])
@@ -133,13 +143,14 @@ pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<
     runner.compute_to(runner.store.live.tokens.len().saturating_sub(1)).await?;
     let live = &runner.store.live;
     // Without the mark, a template that rewrites the last answer would make the next turn start from nothing.
-    let (mark, last) = (live.next_start().filter(|mark| mark.rows < live.rows), live.checkpoints.last());
-    let windowed = live.parting.filter(|&rows| !live.is_recurrent && rows < live.rows && live.resumable(rows) == rows);
+    let is_earlier = |rows: usize| rows < live.rows && live.resumable(rows) == rows;
+    let (mark, last) = (live.next_start().filter(|mark| is_earlier(mark.rows)), live.checkpoints.last());
+    let windowed = live.parting.filter(|&rows| !live.is_recurrent && is_earlier(rows));
     let (tokens, raw) = raw_rows::encode(&live.tokens, &runner.raw);
     ensure!(raw.len() <= u32::MAX as usize, OutOfMemory, "the sequence's images are too large to save");
-    let header = Header {
+    let mut header = Header {
         magic: MAGIC,
-        version: if raw.is_empty() { 1 } else { VERSION },
+        version: VERSION,
         kv_bytes: runner.kv.dtype().block_bytes() as u32,
         fingerprint,
         tokens: live.tokens.len() as u32,
@@ -147,7 +158,8 @@ pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<
         note_bytes: note.len() as u32,
         raw_words: raw.len() as u32,
     };
-    let mut bytes = room_for(header.sections(runner.size).total())?;
+    header.version = header.least_version();
+    let mut bytes = room_for(header.sections(&runner.size).total())?;
     bytes.extend(bytemuck::bytes_of(&header));
     seal(&mut bytes);
     bytes.extend(bytemuck::cast_slice(&tokens));
@@ -157,7 +169,7 @@ pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<
     for checkpoint in [mark, last].into_iter().flatten() {
         bytes.extend(bytemuck::cast_slice(&runner.backend.read_slot(checkpoint.slot).await?));
     }
-    for (places, rows) in [header.mark, header.rows()].map(|rows| header.window(runner.size, rows)) {
+    for (places, rows) in [header.mark, header.rows()].map(|rows| header.window(&runner.size, rows)) {
         runner.backend.read_rows(Pool::Ring, live.ring.get(places).unwrap_or_default(), rows, &mut bytes).await?;
     }
     seal(&mut bytes);
@@ -169,11 +181,11 @@ pub async fn load<'a>(runner: &mut Runner, fingerprint: u64, bytes: &'a [u8]) ->
     let header = Header::read(bytes, bytes.len() as u64)?;
     header.admit(bytes.len() as u64, runner, fingerprint)?;
     let [tokens, note, raw, rows, mark, last, mark_window, last_window] =
-        header.sections(runner.size).cut(&verified(bytes)?[HEADER_BYTES..]);
+        header.sections(&runner.size).cut(&verified(bytes)?[HEADER_BYTES..]);
     runner.admit_decoding()?;
     runner.forget_unheld_rows();
     let tokens = raw_rows::decode(tokens, raw, runner.vocabulary, &mut runner.raw)?;
-    let stored = if header.kv_bytes == 2 { KvType::F16 } else { KvType::F32 };
+    let stored = header.kv().unwrap_or_default();
     let [rows, mark_window, last_window] =
         [rows, mark_window, last_window].map(|rows| convert(rows, stored, runner.kv));
     let (rows, windows) = (rows?, [mark_window?, last_window?]);
@@ -184,7 +196,7 @@ pub async fn load<'a>(runner: &mut Runner, fingerprint: u64, bytes: &'a [u8]) ->
     runner.store.reserve(header.rows() as usize)?;
     runner.backend.write_rows(Pool::Full, &runner.store.live.pages, header.rows() as usize, &rows).await?;
     for ((rows, _), window) in checkpoints.iter().zip(windows).filter(|(_, window)| !window.is_empty()) {
-        let (places, held) = header.window(runner.size, *rows as u32);
+        let (places, held) = header.window(&runner.size, *rows as u32);
         runner.store.reserve_ring(*rows, *rows)?;
         runner.backend.write_rows(Pool::Ring, &runner.store.live.ring[places], held, &window).await?;
     }
@@ -198,12 +210,13 @@ fn convert(rows: &[u8], from: KvType, to: KvType) -> Result<Cow<'_, [u8]>> {
     if from == to {
         return Ok(rows.into());
     }
-    let [from_bytes, to_bytes] = [from, to].map(|kv| kv.dtype().block_bytes());
-    let mut out = room_for((rows.len() / from_bytes) as u64 * to_bytes as u64)?;
-    for value in rows.chunks(1 << 16).flat_map(|piece| blocks::decode_all(from.dtype(), piece)) {
+    let (from, dtype) = (from.dtype(), to.dtype());
+    let values = (rows.len() / from.block_bytes()) as u64 * from.block_values() as u64;
+    let mut out = room_for(values / dtype.block_values() as u64 * dtype.block_bytes() as u64)?;
+    for values in rows.chunks(from.bytes(1 << 16)).map(|piece| blocks::decode_all(from, piece)) {
         let at = out.len();
-        out.resize(at + to_bytes, 0);
-        to.store(value, &mut out[at..]);
+        out.resize(at + dtype.bytes(values.len()), 0);
+        to.store(&values, &mut out[at..]);
     }
     Ok(out.into())
 }

@@ -40,10 +40,10 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(config: StateConfig, size: StateSize) -> Self {
+    pub fn new(config: StateConfig, size: &StateSize) -> Self {
         let StateConfig { ring_pages, state_slots, .. } = config;
         let live = Track { is_recurrent: state_slots > 0, window: size.window as usize, ..Track::default() };
-        let pages = if size.row == 0 { 0 } else { config.pages };
+        let pages = if size.cached(Pool::Full, u32::MAX) == 0 { 0 } else { config.pages };
         Self { live, name: Sequence(Arc::default()), parked: Vec::new(), pages, ring_pages, state_slots }
     }
 

@@ -1,113 +1,123 @@
-//! Attention: stage the heads, attend over each shard of the pool, and merge the partial results.
+//! Attention: stage the heads, list a mask's keys, attend over each shard of each pool, and merge the partial results.
 
 use super::Recorder;
+use super::staging::stage;
 use crate::gpu::choice::{self, RUN_ROWS};
 use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
 use crate::graph::fuse::HeadInput;
-use crate::graph::{Attention, KvType, PAGE_ROWS, Reach};
+use crate::graph::{Attention, Cache, Heads, Mask, PAGE_ROWS, Reach, Space, caches_of};
 use serde_json::json;
 
-const STAGE_THREADS: u32 = 32;
 /// Longer than any context, and shorter than a negative distance wraps to.
 const NO_WINDOW: u32 = 1 << 30;
+const COMPACT_THREADS: u32 = 256;
 
-/// `inputs` are the queries, then the keys and values if this layer has its own.
-pub fn attend(recorder: &mut Recorder, inputs: &[&HeadInput], attention: &Attention, out: View) {
-    let (Attention { heads, kv_heads, head_size, cache, reach, .. }, space) =
-        (*attention, recorder.shape(inputs[0].x).space);
-    let (layout, rows, quads) = (recorder.layout, recorder.rows(space), head_size.div_ceil(4));
-    let (pool, tile) = (layout.pools[cache.0].clone(), choice::attention(rows, space, attention, layout.config.pages));
-    let shards = pool.len() as u32;
+pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &Attention, space: Space, out: View) {
+    let (Attention { heads, scale, sinks, mask }, layout, ids) = (*attention, recorder.layout, caches_of(parts));
+    let (first, last) = (layout.graph.cache(ids[0]), layout.graph.cache(ids[ids.len() - 1]));
+    let (rows, value_size, quads) = (recorder.rows(space), first.value_size(), first.value_size().div_ceil(4));
+    let most_keys = |cache: Cache| {
+        cache
+            .reach
+            .window()
+            .map_or(u32::MAX, |window| window + PAGE_ROWS)
+            .min(layout.config.pages * PAGE_ROWS / cache.stride)
+    };
+    let pages = most_keys(first).max(most_keys(last)).div_ceil(PAGE_ROWS).max(1);
+    let tile =
+        choice::attention(rows, space == Space::Tokens && mask.is_none() && last.stride == 1, heads, &first, pages);
+    let shards = ids.iter().map(|id| layout.pools[id.0].len() as u32).sum();
 
-    let queries = recorder.acquire(16 * u64::from(rows * heads * quads));
-    stage(recorder, inputs, attention, queries);
-
+    let queries = stage(recorder, parts, heads, scale, space);
+    let list = mask.map(|mask| List::new(recorder, mask, last, space));
     let split_bytes = 16 * u64::from(rows * heads * (quads + 1)) * u64::from(shards);
     let max_splits = (layout.capabilities.binding_bytes / split_bytes).clamp(1, tile.max_splits.into()) as u32;
-    let merges = max_splits * shards > 1;
-    let partials = recorder.acquire(if merges { split_bytes * u64::from(max_splits) } else { 16 });
-    let settings = json!({
-        "head_size": head_size,
-        "half_cache": layout.config.kv == KvType::F16,
-        "tile_rows": tile.rows,
-        "tile_heads": tile.heads,
-        "run_rows": RUN_ROWS,
-        "lanes": quads.next_power_of_two().min(PAGE_ROWS),
-        "threads": PAGE_ROWS,
-        "shuffle": layout.capabilities.shuffle(PAGE_ROWS),
-    });
+    // Sinks join in the merge, as one more part.
+    let merged = shards + u32::from(sinks.is_some());
+    let partials = recorder.acquire(if max_splits * merged > 1 { split_bytes * u64::from(max_splits) } else { 16 });
+    let splitting = [heads, max_splits, shards, recorder.vector(sinks)];
+
     let grid = Grid::Attention { groups: tile.head_groups, rows: tile.rows, max_splits };
-    let per_key = f64::from(2 * heads * head_size) / f64::from(shards);
-    let (per_row, per_key) = reach.window().map_or((0.0, per_key), |window| (per_key * f64::from(window), 0.0));
-    for (shard, index) in (0..).zip(pool) {
-        let pages = &layout.caches[index].pages;
-        recorder.push(
-            Dispatch::new("attention", settings.clone(), space, grid)
-                .view(out)
-                .scalars([heads, max_splits, shards, kv_heads, pages.start, pages.len() as u32, shard])
-                .scalars([
-                    reach.pool() as u32,
-                    space as u32,
-                    reach.window().unwrap_or(NO_WINDOW),
-                    (reach == Reach::Whole).into(),
-                ])
-                .reads([queries, Resource::Cache(index)])
-                .writes([partials, out.buffer])
-                .costs(per_row, per_key),
-        );
+    let each_shard = ids.iter().flat_map(|id| layout.pools[id.0].clone().map(move |index| (*id, index)));
+    for (shard, (id, index)) in (0..).zip(each_shard) {
+        let (form, pages) = (layout.form(id), &layout.caches[index].pages);
+        let (Cache { heads: kv_heads, key_size, reach, stride, .. }, list) =
+            (form.cache, list.filter(|_| ids.last() == Some(&id)));
+        let mut settings = form.settings();
+        for (name, value) in [
+            ("value_size", value_size),
+            ("masked", list.is_some().into()),
+            ("tile_rows", tile.rows),
+            ("tile_heads", tile.heads),
+            ("run_rows", RUN_ROWS),
+            ("lanes", quads.next_power_of_two().min(PAGE_ROWS)),
+            ("threads", PAGE_ROWS),
+            ("shuffle", layout.capabilities.shuffle(PAGE_ROWS)),
+        ] {
+            settings[name] = json!(value);
+        }
+        let per_key = f64::from(heads * (key_size + value_size)) / layout.pools[id.0].len() as f64;
+        let bounded = reach.window().or(list.and_then(|list| list.most_keys));
+        let (per_row, per_key) =
+            bounded.map_or((0.0, per_key / f64::from(stride)), |keys| (per_key * f64::from(keys), 0.0));
+        let dispatch = Dispatch::new("attention", settings, space, grid)
+            .view(out)
+            .scalars(splitting)
+            .scalars([kv_heads, pages.start, pages.len() as u32, reach.pool() as u32, stride, space as u32])
+            .scalars([shard, reach.window().unwrap_or(NO_WINDOW), (reach == Reach::Whole).into()])
+            .reads([queries, Resource::Cache(index)])
+            .writes([partials, out.buffer])
+            .costs(per_row, per_key);
+        recorder.push(list.into_iter().fold(dispatch, |dispatch, list| list.describe(dispatch).reads([list.buffer])));
     }
-    if merges {
-        let grid = Grid::Merge { groups: (heads * quads).div_ceil(64), max_splits, shards };
+    if max_splits * merged > 1 {
+        let grid = Grid::Merge { groups: (heads * quads).div_ceil(64), max_splits, shards: merged };
         recorder.push(
-            Dispatch::new("attention_merge", json!({ "head_size": head_size }), space, grid)
+            Dispatch::new("attention_merge", json!({ "value_size": value_size }), space, grid)
                 .view(out)
-                .scalars([heads, max_splits, shards])
-                .reads([partials])
+                .scalars(splitting)
+                .reads([partials, Resource::Constants])
                 .writes([out.buffer]),
         );
     }
-    recorder.release(queries);
-    recorder.release(partials);
+    [queries, partials].into_iter().chain(list.map(|list| list.buffer)).for_each(|buffer| recorder.release(buffer));
 }
 
-fn stage(recorder: &mut Recorder, inputs: &[&HeadInput], attention: &Attention, queries: Resource) {
-    let Attention { heads, kv_heads, head_size, scale, cache, reach } = *attention;
-    let (layout, space, stores) = (recorder.layout, recorder.shape(inputs[0].x).space, inputs.len() > 1);
-    let inputs = [0, 1, 2].map(|at| inputs[if stores { at } else { 0 }]);
-    let ([q, k, v], kv_heads) = (inputs.map(|input| recorder.view(input.x)), if stores { kv_heads } else { 0 });
-    let epsilons = inputs.map(|input| input.norm.map_or(0, |norm| norm.epsilon.to_bits()));
-    let treatments = inputs.map(|input| {
-        let [table, pairs, adjacent] = recorder.rope(input.rope.as_ref());
-        [table, pairs, adjacent, recorder.vector(input.norm.map(|norm| norm.weight))]
-    });
-    let settings = json!({
-        "head_size": head_size,
-        "half_cache": layout.config.kv == KvType::F16,
-        "norm": inputs.iter().any(|input| input.norm.is_some()),
-        "threads": STAGE_THREADS,
-        "shuffle": layout.capabilities.shuffle(STAGE_THREADS),
-    });
-    let grid = Grid::Rows { groups: heads + 2 * kv_heads, rows: 1 };
-    for index in layout.pools[cache.0].clone().take(if stores { usize::MAX } else { 1 }) {
-        let pages = if stores { &layout.caches[index].pages } else { &(0..u32::MAX) };
-        recorder.push(
-            Dispatch::new("attention_stage", settings.clone(), space, grid)
-                .view(q)
-                .view(k)
-                .view(v)
-                .param([epsilons[0], epsilons[1], epsilons[2], 0])
-                .table(&treatments)
-                .scalars([
-                    heads,
-                    kv_heads,
-                    pages.start,
-                    pages.len() as u32,
-                    scale.to_bits(),
-                    reach.pool() as u32,
-                    space as u32,
-                ])
-                .reads([q.buffer, k.buffer, v.buffer, Resource::Constants])
-                .writes([queries, Resource::Cache(index)]),
-        );
+/// A mask, and the keys that it keeps in each row.
+#[derive(Clone, Copy)]
+struct List {
+    flags: View,
+    /// The rest of `Mask` in `wgsl/lib/mask.wgsl`.
+    words: [u32; 4],
+    buffer: Resource,
+    /// About the most that a row goes through, if the context is long enough for lists.
+    most_keys: Option<u32>,
+}
+
+impl List {
+    fn new(recorder: &mut Recorder, mask: Mask, cache: Cache, space: Space) -> Self {
+        let (layout, from) = (recorder.layout, choice::sparse_from(recorder.layout.attention, mask.bound));
+        let (entries, least_depth) =
+            (layout.config.pages * PAGE_ROWS / cache.stride, from.saturating_mul(cache.stride));
+        let capacity = if from <= entries { mask.bound.min(entries) } else { 0 };
+        let list = Self {
+            flags: recorder.view(mask.flags),
+            words: [recorder.shape(mask.flags).width, mask.span, capacity, least_depth],
+            buffer: recorder.acquire(4 * u64::from(recorder.rows(space)) * u64::from(1 + capacity)),
+            most_keys: (from <= entries).then_some(from.max(capacity)),
+        };
+        if from <= entries {
+            let shuffle = layout.capabilities.shuffle(COMPACT_THREADS);
+            let lanes = if shuffle > 1 { shuffle } else { layout.ballot_lanes };
+            let settings = json!({ "threads": COMPACT_THREADS, "shuffle": shuffle, "lanes": lanes });
+            let dispatch = Dispatch::new("compact", settings, space, Grid::Rows { groups: 1, rows: 1 });
+            let dispatch = list.describe(dispatch.scalars([cache.stride, space as u32])).writes([list.buffer]);
+            recorder.push(Dispatch { least_depth, ..dispatch });
+        }
+        list
+    }
+
+    fn describe(&self, dispatch: Dispatch) -> Dispatch {
+        dispatch.param(self.words).view(self.flags).reads([self.flags.buffer])
     }
 }

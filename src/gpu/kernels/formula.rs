@@ -1,7 +1,7 @@
 //! Element-wise expressions as WGSL, for `wgsl/lib/formula.wgsl`.
 
 use super::Recorder;
-use crate::gpu::dispatch::Resource;
+use crate::gpu::dispatch::{Resource, View};
 use crate::graph::{Binary, Expr, Unary};
 use serde_json::{Value as Json, json};
 
@@ -33,16 +33,19 @@ impl Formulas {
         self.leaves.len() - 1
     }
 
+    /// `cell` is the WGSL function that finds it.
+    fn operand(&mut self, view: View, cell: &str, [each, width]: [u32; 2]) -> String {
+        let operand = self.operands.iter().position(|known| *known == view.buffer).unwrap_or_else(|| {
+            self.operands.push(view.buffer);
+            self.operands.len() - 1
+        });
+        format!("operand{operand}[{cell}({}u, row, column)]", self.leaf([view.offset, view.stride, each, width]))
+    }
+
     pub fn write(&mut self, recorder: &Recorder, expr: &Expr) -> String {
         match expr {
-            Expr::Value(value) => {
-                let view = recorder.view(*value);
-                let operand = self.operands.iter().position(|known| *known == view.buffer).unwrap_or_else(|| {
-                    self.operands.push(view.buffer);
-                    self.operands.len() - 1
-                });
-                format!("operand{operand}[leaf_cell({}u, row, column)]", self.leaf([view.offset, view.stride]))
-            }
+            Expr::Value(value) => self.operand(recorder.view(*value), "leaf_cell", [0; 2]),
+            Expr::Spread { value, each, width } => self.operand(recorder.view(*value), "leaf_spread", [*each, *width]),
             Expr::Vector(parts) => format!("leaf_vector({}u, column)", self.leaf([recorder.vector(parts.clone())])),
             Expr::Constant(constant) => format!("leaf_constant({}u)", self.leaf([constant.to_bits()])),
             Expr::Product(index) => format!("products[{index}]"),
@@ -56,16 +59,19 @@ impl Formulas {
                     Unary::Exp => "safe_exp",
                     Unary::Softplus => "softplus",
                     Unary::SquaredRelu => "squared_relu",
+                    Unary::SignedRoot => "signed_root",
                 };
                 format!("{name}({})", self.write(recorder, x))
             }
             Expr::Binary(op, left, right) => {
-                let sign = match op {
-                    Binary::Add => '+',
-                    Binary::Sub => '-',
-                    Binary::Mul => '*',
-                };
-                format!("({} {sign} {})", self.write(recorder, left), self.write(recorder, right))
+                let (left, right) = (self.write(recorder, left), self.write(recorder, right));
+                match op {
+                    Binary::Add => format!("({left} + {right})"),
+                    Binary::Sub => format!("({left} - {right})"),
+                    Binary::Mul => format!("({left} * {right})"),
+                    Binary::AtMost => format!("at_most({left}, {right})"),
+                    Binary::AtLeast => format!("(-at_most(-{left}, -{right}))"),
+                }
             }
         }
     }

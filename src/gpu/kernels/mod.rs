@@ -1,5 +1,6 @@
 //! Turns each stage of a program into dispatches. The order of parameters and bindings is that of its kernel.
 
+mod alone;
 mod attention;
 mod feeds;
 mod formula;
@@ -8,6 +9,8 @@ mod recorder;
 mod recurrence;
 mod rowwise;
 mod sample;
+mod select;
+mod staging;
 
 pub use recorder::Recorder;
 pub use sample::sample;
@@ -20,13 +23,16 @@ impl Recorder<'_> {
     pub fn record(&mut self, made: ValueId, stage: &Stage) {
         let (shape, out) = (self.shape(made), self.allocate(made));
         match stage {
-            Stage::Gather { table, index, scale } => rowwise::gather(self, *table, *index, *scale, out),
+            Stage::Gather { table, index, scale } => rowwise::gather(self, *table, *index, *scale, shape, out),
             Stage::Raw { column, adds, .. } => rowwise::raw(self, *column, *adds, shape, out),
             Stage::Norm { x, norm, epilogue } => rowwise::norm(self, self.view(*x), norm, epilogue, shape, out),
             Stage::Project(projection) => projection::project(self, projection, shape, out),
-            Stage::Map(expr) => rowwise::map(self, expr, shape, out),
+            Stage::Map(expr) => rowwise::map(self, None, expr, shape, out),
+            Stage::Sum { term, count, epilogue } => rowwise::map(self, Some((term, *count)), epilogue, shape, out),
+            Stage::Alone(op) => alone::record(self, op, shape, out),
+            Stage::Select { heads, weights, keep } => select::select(self, heads, *weights, *keep, out),
             Stage::Rope { x, rope } => rowwise::rope(self, self.view(*x), rope, shape, out),
-            Stage::Attention { attention, .. } => attention::attend(self, &stage.heads(), attention, out),
+            Stage::Attention { parts, attention } => attention::attend(self, parts, attention, shape.space, out),
             Stage::Convolve(feed) => feeds::convolve(self, feed, out),
             Stage::Recurrence { feeds, recurrence, state } => recurrence::recur(self, feeds, recurrence, *state, out),
             Stage::SelectRows { x } => rowwise::select_rows(self, *x, shape, out),

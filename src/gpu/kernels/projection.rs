@@ -3,19 +3,25 @@
 use super::formula::Formulas;
 use super::{Recorder, rowwise};
 use crate::gpu::choice::{self, ProjectionKernel};
-use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
-use crate::gpu::layout::{Layout, Shard};
+use crate::gpu::dispatch::{Dispatch, Grid, Resource, View, routed_tiles};
+use crate::gpu::layout::Layout;
 use crate::gpu::repack::{TILE_ROWS, UNIT_COLUMNS};
 use crate::gpu::shader::decoder_name;
+use crate::gpu::shards::Part;
 use crate::gpu::step::NONE;
 use crate::graph::fuse::{MAX_JOINED, Projection};
-use crate::graph::{Expr, Shape, Space};
+use crate::graph::{Expr, Groups, Shape, Space};
 use serde_json::json;
 
 pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, out: View) {
     let (layout, input) = (recorder.layout, recorder.shape(projection.x));
     let matrices = if projection.paired { 2 } else { 1 };
-    let kernel = choice::projection(choice::row_bucket(recorder.rows(shape.space)), input.width, shape.width, matrices);
+    let (rows, groups) = (choice::row_bucket(recorder.rows(shape.space)), projection.groups);
+    let columns = layout.graph[projection.weights[0]].columns();
+    let kernel = match groups {
+        Some(groups) => choice::grouped_projection(rows, columns, shape.width, matrices, groups),
+        None => choice::projection(rows, columns, shape.width, matrices),
+    };
 
     let folds_norm = matches!(kernel, ProjectionKernel::Matvec { folds_norm: true, .. });
     let norm = projection.norm.filter(|_| folds_norm);
@@ -35,11 +41,24 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         ProjectionKernel::Matmul { tokens } => ("matmul", 64 / matrices, 8 * tokens, json!({ "tokens": tokens })),
     };
     let Formulas { leaves, operands } = Formulas::single(recorder, &projection.epilogue, &mut tuning);
-    let aligned = input.width.is_multiple_of(UNIT_COLUMNS) && (x.offset | x.stride).is_multiple_of(4);
+    let aligned = columns.is_multiple_of(UNIT_COLUMNS) && (x.offset | x.stride).is_multiple_of(4);
+    // The matvec reads each row's experts, and the matmul each expert's rows.
+    let routed = groups.and_then(|groups| Some((groups, recorder.view(groups.routes?))));
+    let tiles = routed
+        .filter(|_| group_rows > 1)
+        .map(|(groups, routes)| group_by_expert(recorder, groups, routes, group_rows, shape.space));
+    let routes = tiles.or(routed.map(|routed| routed.1));
+    tuning["grouping"] = json!(if routes.is_some() { "routed" } else { groups.map_or("", |_| "slots") });
 
     for index in layout.bank(&projection.weights, projection.paired) {
-        let shard = &layout.shards[index];
-        let parts = Parts::new(layout, shard, matrices as usize, group_outputs);
+        let (shard, slots) = (&layout.shards[index], groups.map_or(1, |groups| groups.slots));
+        let held = shard.matrices.len().max(1);
+        let own = &shard.parts[..shard.parts.len() / held];
+        let parts = Parts::new(layout, own, matrices as usize, group_outputs);
+        let grid = match groups.filter(|_| tiles.is_some()) {
+            Some(Groups { matrices, .. }) => Grid::Routed { groups: parts.groups, rows: group_rows, slots, matrices },
+            None => Grid::Rows { groups: slots * parts.groups, rows: group_rows },
+        };
         let mut dtypes = parts.variants.concat();
         dtypes.sort();
         dtypes.dedup();
@@ -48,24 +67,44 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         settings["dtypes"] = json!(dtypes);
         settings["aligned"] = json!(aligned);
 
-        let rows: usize = shard.parts.iter().map(|part| part.rows.len()).sum();
-        let mut dispatch =
-            Dispatch::new(name, settings, shape.space, Grid::Rows { groups: parts.groups, rows: group_rows })
-                .view(x)
-                .view(out)
-                .scalars([input.width, (shape.space == Space::Outputs).into()])
-                .scalars([recorder.vector(norm.map(|norm| norm.weight)), norm.map_or(0, |norm| norm.epsilon.to_bits())])
-                .param(parts.first_groups)
-                .table(&parts.entries)
-                .table(&leaves)
-                .reads([x.buffer, Resource::Weights(index), Resource::Constants])
-                .writes([out.buffer])
-                .reads(operands.iter().copied())
-                .costs(rows as f64 * f64::from(input.width), 0.0);
-        dispatch.label = format!("{name} {} {rows}x{}", dtypes.join("+"), input.width);
+        let rows: usize = own.iter().map(|part| part.rows.len()).sum();
+        let share = groups.map_or(1.0, |groups| f64::from(slots) * held as f64 / f64::from(groups.matrices));
+        let mut dispatch = Dispatch::new(name, settings, shape.space, grid)
+            .view(x)
+            .view(out)
+            .scalars([columns, (shape.space == Space::Outputs).into()])
+            .scalars([recorder.vector(norm.map(|norm| norm.weight)), norm.map_or(0, |norm| norm.epsilon.to_bits())])
+            .view(routes.unwrap_or(x))
+            .scalars([slots, if input.width == columns { 0 } else { columns }, parts.groups])
+            .scalars([shard.matrices.start, held as u32, (shard.bytes / 16 / held as u64) as u32])
+            .param(parts.first_groups)
+            .table(&parts.entries)
+            .table(&leaves)
+            .reads([x.buffer, Resource::Weights(index), Resource::Constants])
+            .writes([out.buffer])
+            .reads(routes.map(|routes| routes.buffer))
+            .reads(operands.iter().copied())
+            .costs(share * rows as f64 * f64::from(columns), 0.0);
+        let of = groups.map_or(String::new(), |groups| format!(", {slots} of {}", groups.matrices));
+        dispatch.label = format!("{name} {} {rows}x{columns}{of}", dtypes.join("+"));
         recorder.push(dispatch);
     }
-    normed.iter().for_each(|normed| recorder.release(normed.buffer));
+    normed.iter().chain(&tiles).for_each(|temporary| recorder.release(temporary.buffer));
+}
+
+/// Tiles of `tile_rows`, as `wgsl/group_rows.wgsl` lists them.
+fn group_by_expert(recorder: &mut Recorder, groups: Groups, routes: View, tile_rows: u32, space: Space) -> View {
+    let (most, stride) = (routed_tiles(recorder.rows(space) * groups.slots, tile_rows, groups.matrices), 2 + tile_rows);
+    let tiles = View { buffer: recorder.acquire(4 * u64::from(1 + most * stride)), offset: 1, stride };
+    recorder.push(
+        Dispatch::new("group_rows", json!({}), space, Grid::Rows { groups: 1, rows: u32::MAX })
+            .view(routes)
+            .view(tiles)
+            .scalars([space as u32, groups.slots, groups.matrices, tile_rows])
+            .reads([routes.buffer])
+            .writes([tiles.buffer]),
+    );
+    tiles
 }
 
 /// A shard's parts, as `wgsl/lib/projection.wgsl` takes them.
@@ -77,10 +116,10 @@ struct Parts {
 }
 
 impl Parts {
-    fn new(layout: &Layout, shard: &Shard, matrices: usize, group_outputs: u32) -> Self {
+    fn new(layout: &Layout, own: &[Part], matrices: usize, group_outputs: u32) -> Self {
         let mut parts =
             Self { first_groups: [NONE; MAX_JOINED], entries: [[0; 4]; MAX_JOINED], variants: Vec::new(), groups: 0 };
-        for (index, together) in shard.parts.chunks(matrices).enumerate() {
+        for (index, together) in own.chunks(matrices).enumerate() {
             let dtypes = together.iter().map(|part| decoder_name(layout.graph[part.weight].dtype)).collect();
             let variant = parts.variants.iter().position(|known| *known == dtypes).unwrap_or_else(|| {
                 parts.variants.push(dtypes);

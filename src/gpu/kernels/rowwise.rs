@@ -9,24 +9,27 @@ use crate::gpu::shader::decoder_name;
 use crate::graph::{Expr, GatherIndex, Norm, NormKind, Rope, Shape, Space, ValueId, WeightId};
 use serde_json::json;
 
-pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scale: f32, out: View) {
+pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scale: f32, shape: Shape, out: View) {
     let (name, raw) = match index {
         GatherIndex::Token => ("token", None),
         GatherIndex::Position => ("position", None),
         GatherIndex::Fetched => ("fetched", None),
+        GatherIndex::Listed(list) => ("listed", Some(recorder.view(list))),
         GatherIndex::Weighted(column) => ("weighted", recorder.raw.map(|raw| View { offset: column, ..raw })),
     };
     let indices = raw.unwrap_or(View { buffer: Resource::Tokens, offset: 0, stride: 0 });
     let layout = recorder.layout;
     let (dtype, columns) = (layout.graph[table].dtype, layout.graph[table].columns());
+    let count = shape.width / columns;
     for shard in layout.bank(&[table], false) {
         let rows = &layout.shards[shard].parts[0].rows;
         let settings = json!({ "dtypes": [decoder_name(dtype)], "index": name });
         recorder.push(
-            Dispatch::new("gather", settings, Space::Tokens, Grid::threads(columns.div_ceil(UNIT_COLUMNS)))
+            Dispatch::new("gather", settings, Space::Tokens, Grid::threads(count * columns.div_ceil(UNIT_COLUMNS)))
                 .view(out)
                 .scalars([columns, rows.start, rows.len() as u32, scale.to_bits()])
                 .view(indices)
+                .scalars([count])
                 .reads([Resource::Weights(shard), indices.buffer, Resource::Constants])
                 .writes([out.buffer]),
         );
@@ -69,13 +72,16 @@ pub fn norm(recorder: &mut Recorder, x: View, norm: &Norm, epilogue: &Expr, shap
     );
 }
 
-pub fn map(recorder: &mut Recorder, expr: &Expr, shape: Shape, out: View) {
-    let mut settings = json!({});
-    let Formulas { leaves, operands } = Formulas::single(recorder, expr, &mut settings);
+/// With `terms`, the sum of that many of them is product 0 of the expression.
+pub fn map(recorder: &mut Recorder, terms: Option<(&Expr, u32)>, expr: &Expr, shape: Shape, out: View) {
+    let (mut formulas, mut settings) = (Formulas::default(), json!({}));
+    terms.iter().for_each(|(term, _)| settings["term"] = json!(formulas.write(recorder, term)));
+    settings["formula"] = json!(formulas.write(recorder, expr));
+    let Formulas { leaves, operands } = formulas.finish(&mut settings);
     recorder.push(
         Dispatch::new("map", settings, shape.space, Grid::threads(shape.width))
             .view(out)
-            .scalars([shape.width])
+            .scalars([shape.width, terms.map_or(0, |terms| terms.1)])
             .table(&leaves)
             .reads([Resource::Constants])
             .writes([out.buffer])

@@ -71,7 +71,7 @@ impl<'a> Adapting<'a> {
     }
 
     fn plain(&mut self, x: ValueId, matrix: Tensor, epilogue: Expr) -> Projection {
-        Projection { x, norm: None, weights: vec![self.graph.add_weight("adapter", matrix)], paired: false, epilogue }
+        Projection { epilogue, ..Projection::bare(x, self.graph.add_weight("adapter", matrix), None) }
     }
 
     /// A stage that makes a new value, on the rows of `beside`.

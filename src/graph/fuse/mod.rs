@@ -12,8 +12,10 @@ use super::*;
 
 pub fn fuse(graph: &Graph) -> Program {
     let mut pass = Pass::new(graph);
-    let passes: [fn(&mut Pass, usize); 10] = [
+    let passes: [fn(&mut Pass, usize); 12] = [
         Pass::inline_maps,
+        Pass::fold_terms,
+        Pass::fold_into_sum,
         Pass::fold_convolved,
         Pass::fold_into_convolution,
         Pass::fold_feeds,
@@ -55,14 +57,33 @@ impl Pass {
                     Some(Stage::Raw { x, column, adds })
                 }
                 Op::Norm { x, norm } => Some(Stage::Norm { x, norm, epilogue: Expr::Product(0) }),
-                Op::MatMul { x, weight } => {
-                    let epilogue = Expr::Product(0);
-                    Some(Stage::Project(Projection { x, norm: None, weights: vec![weight], paired: false, epilogue }))
+                Op::MatMul { x, weight } => Some(Stage::Project(Projection::bare(x, weight, None))),
+                Op::GroupedMatMul { x, weight, groups } => {
+                    Some(Stage::Project(Projection::bare(x, weight, Some(groups))))
                 }
-                Op::Map(expr) => Some(Stage::Map(expr)),
+                Op::Sum { x } => Some(Stage::Sum {
+                    term: x.into(),
+                    count: graph[x].shape.width / shape.width,
+                    epilogue: Expr::Product(0),
+                }),
+                op @ (Op::Route { .. } | Op::Sinkhorn { .. } | Op::Summarize { .. } | Op::Hash { .. }) => {
+                    Some(Stage::Alone(op))
+                }
+                Op::Map(expr) => {
+                    // What is spread must stay a value of its own, as if something else read it too.
+                    for leaf in expr.leaves() {
+                        if let Expr::Spread { value, .. } = leaf {
+                            pass.reads[value.0] += 1;
+                        }
+                    }
+                    Some(Stage::Map(expr))
+                }
                 Op::Rope { x, rope } => Some(Stage::Rope { x, rope }),
-                Op::Attention { q, stored, attention } => {
-                    Some(Stage::Attention { q: head(q), stored: stored.map(|kv| Box::new(kv.map(head))), attention })
+                Op::Attention { parts, attention } => {
+                    Some(Stage::Attention { parts: parts.into_iter().map(|part| part.map(head)).collect(), attention })
+                }
+                Op::Select { heads, weights, keep } => {
+                    Some(Stage::Select { heads: heads.map(head).into(), weights, keep })
                 }
                 Op::Convolve { x, convolution } => {
                     let convolved = Some((x.into(), convolution));
@@ -118,16 +139,42 @@ impl Pass {
         self.replace(at, Stage::Map(expr));
     }
 
+    /// A sum computes its own terms.
+    fn fold_terms(&mut self, at: usize) {
+        if let Some(Stage::Sum { term: Expr::Value(x), count, epilogue }) = self.stage(at).cloned()
+            && let Some(Stage::Map(term)) = self.private_producer(x).cloned()
+        {
+            self.stages[x.0] = None;
+            self.replace(at, Stage::Sum { term, count, epilogue });
+        }
+    }
+
+    /// An expression becomes the epilogue of a sum that it reads.
+    fn fold_into_sum(&mut self, at: usize) {
+        let Some(Stage::Map(expr)) = self.stage(at).cloned() else { return };
+        for value in expr.values() {
+            if let Some(Stage::Sum { term, count, epilogue: Expr::Product(0) }) = self.private_producer(value).cloned()
+                && term.values().len() + expr.values().len() <= 2 * MAX_OPERANDS
+            {
+                self.stages[value.0] = None;
+                return self
+                    .replace(at, Stage::Sum { term, count, epilogue: expr.substitute(value, &Expr::Product(0)) });
+            }
+        }
+    }
+
     /// An expression becomes the epilogue of a product that it reads, or of two products of one input.
     fn fold_epilogue(&mut self, at: usize) {
         let Some(Stage::Map(expr)) = self.stage(at) else { return };
         let bare_product = |value| match self.private_producer(value) {
-            Some(Stage::Project(bare)) if bare.epilogue == Expr::Product(0) => Some((value, bare.x, bare.weights[0])),
+            Some(Stage::Project(bare)) if bare.epilogue == Expr::Product(0) => {
+                Some((value, (bare.x, bare.groups), bare.weights[0]))
+            }
             _ => None,
         };
         let mut products: Vec<_> = expr.values().into_iter().filter_map(bare_product).collect();
-        let Some(&(_, x, _)) = products.last() else { return };
-        products.retain(|product| product.1 == x);
+        let Some(&(_, (x, groups), _)) = products.last() else { return };
+        products.retain(|product| product.1 == (x, groups));
         products.truncate(2);
         let mut epilogue = expr.clone();
         for (slot, (value, ..)) in products.iter().enumerate() {
@@ -136,7 +183,10 @@ impl Pass {
         }
         self.reads[x.0] -= products.len() - 1;
         let weights = products.iter().map(|product| product.2).collect();
-        self.replace(at, Stage::Project(Projection { x, norm: None, weights, paired: products.len() == 2, epilogue }));
+        self.replace(
+            at,
+            Stage::Project(Projection { x, norm: None, weights, paired: products.len() == 2, epilogue, groups }),
+        );
     }
 
     /// An expression becomes the epilogue of a norm that it reads.
@@ -157,6 +207,7 @@ impl Pass {
         for later in at + 1..self.stages.len() {
             if let Some(Stage::Project(other)) = self.stage(later)
                 && (other.x == joined.x && !other.paired && !joined.paired && members.len() < MAX_JOINED)
+                && (other.groups.is_none() && joined.groups.is_none())
                 && let Some(epilogue) = joined.epilogue.beside(&other.epilogue)
             {
                 joined.weights.extend(&other.weights);
@@ -192,27 +243,41 @@ impl Pass {
     }
 
     fn fold_norm(&mut self, at: usize) {
-        let Some(Stage::Project(projection)) = self.stage(at).cloned() else { return };
+        let Some(Stage::Project(projection @ Projection { groups: None, .. })) = self.stage(at).cloned() else {
+            return;
+        };
         let (x, norm) = self.take_rms_norm(projection.x, self.places[projection.x.0].shape.width);
         self.replace(at, Stage::Project(Projection { x, norm, ..projection }));
     }
 
     /// Head norms and RoPE happen as queries are staged and keys are cached.
     fn fold_heads(&mut self, at: usize) {
-        let Some(Stage::Attention { q, stored, attention }) = self.stage(at).cloned() else { return };
-        let mut fold = |HeadInput { x: value, .. }| {
+        let stage = match self.stage(at).cloned() {
+            Some(Stage::Attention { parts, attention }) => Stage::Attention {
+                parts: parts.into_iter().map(|part| self.take_treatments(part)).collect(),
+                attention,
+            },
+            Some(Stage::Select { heads, weights, keep }) => {
+                Stage::Select { heads: self.take_treatments(*heads).into(), weights, keep }
+            }
+            _ => return,
+        };
+        self.replace(at, stage);
+    }
+
+    fn take_treatments(&mut self, heads: Heads<HeadInput>) -> Heads<HeadInput> {
+        let size = heads.size;
+        heads.map(|HeadInput { x: value, .. }| {
             let (x, rope) = match self.private_producer(value).cloned() {
-                Some(Stage::Rope { x, rope }) if rope.head_size == attention.head_size => {
+                Some(Stage::Rope { x, rope }) if rope.head_size == size => {
                     self.stages[value.0] = None;
                     (x, Some(rope))
                 }
                 _ => (value, None),
             };
-            let (x, norm) = self.take_rms_norm(x, attention.head_size);
+            let (x, norm) = self.take_rms_norm(x, size);
             HeadInput { x, norm, rope }
-        };
-        let (q, stored) = (fold(q), stored.map(|kv| Box::new(kv.map(fold))));
-        self.replace(at, Stage::Attention { q, stored, attention });
+        })
     }
 
     /// The same place, within the outermost value that holds it.

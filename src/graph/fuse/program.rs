@@ -9,16 +9,53 @@ pub const MAX_FEED_HOMES: usize = 4;
 
 #[derive(Clone, Debug)]
 pub enum Stage {
-    Gather { table: WeightId, index: GatherIndex, scale: f32 },
-    Raw { x: Option<ValueId>, column: u32, adds: bool },
-    Norm { x: ValueId, norm: Norm, epilogue: Expr },
+    Gather {
+        table: WeightId,
+        index: GatherIndex,
+        scale: f32,
+    },
+    Raw {
+        x: Option<ValueId>,
+        column: u32,
+        adds: bool,
+    },
+    Norm {
+        x: ValueId,
+        norm: Norm,
+        epilogue: Expr,
+    },
     Project(Projection),
     Map(Expr),
-    Rope { x: ValueId, rope: Rope },
-    Attention { q: HeadInput, stored: Option<Box<[HeadInput; 2]>>, attention: Attention },
+    Rope {
+        x: ValueId,
+        rope: Rope,
+    },
+    /// `term` is as wide as the sum's input, and the sum is product 0 of the epilogue.
+    Sum {
+        term: Expr,
+        count: u32,
+        epilogue: Expr,
+    },
+    Attention {
+        parts: Vec<Heads<HeadInput>>,
+        attention: Attention,
+    },
+    Select {
+        heads: Box<Heads<HeadInput>>,
+        weights: Option<ValueId>,
+        keep: u32,
+    },
+    /// An op that nothing fuses with: [`Op::Route`], [`Op::Sinkhorn`], [`Op::Summarize`] or [`Op::Hash`].
+    Alone(Op),
     Convolve(Feed),
-    Recurrence { feeds: Box<Streams<Feed>>, recurrence: Recurrence, state: StateId },
-    SelectRows { x: ValueId },
+    Recurrence {
+        feeds: Box<Streams<Feed>>,
+        recurrence: Recurrence,
+        state: StateId,
+    },
+    SelectRows {
+        x: ValueId,
+    },
 }
 
 /// A value that a kernel computes as it needs it.
@@ -50,6 +87,13 @@ pub struct Projection {
     /// Paired: two matrices give products 0 and 1 of each column. Otherwise their columns stand side by side.
     pub paired: bool,
     pub epilogue: Expr,
+    pub groups: Option<Groups>,
+}
+
+impl Projection {
+    pub fn bare(x: ValueId, weight: WeightId, groups: Option<Groups>) -> Self {
+        Self { x, norm: None, weights: vec![weight], paired: false, epilogue: Expr::Product(0), groups }
+    }
 }
 
 /// Queries, keys or values, with what is still to be done to each head.
@@ -63,25 +107,35 @@ pub struct HeadInput {
 impl Stage {
     pub fn inputs(&self) -> Vec<ValueId> {
         match self {
-            Self::Gather { .. } => Vec::new(),
+            Self::Gather { index, .. } => index.list().into_iter().collect(),
+            Self::Alone(op) => op.inputs(),
+            Self::Sum { term, epilogue, .. } => [term.values(), epilogue.values()].concat(),
             Self::Raw { x, .. } => x.iter().copied().collect(),
             Self::Norm { x, epilogue, .. } => [vec![*x], epilogue.values()].concat(),
             Self::Rope { x, .. } | Self::SelectRows { x } => vec![*x],
-            Self::Project(projection) => [vec![projection.x], projection.epilogue.values()].concat(),
+            Self::Project(Projection { x, epilogue, groups, .. }) => {
+                [*x].into_iter().chain(epilogue.values()).chain(groups.and_then(|groups| groups.routes)).collect()
+            }
             Self::Map(expr) => expr.values(),
-            Self::Attention { .. } => self.heads().into_iter().map(|head| head.x).collect(),
+            Self::Attention { attention, .. } => {
+                self.heads().map(|head| head.x).chain(attention.mask.map(|mask| mask.flags)).collect()
+            }
+            Self::Select { weights, .. } => self.heads().map(|head| head.x).chain(*weights).collect(),
             Self::Convolve(_) | Self::Recurrence { .. } => self.feeds().into_iter().flat_map(Feed::values).collect(),
         }
     }
 
-    /// Queries, then keys and values if it stores any.
-    pub fn heads(&self) -> Vec<&HeadInput> {
+    /// What it stages for its caches.
+    pub fn parts(&self) -> &[Heads<HeadInput>] {
         match self {
-            Self::Attention { q, stored, .. } => {
-                [q].into_iter().chain(stored.iter().flat_map(|kv| kv.iter())).collect()
-            }
-            _ => Vec::new(),
+            Self::Attention { parts, .. } => parts,
+            Self::Select { heads, .. } => std::slice::from_ref(heads),
+            _ => &[],
         }
+    }
+
+    pub fn heads(&self) -> impl Iterator<Item = &HeadInput> {
+        self.parts().iter().flat_map(Heads::iter)
     }
 
     pub fn feeds(&self) -> Vec<&Feed> {
@@ -117,19 +171,22 @@ impl Program {
 
     /// The stages that end in the graph's last hidden state.
     pub fn until_hidden(&self, graph: &Graph) -> Self {
-        let Some((hidden, &Op::Norm { x, norm })) = graph.hidden.map(|hidden| (hidden, &graph[hidden].op)) else {
-            return self.clone();
-        };
+        let Some(hidden) = graph.hidden else { return self.clone() };
+        // A norm has moved into the projection after it.
+        let (x, norm) = if let Op::Norm { x, norm } = graph[hidden].op { (x, Some(norm)) } else { (hidden, None) };
         let last = self.stages.iter().rposition(|(made, _)| self.place(*made).home == self.place(x).home);
         let mut stages = self.stages[..last.map_or(0, |last| last + 1)].to_vec();
-        stages.push((hidden, Stage::Norm { x, norm, epilogue: Expr::Product(0) }));
+        stages.extend(norm.map(|norm| (hidden, Stage::Norm { x, norm, epilogue: Expr::Product(0) })));
         Self { stages, places: self.places.clone(), output: hidden }
     }
 
     pub(super) fn put_in_order(&mut self) {
         let places = &self.places;
         self.stages.sort_by_key(|(made, stage)| {
-            (places[made.0].shape.space == Space::Outputs, !matches!(stage, Stage::Gather { .. }))
+            (
+                places[made.0].shape.space == Space::Outputs,
+                !matches!(stage, Stage::Gather { .. } | Stage::Alone(Op::Hash { .. })),
+            )
         });
     }
 }

@@ -15,6 +15,20 @@ use crate::format::safetensors::{self, Tensors};
 use crate::format::{Container, DType, Folder};
 use serde_json::Value as Json;
 
+/// transformers' names of the families that are not imported, where GGUF has another.
+const ONLY_AS_GGUF: [&str; 10] = [
+    "deepseek_v2",
+    "deepseek_v3",
+    "deepseek_v32",
+    "deepseek_v4",
+    "glm_moe_dsa",
+    "kimi_linear",
+    "qwen3_5_moe",
+    "qwen3_moe",
+    "qwen3_next",
+    "qwen4_exp",
+];
+
 /// A multimodal checkpoint keeps its language model's settings apart. This brings them to the top.
 pub fn language_config(mut config: Json) -> Json {
     let inner = config["text_config"].as_object().cloned().unwrap_or_default();
@@ -32,7 +46,8 @@ pub async fn open(folder: &dyn Folder, config: &Json, dtype: Option<DType>) -> R
     let name = config["model_type"].as_str().ok_or_else(|| error!(InvalidModel, "config.json has no model_type"))?;
     let Some(family) = FAMILIES.iter().find(|family| family.model_types.contains(&name)) else {
         let known = FAMILIES.map(|family| family.model_types).concat().join(", ");
-        let hint = if super::family(name).is_ok() { "; it runs from a GGUF file" } else { "" };
+        let hint =
+            if super::family(name).is_ok() || ONLY_AS_GGUF.contains(&name) { "; it runs from a GGUF file" } else { "" };
         bail!(Unsupported, "a checkpoint of the architecture {name:?} is not supported (these are: {known}){hint}");
     };
     let run = |tensors| {

@@ -20,6 +20,8 @@ pub struct Preset {
     /// Query heads, key heads and their size.
     heads: [u32; 3],
     pub vocabulary: u32,
+    /// How many there are and how many a token uses, in a family that has experts. `hidden` is then one's width.
+    pub experts: [u32; 2],
     tied: bool,
     /// Q4_K stands for Q4_K_M's mix of types.
     dtype: DType,
@@ -29,7 +31,7 @@ macro_rules! presets {
     ($($name:literal $family:literal $layers:literal $width:literal $hidden:literal $heads:tt $vocabulary:literal $tied:literal $dtype:ident;)*) => {
         &[$(Preset {
             name: $name, family: $family, layers: $layers, width: $width, hidden: $hidden, heads: $heads,
-            vocabulary: $vocabulary, tied: $tied, dtype: DType::$dtype,
+            vocabulary: $vocabulary, experts: [128, 8], tied: $tied, dtype: DType::$dtype,
         }),*]
     };
 }
@@ -46,6 +48,7 @@ pub const PRESETS: &[Preset] = presets! {
     "qwen3-4b"     "qwen3"      36 2560  9728 [32, 8, 128] 151936 true  Q4_K;
     "qrwkv6-7b"    "rwkv6qwen2" 28 3584 18944 [28, 4, 128] 152064 false Q4_K;
     "llama-3.1-8b" "llama"      32 4096 14336 [32, 8, 128] 128256 false Q4_K;
+    "qwen3-30b-a3b" "qwen3moe"  48 2048   768 [32, 4, 128] 151936 false Q4_K;
 };
 
 pub fn names() -> String {
@@ -103,11 +106,28 @@ impl Preset {
                 "qwen35" if layer % 4 != 3 => self.delta_net(&mut sheet, layer, grade)?,
                 _ => self.attention(&mut sheet, layer, grade)?,
             }
-            sheet.matrix(&name("ffn_gate"), &[width, hidden], Grade::Plain)?;
-            sheet.matrix(&name("ffn_up"), &[width, hidden], Grade::Plain)?;
-            sheet.matrix(&name("ffn_down"), &[hidden, width], grade)?;
+            self.feed_forward(&mut sheet, layer, grade)?;
         }
         Ok(sheet.container)
+    }
+
+    fn feed_forward(&self, sheet: &mut Sheet, layer: u32, grade: Grade) -> Result<()> {
+        let (Self { width, hidden, experts: [count, used], .. }, has_experts) = (*self, self.family == "qwen3moe");
+        if has_experts {
+            sheet.set("expert_count", count);
+            sheet.set("expert_used_count", used);
+            sheet.set("expert_feed_forward_length", hidden);
+            sheet.matrix(&format!("blk.{layer}.ffn_gate_inp"), &[width, count], Grade::Exact)?;
+        }
+        let (suffix, axes) = if has_experts { ("_exps", 3) } else { ("", 2) };
+        let parts = [
+            ("gate", [width, hidden, count], Grade::Plain),
+            ("up", [width, hidden, count], Grade::Plain),
+            ("down", [hidden, width, count], grade),
+        ];
+        parts.into_iter().try_for_each(|(part, shape, grade)| {
+            sheet.matrix(&format!("blk.{layer}.ffn_{part}{suffix}"), &shape[..axes], grade)
+        })
     }
 
     fn attention(&self, sheet: &mut Sheet, layer: u32, grade: Grade) -> Result<()> {
@@ -123,7 +143,7 @@ impl Preset {
                 sheet.bias(&name(part), rows)?;
             }
         }
-        if matches!(family, "qwen3" | "qwen35" | "qwen3vl") {
+        if matches!(family, "qwen3" | "qwen35" | "qwen3moe" | "qwen3vl") {
             ["q_norm", "k_norm"].into_iter().try_for_each(|part| sheet.norm(&name(part), head_size))?;
         }
         sheet.matrix(&name("output"), &[q_width, width], Grade::Plain)

@@ -1,16 +1,18 @@
 //! Builds a graph over a file's tensors, checking every shape.
 
+mod attention;
+mod experts;
+mod recurrent;
+
 use super::*;
 use crate::error::{Result, bail, ensure};
 use crate::format::Container;
+use std::collections::BTreeSet;
 
-/// What the attention kernels can hold in 16 KiB of workgroup memory.
-const MAX_HEAD_SIZE: u32 = 512;
-/// What the recurrence kernels can hold in registers and workgroup memory.
-const MAX_RECURRENT_HEAD_SIZE: u32 = 128;
-const MAX_TAPS: u32 = 16;
 /// The most values that one element-wise expression reads, which keeps a kernel within 8 storage buffers.
 pub(super) const MAX_OPERANDS: usize = 3;
+/// The same with those that are spread, where all slices of a value count as one.
+const MAX_SOURCES: usize = 4;
 
 #[derive(Default)]
 pub struct Builder<'a> {
@@ -60,6 +62,16 @@ impl<'a> Builder<'a> {
     pub fn add_weight(&mut self, name: &str, tensor: Tensor) -> WeightId {
         self.weights.push(Weight { name: name.to_owned(), tensor, picked: None });
         WeightId(self.weights.len() - 1)
+    }
+
+    /// A vector of ones, or several as a matrix.
+    pub fn ones(&mut self, columns: u32, rows: u32) -> Result<WeightId> {
+        let name = format!("{rows} by {columns} ones");
+        if let Some(known) = self.weights.iter().position(|weight| weight.name == name) {
+            return Ok(WeightId(known));
+        }
+        let ones = Tensor::from_values(&[columns.into(), rows.into()], &vec![1.0; columns as usize * rows as usize])?;
+        Ok(self.add_weight(&name, ones))
     }
 
     /// These rows of the matrix `name`, in this order.
@@ -118,7 +130,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn scaled_gather(&mut self, table: WeightId, index: GatherIndex, scale: f32) -> ValueId {
-        self.push(Op::Gather { table, index, scale }, Shape { space: Space::Tokens, width: self.columns(table) })
+        let width = self.columns(table).saturating_mul(index.list().map_or(1, |list| self.width(list)));
+        self.push(Op::Gather { table, index, scale }, Shape { space: Space::Tokens, width })
     }
 
     /// Columns of the raw rows, for a graph that takes no other kind.
@@ -152,19 +165,58 @@ impl<'a> Builder<'a> {
     }
 
     pub fn map(&mut self, expr: Expr) -> Result<ValueId> {
-        let mut values = expr.values();
-        values.sort();
-        values.dedup();
-        ensure!((1..=MAX_OPERANDS).contains(&values.len()), InvalidModel, "an expression reads 1 to 3 values");
-        let shape = self.shape(values[0]);
+        let whole =
+            expr.leaves().into_iter().find_map(|leaf| if let Expr::Value(id) = leaf { Some(*id) } else { None });
+        let Some(whole) = whole else { bail!(InvalidModel, "an expression has no width") };
+        self.map_to(expr, self.width(whole))
+    }
+
+    /// `x` as an operand of a wider expression, with each of its columns taken `each` times over.
+    pub fn spread(&self, x: ValueId, each: u32) -> Expr {
+        Expr::Spread { value: x, each, width: self.width(x) }
+    }
+
+    /// [`Self::map`] for an expression whose values may all be spread.
+    pub fn map_to(&mut self, expr: Expr, width: u32) -> Result<ValueId> {
+        let source = |mut value: ValueId| {
+            while let Op::Slice { x, .. } = self.nodes[value.0].op {
+                value = x;
+            }
+            value
+        };
+        let (values, leaves) = (expr.values(), expr.leaves());
+        let whole = BTreeSet::from_iter(values.iter().filter(|&&value| leaves.contains(&&value.into())));
+        let sources = BTreeSet::from_iter(values.iter().copied().map(source));
+        let is_small = whole.len() <= MAX_OPERANDS && (1..=MAX_SOURCES).contains(&sources.len());
+        ensure!(is_small, InvalidModel, "an expression reads 1 to 3 values");
+        let shape = Shape { width, ..self.shape(values[0]) };
         let fits = expr.leaves().into_iter().all(|leaf| match leaf {
             Expr::Value(id) => self.shape(*id) == shape,
+            Expr::Spread { value, each, .. } => {
+                self.shape(*value).space == shape.space && width.is_multiple_of(each.saturating_mul(self.width(*value)))
+            }
             Expr::Vector(parts) => parts.iter().map(|part| self.columns(*part)).sum::<u32>() == shape.width,
             Expr::Constant(constant) => constant.is_finite(),
             _ => false,
         });
         ensure!(fits, InvalidModel, "the operands of an element-wise op differ in shape");
         Ok(self.push(Op::Map(expr), shape))
+    }
+
+    /// Adds up the `count` slices of `x`.
+    pub fn sum(&mut self, x: ValueId, count: u32) -> Result<ValueId> {
+        ensure!(count > 0 && self.width(x).is_multiple_of(count), InvalidModel, "a sum does not fit its input");
+        Ok(self.push(Op::Sum { x }, Shape { width: self.width(x) / count, ..self.shape(x) }))
+    }
+
+    pub fn sinkhorn(&mut self, x: ValueId, iterations: u32, epsilon: f32) -> Result<ValueId> {
+        ensure!(self.width(x) == 16, Unsupported, "Sinkhorn mixing is for four streams");
+        ensure!(
+            (1..=1000).contains(&iterations),
+            Unsupported,
+            "Sinkhorn mixing has 1 to 1000 iterations, not {iterations}"
+        );
+        Ok(self.push(Op::Sinkhorn { x, iterations, epsilon }, self.shape(x)))
     }
 
     pub fn slice(&mut self, x: ValueId, offset: u32, width: u32) -> Result<ValueId> {
@@ -174,99 +226,13 @@ impl<'a> Builder<'a> {
 
     pub fn rope(&mut self, x: ValueId, rope: &Rope) -> Result<ValueId> {
         ensure!(
-            self.width(x).is_multiple_of(rope.head_size) && 2 * rope.pairs() <= rope.head_size,
+            self.width(x).is_multiple_of(rope.head_size) && rope.offset + 2 * rope.pairs() <= rope.head_size,
             InvalidModel,
             "RoPE over {} channels does not fit heads of {}",
             2 * rope.pairs(),
             rope.head_size
         );
         Ok(self.push(Op::Rope { x, rope: rope.clone() }, self.shape(x)))
-    }
-
-    /// Declares a key-value cache and attends over it.
-    pub fn attention(&mut self, [q, k, v]: [ValueId; 3], head_size: u32, scale: f32, reach: Reach) -> Result<ValueId> {
-        ensure!(head_size <= MAX_HEAD_SIZE, Unsupported, "heads of {head_size} are over the limit of {MAX_HEAD_SIZE}");
-        let whole = |x| self.shape(x).space == Space::Tokens && self.width(x).is_multiple_of(head_size);
-        ensure!(whole(q) && whole(k) && self.shape(k) == self.shape(v), InvalidModel, "attention inputs do not fit");
-        let state = State::KeyValue { heads: self.width(k) / head_size, head_size, reach };
-        // No later step needs the keys of a whole sequence, so such layers take turns in one cache.
-        let shared = self.states.iter().position(|known| reach == Reach::Whole && *known == state);
-        let cache = shared.map_or_else(|| self.declare(state), StateId);
-        self.attend(q, Some([k, v]), head_size, scale, cache)
-    }
-
-    /// Attends over the last cache that was declared with this reach.
-    pub fn shared_attention(&mut self, q: ValueId, head_size: u32, scale: f32, reach: Reach) -> Result<ValueId> {
-        let Some(cache) = self.states.iter().rposition(|state| state.reach() == Some(reach)) else {
-            bail!(InvalidModel, "a layer shares keys and values, but no layer of its kind comes before it");
-        };
-        self.attend(q, None, head_size, scale, StateId(cache))
-    }
-
-    fn attend(
-        &mut self,
-        q: ValueId,
-        stored: Option<[ValueId; 2]>,
-        size: u32,
-        scale: f32,
-        cache: StateId,
-    ) -> Result<ValueId> {
-        let State::KeyValue { heads: kv_heads, head_size, reach } = self.states[cache.0] else { unreachable!() };
-        let heads = self.width(q) / head_size;
-        ensure!(size == head_size, InvalidModel, "heads of {size} cannot share key heads of {head_size}");
-        ensure!(heads.is_multiple_of(kv_heads), InvalidModel, "{heads} heads cannot share {kv_heads} key heads");
-        let attention = Attention { heads, kv_heads, head_size, scale, cache, reach };
-        Ok(self.push(Op::Attention { q, stored, attention }, self.shape(q)))
-    }
-
-    /// Declares a history and convolves over it. `weight` is laid out as [`Convolution`] says.
-    pub fn convolve(&mut self, x: ValueId, weight: WeightId, taps: u32) -> Result<ValueId> {
-        ensure!((2..=MAX_TAPS).contains(&taps), Unsupported, "a convolution has 2 to {MAX_TAPS} taps, not {taps}");
-        let (Shape { space, width: channels }, length) = (self.shape(x), self.columns(weight));
-        let fits = space == Space::Tokens && self.rows(weight) == 1 && length.is_multiple_of(taps * channels);
-        ensure!(fits, InvalidModel, "tensor {} does not fit its input", self.weights[weight.0].name);
-        let history = self.declare(State::History { rows: taps - 1, width: channels });
-        let convolution = Convolution { taps, channels, weight, history };
-        Ok(self.push(Op::Convolve { x, convolution }, Shape { space, width: length / taps }))
-    }
-
-    /// Declares a matrix for each head and runs the recurrence over them.
-    pub fn recur(&mut self, streams: Streams<ValueId>, recurrence: Recurrence) -> Result<ValueId> {
-        let Recurrence { rule, heads, head_size, norm, .. } = recurrence;
-        ensure!(
-            (4..=MAX_RECURRENT_HEAD_SIZE).contains(&head_size) && head_size.is_multiple_of(4),
-            Unsupported,
-            "recurrent heads have a multiple of 4 channels, up to {MAX_RECURRENT_HEAD_SIZE}, not {head_size}"
-        );
-        ensure!((1..=4096).contains(&heads), Unsupported, "a recurrence has 1 to 4096 heads, not {heads}");
-        let (width, widths) = (recurrence.width(), streams.map(|x| self.width(x)));
-        let shared = |own: u32| own > 0 && own.is_multiple_of(head_size) && width.is_multiple_of(own);
-        ensure!(
-            [widths.q, widths.k, widths.v].into_iter().all(shared),
-            InvalidModel,
-            "{heads} recurrent heads cannot share {} key heads and {} value heads",
-            widths.k / head_size,
-            widths.v / head_size
-        );
-        let fits_rule = match (rule, widths.rate, widths.erase) {
-            (Rule::Delta { epsilon }, Some(rate), None) => {
-                epsilon > 0.0 && rate == heads && [heads, width].contains(&widths.log_decay)
-            }
-            (Rule::Linear { .. }, None, None) => widths.log_decay == width,
-            (Rule::Rwkv7 { bonus }, Some(rate), Some(erase)) => {
-                [rate, erase, widths.log_decay, bonus.map_or(width, |bonus| self.columns(bonus))] == [width; 4]
-            }
-            _ => false,
-        };
-        let fits_norm = norm.is_none_or(|Norm { size, epsilon, weight, bias, .. }| {
-            let lengths = [weight, bias.unwrap_or(weight)].map(|vector| self.columns(vector));
-            size == head_size && epsilon >= 0.0 && (lengths == [size; 2] || lengths == [width; 2])
-        });
-        let on_tokens = streams.iter().all(|x| self.shape(*x).space == Space::Tokens);
-        let fits = fits_rule && fits_norm && on_tokens && widths.gate.is_none_or(|gate| gate == width);
-        ensure!(fits, InvalidModel, "the inputs of a recurrence do not fit");
-        let state = self.declare(State::Matrices { heads, head_size });
-        Ok(self.push(Op::Recurrence { streams, recurrence, state }, Shape { space: Space::Tokens, width }))
     }
 
     fn declare(&mut self, state: State) -> StateId {

@@ -1,0 +1,41 @@
+//! The indexer, which chooses the entries that sparse attention reads.
+
+use super::cache::Pages;
+use super::simd::{dot, vectorized};
+use crate::graph::{Batch, SequenceView};
+use crate::platform::for_each_chunk;
+
+/// The places of the `count` highest scores, from the highest on. Of equal ones the earlier wins.
+pub fn best(scores: &[f32], count: usize) -> Vec<usize> {
+    let mut places = Vec::from_iter(0..scores.len());
+    // Adding zero makes -0 equal to 0.
+    places.sort_by(|&a, &b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)));
+    places.truncate(count);
+    places
+}
+
+/// The flags of each row, as many as the longest has entries.
+pub fn select(q: &[f32], weights: Option<&[f32]>, keep: u32, pages: &Pages, batch: &Batch) -> Vec<f32> {
+    let (stride, width) = (pages.cache.stride, q.len() / batch.rows.len());
+    let (heads, most) = (width / pages.cache.key_size as usize, (batch.depth() / stride).max(1) as usize);
+    let (ones, mut flags) = (vec![1.0; heads], vec![0.0; batch.rows.len() * most]);
+    for_each_chunk(&mut flags, most, |at, flags| {
+        let (row, weights) = (&batch.rows[at], weights.map_or(&ones[..], |weights| &weights[at * heads..][..heads]));
+        let mut scores = vec![0.0; ((row.index + 1) / stride) as usize];
+        score(&q[at * width..][..width], weights, pages, batch.sequence_of(row), &mut scores);
+        best(&scores, keep as usize).into_iter().for_each(|entry| flags[entry] = 1.0);
+    });
+    flags
+}
+
+vectorized! {
+    fn score(q: &[f32], weights: &[f32], pages: &Pages, sequence: &SequenceView, scores: &mut [f32]) {
+        let mut key = vec![0.0; pages.cache.key_size as usize];
+        for (entry, score) in (0..).zip(scores) {
+            pages.read(sequence, entry, 0, false, &mut key);
+            for (q, weight) in q.chunks_exact(key.len()).zip(weights) {
+                *score += weight * dot::<FMA>(q, &key).max(0.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The indexer: score every entry, then turn the scores into flags in place.
+
+use super::Recorder;
+use super::staging::stage;
+use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
+use crate::graph::fuse::HeadInput;
+use crate::graph::{Cache, Heads, Space, ValueId};
+use serde_json::json;
+
+/// The entries that a workgroup scores.
+const GROUP_ENTRIES: u32 = 256;
+
+pub fn select(recorder: &mut Recorder, part: &Heads<HeadInput>, weights: Option<ValueId>, keep: u32, out: View) {
+    let (layout, space, form) = (recorder.layout, Space::Tokens, recorder.layout.form(part.cache));
+    let Cache { key_size, stride, reach, .. } = form.cache;
+    let heads = part.q.as_ref().map_or(0, |q| recorder.shape(q.x).width / key_size);
+    let queries = stage(recorder, std::slice::from_ref(part), heads, 1.0, space);
+    let mut settings = form.settings();
+    settings["weighted"] = json!(weights.is_some());
+    let weights =
+        weights.map_or(View { buffer: Resource::Constants, offset: 0, stride: 0 }, |weights| recorder.view(weights));
+    let pool = layout.pools[part.cache.0].clone();
+    for index in pool.clone() {
+        let pages = &layout.caches[index].pages;
+        recorder.push(
+            Dispatch::new("index_scores", settings.clone(), space, Grid::Depth { rows: GROUP_ENTRIES * stride })
+                .view(out)
+                .view(weights)
+                .scalars([heads, keep, 1, pages.start, pages.len() as u32, reach.pool() as u32, stride])
+                .reads([queries, Resource::Cache(index), weights.buffer])
+                .writes([out.buffer])
+                .costs(0.0, f64::from(heads * key_size) / f64::from(stride) / pool.len() as f64),
+        );
+    }
+    let each_row = Grid::Rows { groups: 1, rows: 1 };
+    recorder.push(
+        Dispatch::new("index_top", json!({}), space, each_row).view(out).scalars([keep, stride]).writes([out.buffer]),
+    );
+    recorder.release(queries);
+}

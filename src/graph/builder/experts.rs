@@ -1,0 +1,42 @@
+//! Routing, and weights that are several matrices.
+
+use super::Builder;
+use crate::error::{Result, ensure};
+use crate::graph::*;
+
+/// What the routing kernels can hold in workgroup memory.
+const MAX_EXPERTS: u32 = 1024;
+const MAX_USED: u32 = 64;
+
+impl Builder<'_> {
+    pub fn route(&mut self, logits: ValueId, chosen: Option<ValueId>, routing: Routing) -> Result<ValueId> {
+        let (Shape { space, width: experts }, Routing { used, groups, used_groups, .. }) =
+            (self.shape(logits), &routing);
+        ensure!(experts <= MAX_EXPERTS, Unsupported, "{experts} experts are over the limit of {MAX_EXPERTS}");
+        ensure!(*used <= MAX_USED, Unsupported, "{used} experts for a token are over the limit of {MAX_USED}");
+        let fits =
+            (1..=MAX_USED).contains(groups) && experts.is_multiple_of(*groups) && (1..=*groups).contains(used_groups);
+        ensure!(fits, InvalidModel, "{experts} experts cannot be in {groups} groups of which {used_groups} are used");
+        let open = experts / groups * used_groups;
+        ensure!((1..=open).contains(used), InvalidModel, "{used} experts cannot be chosen among {open}");
+        let fits = routing.bias.iter().chain(&routing.factors).all(|vector| self.columns(*vector) == experts);
+        let fits = fits && routing.factors.len() <= 3 && chosen.is_none_or(|chosen| self.width(chosen) == *used);
+        ensure!(fits && routing.scale.is_finite(), InvalidModel, "the inputs of a router do not fit");
+        let chosen = chosen.map(|chosen| if space == Space::Outputs { self.select_rows(chosen) } else { chosen });
+        let width = used * (2 + routing.factors.len() as u32);
+        Ok(self.push(Op::Route { logits, chosen, routing }, Shape { space, width }))
+    }
+
+    pub fn grouped_matmul(&mut self, x: ValueId, weight: WeightId, groups: Groups) -> Result<ValueId> {
+        let (shape, columns, Groups { matrices, slots, routes }) = (self.shape(x), self.columns(weight), groups);
+        let is_routed =
+            |routes: usize| matches!(self.nodes[routes].op, Op::Route { logits, .. } if self.width(logits) == matrices);
+        let fits = routes
+            .map_or(slots == matrices, |routes| is_routed(routes.0) && self.shape(routes).space == shape.space)
+            && self.rows(weight).is_multiple_of(matrices)
+            && [columns, columns.saturating_mul(slots)].contains(&shape.width);
+        ensure!(fits, InvalidModel, "tensor {} does not fit its input", self.weights[weight.0].name);
+        let width = self.rows(weight) / matrices * slots;
+        Ok(self.push(Op::GroupedMatMul { x, weight, groups }, Shape { width, ..shape }))
+    }
+}

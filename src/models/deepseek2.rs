@@ -1,0 +1,26 @@
+//! DeepSeek-V2 and V3, and their many relatives: latent attention, and experts after some dense layers.
+
+use super::Family;
+use super::blocks::{Norms, decoder};
+use super::experts::{ExpertStyle, mixture};
+use super::latent::{LatentStyle, latent_attention};
+use super::net::Net;
+use crate::error::Result;
+use crate::graph::{NormKind, Scoring, ValueId};
+
+pub const FAMILY: Family = Family::of_gguf("deepseek2", build);
+
+/// The first files of GLM-4.7-Flash do not say that it scores by sigmoid, and are known by this.
+const GLM_VOCABULARY: u32 = 154_880;
+
+fn build(net: &mut Net) -> Result<ValueId> {
+    let is_glm = net.graph.tensor("token_embd.weight", net.width, None)?.rows() == GLM_VOCABULARY;
+    let scoring = if is_glm { Scoring::Sigmoid } else { Scoring::Softmax };
+    latent_decoder(net, LatentStyle::default(), ExpertStyle { scoring, ..ExpertStyle::DEEPSEEK })
+}
+
+pub fn latent_decoder(net: &mut Net, attention: LatentStyle, experts: ExpertStyle) -> Result<ValueId> {
+    net.skip_drafts()?;
+    let (x, mixer) = (net.inputs(1.0)?, |net: &mut Net, layer, x| latent_attention(net, layer, x, attention));
+    decoder(net, x, Norms::of(NormKind::Rms), &mixer, &|net, layer, x| mixture(net, layer, x, experts))
+}
