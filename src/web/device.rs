@@ -14,6 +14,9 @@ use serde_json::{Value as Json, json};
 use std::sync::Arc;
 use wasm_bindgen::prelude::*;
 
+/// The most that the CPU backend can address.
+const WASM_MEMORY: u64 = 4 << 30;
+
 /// A GPU device, or the CPU. Freeing it destroys the device.
 #[wasm_bindgen]
 pub struct Device {
@@ -50,6 +53,7 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
         pre_tokenizer: settings["preTokenizer"].as_str().map(String::from),
+        mmproj: None,
         image_pixels: settings["imagePixels"].as_u64().map(|pixels| pixels as u32),
         tables: named(Tables::NAMES, &settings["tables"]).unwrap_or_default(),
         device_memory: settings["deviceMemory"].as_f64().map(|bytes| bytes as u64),
@@ -64,13 +68,17 @@ impl Device {
     #[wasm_bindgen(unchecked_return_type = "Promise<Device>")]
     pub fn open(settings: &str, missing: Option<String>, listener: Function, cancel: Promise) -> Result<Promise> {
         let settings = parse(settings)?;
-        let options = load_options(&settings, listener);
+        let mut options = load_options(&settings, listener);
         let search = match missing {
             Some(cause) => Err(error!(NoAdapter, "{cause}")),
             None => Ok(Search::new(settings["powerPreference"] == "low-power")),
         };
         Ok(cancellable(cancel, async move {
-            Ok(Self { gpu: choose_gpu_through(|| search, &options).await?, options }.into())
+            let gpu = choose_gpu_through(|| search, &options).await?;
+            if gpu.is_none() {
+                options.device_memory = options.device_memory.map(|bytes| bytes.min(WASM_MEMORY));
+            }
+            Ok(Self { gpu, options }.into())
         }))
     }
 
@@ -85,13 +93,15 @@ impl Device {
     pub fn load(&self, folder: JsFolder, opened: Function, cancel: Promise) -> Promise {
         let (gpu, mut options) = (self.gpu.clone(), self.options.clone());
         cancellable(cancel, async move {
-            let files = location(folder.clone()).open(&options).await?;
+            let home = location(folder.clone());
+            let files = home.open(&options).await?;
             keep(&opened).await;
             // A table left on a server would cost a request for every token.
             if options.tables == Tables::Auto && folder.is_streamed() == Some(true) {
                 options.tables = Tables::Memory;
             }
-            let model = files.load(gpu, &options).await?;
+            let mut model = files.load(gpu, &options).await?;
+            model.set_home(home);
             Ok(Engine::new(model, files.container.metadata.text("general.architecture")?).into())
         })
     }

@@ -66,9 +66,9 @@ impl Engine {
         self.tokenizer.clone()?.decode(tokens)
     }
 
-    /// The logits after each row. Each leaves the wasm heap as it arrives.
+    /// The logits after each row. Each leaves the wasm heap as it arrives. Only tests give `step_rows`.
     #[wasm_bindgen(unchecked_return_type = "Promise<Float32Array[]>")]
-    pub fn logits(&self, input: String, attachments: Attachments, cancel: Promise) -> Promise {
+    pub fn logits(&self, input: String, attachments: Attachments, cancel: Promise, step_rows: Option<u32>) -> Promise {
         self.with_model(cancel, async move |model| {
             let input = rows(model, &parse(&input)?, &attachments).await?;
             let tokens = model.ids_of(&input)?;
@@ -77,7 +77,7 @@ impl Engine {
                 rows.push(&Float32Array::from(logits));
                 Ok(())
             };
-            model.runner.evaluate(&tokens, 0, None, keep).await.map(|()| rows.into())
+            model.runner.evaluate(&tokens, 0, step_rows, keep).await.map(|()| rows.into())
         })
     }
 

@@ -1,6 +1,6 @@
 //! The package's files as byte sources. They are read a piece at a time, so a model is never whole in the wasm heap.
 
-use super::settled;
+use super::{cancellable, settled};
 use crate::engine::load::Location;
 use crate::error::{Result, ensure};
 use crate::format::{ByteSource, Folder, Source, gguf};
@@ -23,6 +23,7 @@ export interface Folder {
   gguf: string | undefined;
   /** Resolves to null if there is no file of that name. */
   open(name: string): Promise<ByteSource | null>;
+  /** The files among which a projector is looked for. */
   names: () => Promise<string[]>;
   /** Whether a file opened so far is streamed. */
   isStreamed?: boolean;
@@ -69,6 +70,12 @@ pub async fn fetched(folder: JsFolder, opened: &Function) -> Result<Location> {
         keep(opened).await;
     }
     Ok(location)
+}
+
+/// Rejects unless the folder's GGUF file is whole, and its headers parse.
+#[wasm_bindgen(js_name = checkGguf, unchecked_return_type = "Promise<null>")]
+pub fn check_gguf(folder: JsFolder, cancel: Promise) -> Promise {
+    cancellable(cancel, async move { location(folder).open_gguf().await.map(|_| JsValue::NULL) })
 }
 
 impl Folder for JsFolder {

@@ -35,7 +35,9 @@ pub fn check_image_size(width: u32, height: u32) -> Result<()> {
 
 async fn row(model: &mut Model, item: &Json, attachments: &Attachments) -> Result<Row> {
     let Some(index) = item["attachment"].as_f64() else {
-        return Ok(Row::Token(item.as_u64().unwrap_or_default() as u32));
+        // An id past the vocabulary could be taken for a raw row's stand-in.
+        let token = item.as_u64().unwrap_or_default() as u32;
+        return model.runner.admit_token(token).map(|()| Row::Token(token));
     };
     let reading = attachments.call1(&JsValue::NULL, &index.into());
     let image = match settled(reading.map_or_else(|cause| Promise::reject(&cause), Promise::from)).await?.dyn_into() {

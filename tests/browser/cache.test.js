@@ -2,19 +2,17 @@
 /* global weft */
 
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { launch, servePackage } from './browser.js';
-import { answer, fixtures, gguf, largeGguf, question, shards } from './fixtures.js';
+import { answer, filesOf, fixtures, gguf, largeGguf, question, shards } from './fixtures.js';
 import { mockServer } from './mock-server.js';
+import * as vision from './vision.js';
 
 const [browser, site, large] = [await launch(), await servePackage(), largeGguf()];
 after(() => browser.close().then(site.close));
 const other = readFileSync(`${fixtures}/rwkv6qwen2/model.gguf`);
-const checkpoint = (prefix) =>
-  Object.fromEntries(
-    readdirSync(`${fixtures}/llama`).map((name) => [prefix + name, readFileSync(`${fixtures}/llama/${name}`)]),
-  );
+const checkpoint = (prefix) => filesOf('llama', prefix);
 
 /** The answer, or the error's code and message. `seen` in the page has the notices and the progress. */
 async function ask([source, options, question]) {
@@ -237,6 +235,21 @@ scenario(
     server.faults = [{ corrupt: true }];
     assert.match(await load({ hub: server.url }, 'owner/repo'), /^io: .*SHA-256/);
     assert.equal(await load({ hub: server.url }, 'owner/repo'), answer('llama'));
+  },
+);
+
+const { model: seeing, projector } = vision.converted();
+
+scenario(
+  'a projector that is fetched at the first picture, and a table that stays in the cache, work offline',
+  { '/hub/m.gguf': seeing, '/hub/mmproj-F16.gguf': projector, ...filesOf('gemma4', '/c/') },
+  async ({ page, server, load, list }) => {
+    const look = () => page.evaluate(ask, ['owner/repo', { hub: server.url }, vision.questionWith()]);
+    const both = async () => [await look(), await load({ tables: 'file' }, `${server.url}/c/`), await list()];
+    const wanted = [vision.answer, answer('gemma4'), [true, true]];
+    assert.deepEqual(await both(), wanted);
+    server.close();
+    assert.deepEqual(await both(), wanted);
   },
 );
 

@@ -10,6 +10,7 @@ import { chromium } from 'playwright-core';
 import { launchOptions, openPage, root } from './browser.js';
 import { testFaults } from './fault-tests.js';
 import * as given from './fixtures.js';
+import * as vision from './vision.js';
 
 const { answer, expected, fixtures, question } = given;
 const SIZE_BUDGET = 900_000;
@@ -76,6 +77,27 @@ test('a hybrid model gives the reference logits on WebGPU, and its state goes on
   const flags = ['--state', 'state', '--input', 'in.json', '--out', 'out.npy', '--backend', 'cpu'];
   execFileSync(given.weftCommand, ['eval', `${fixtures}/qwen35`, ...flags], { cwd: folder });
   assert.ok(given.nmse(given.readNpy(`${folder}/out.npy`), reference.subarray(rows * 330)) <= 1e-5);
+});
+
+test("pictures cross to the worker in any form, and the browser's decoders give the reference logits", async () => {
+  const results = await page.evaluate(async (input) => {
+    const llm = await weft.load('/models/qwen3vl/', { backend: 'cpu', kv: 'f32' });
+    const blob = async (path) => (await fetch(path)).blob();
+    const bitmap = async (path) => createImageBitmap(await blob(path));
+    const imageData = async (path) => {
+      const drawn = await bitmap(path);
+      const context = new OffscreenCanvas(drawn.width, drawn.height).getContext('2d');
+      context.drawImage(drawn, 0, 0);
+      return context.getImageData(0, 0, drawn.width, drawn.height);
+    };
+    const results = [];
+    for (const form of [String, blob, bitmap, imageData, async (path) => URL.createObjectURL(await blob(path))]) {
+      const rows = input.map(async (row) => (row.image ? { image: await form(`/models/vision/${row.image}`) } : row));
+      results.push((await llm.logits(await Promise.all(rows))).flatMap((row) => [...row]));
+    }
+    return llm.dispose().then(() => JSON.stringify(results));
+  }, vision.recorded.input);
+  for (const logits of JSON.parse(results)) given.assertClose([logits], vision.logitsOf('qwen3vl'));
 });
 
 test('G13: a missing GPU is named before any download, and the fast adapter is the one asked for', async (t) => {
@@ -217,6 +239,8 @@ test("L8: it runs in an extension's service worker", async (t) => {
   while (!(await worker.evaluate(() => 'weft' in globalThis)));
   const outcome = await worker.evaluate(ask, [`${url}models/llama/`, { backend: 'cpu' }, question]);
   assert.deepEqual(outcome, { text: answer('llama'), backend: 'cpu', notices: [] });
+  const seen = await worker.evaluate(ask, [`${url}models/qwen3vl/`, { backend: 'cpu' }, vision.questionWith()]);
+  assert.equal(seen.text, vision.answer);
 });
 
 await testFaults(

@@ -5,8 +5,9 @@ import { test } from 'node:test';
 import { globals } from 'webgpu';
 import * as weft from 'weft-llm';
 import { testFaults } from './fault-tests.js';
-import { answer, expected, fixtures, modelOf, nmse, question, readNpy } from './fixtures.js';
+import { answer, assertClose, expected, fixtures, modelOf, nmse, question, readNpy } from './fixtures.js';
 import { faults } from './page/faults.js';
+import { logitsOf, rowsWith } from './vision.js';
 
 async function nmseOn(model, input, reference, options) {
   const llm = await weft.load(model, { backend: 'gpu', ...options });
@@ -23,6 +24,22 @@ test('the recurrences that Chromium is not given match their references', async 
   for (const name of ['rwkv6qwen2', 'rwkv7']) {
     const error = await nmseOn(`${fixtures}/${modelOf(name)}`, expected(name).input, `${fixtures}/${name}/logits.npy`);
     assert.ok(error <= 1e-5, `${name}: ${error}`);
+  }
+});
+
+test('pictures, a table in its file, an adapter and an encoder match their references', async () => {
+  const [{ texts, models }, { input }] = [expected('embeddings'), expected('qwen3')];
+  const embed = async (llm) => (await llm.embeddings.create({ input: texts })).data.map(({ embedding }) => embedding);
+  const halved = (llm) => llm.scaleAdapter(0.5).then(() => llm.logits(input.slice(0, 12)));
+  const gemma = (llm) => llm.logits(expected('gemma4').input);
+  for (const [name, options, run, reference] of [
+    ['qwen3vl', {}, (llm) => llm.logits(rowsWith()), logitsOf('qwen3vl')],
+    ['gemma4', { tables: 'file' }, gemma, readNpy(`${fixtures}/gemma4/logits.npy`)],
+    ['qwen3', { lora: `${fixtures}/lora/first.gguf` }, halved, readNpy(`${fixtures}/lora/first-0.5.npy`)],
+    ['bert', {}, embed, models.bert.mean.flat()],
+  ]) {
+    const llm = await weft.load(`${fixtures}/${name}`, { backend: 'gpu', kv: 'f32', ...options });
+    assertClose(await run(llm).finally(llm.dispose), reference);
   }
 });
 

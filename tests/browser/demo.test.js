@@ -3,8 +3,10 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { after, before, test } from 'node:test';
+import { load } from 'weft-llm';
 import { serveSite } from '../../scripts/site.js';
 import { launch, root } from './browser.js';
+import { dataUrl } from './vision.js';
 
 const fixtures = `${root}/tests/fixtures`;
 const greedy = (name) => JSON.parse(readFileSync(`${fixtures}/${name}/expected.json`, 'utf8')).answers.greedy.text;
@@ -207,6 +209,41 @@ test('without WebGPU the page says so, and a dropped file answers', async (t) =>
   await page.goto(new URL('check.html', page.url()).href);
   await shows(page, '#report', /Adapter: none\. WebGPU is not available/);
   assert.equal(await page.isVisible('#run'), false);
+});
+
+test('pictures are attached, removed and sent, and a model that cannot see says what to do', async (t) => {
+  const llm = await load(`${fixtures}/qwen3vl`, { backend: 'cpu' });
+  const answerTo = async (content) => {
+    const request = { messages: [{ role: 'user', content }], temperature: 0, max_tokens: 24 };
+    return (await llm.chat.completions.create(request)).choices[0].message.content;
+  };
+  const picture = { type: 'image_url', image_url: { url: dataUrl('wide.png') } };
+  const wanted = await answerTo([picture, { type: 'text', text: QUESTION }]).finally(llm.dispose);
+  assert.notEqual(wanted, greedy('qwen3vl'));
+
+  const page = await open(t, 'index.html', { viewport: { width: 360, height: 640 } });
+  await configure(page, { temperature: '0', 'max-tokens': '24' });
+  await lookUp(page, '/models/qwen3vl/');
+  await click(page, 'Download and chat');
+  await page.waitForSelector('#prompt');
+  const files = ['tall.png', 'wide.png', 'expected.json'].map((name) => `${fixtures}/vision/${name}`);
+  await page.setInputFiles('#picture-files', files);
+  await shows(page, '#tray-error', /cannot read expected\.json/);
+  await click(page, 'Remove tall.png');
+  await assertFits(page);
+  await send(page, QUESTION);
+  assert.equal(await copiedAnswer(page), wanted);
+  assert.deepEqual([await page.locator('#tray canvas').count(), await page.locator('.question canvas').count()], [0, 1]);
+
+  await click(page, 'Models');
+  await lookUp(page, '/models/llama/');
+  await click(page, 'Download and chat');
+  await send(page, QUESTION);
+  await shows(page, '.answer .note', /Choose a model that reads pictures/);
+  await page.getByRole('button', { name: 'Edit', exact: true }).first().click();
+  await click(page, 'Remove wide.png');
+  await click(page, 'Send again');
+  assert.equal(await copiedAnswer(page), greedy('llama'));
 });
 
 test('a download shows its speed, and can be cancelled and resumed', async (t) => {

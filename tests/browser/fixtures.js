@@ -1,5 +1,6 @@
 // The seeded models, what is expected of them, and files made from them.
 
+import assert from 'node:assert/strict';
 import { closeSync, existsSync, mkdtempSync, openSync, readFileSync, readdirSync, rmSync, writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { root } from './browser.js';
@@ -77,3 +78,16 @@ export function cosine(a, b) {
   if (a.length !== b.length) throw new Error(`${a.length} values, not ${b.length}`);
   return a.reduce((sum, value, at) => sum + value * b[at], 0) / Math.hypot(...a) / Math.hypot(...b);
 }
+
+export const flat = (rows) => rows.flatMap((row) => [...row]);
+
+export function assertClose(rows, reference, tolerance = 1e-6) {
+  const error = nmse(flat(rows), reference);
+  assert.ok(error <= tolerance, `NMSE ${error}`);
+}
+
+/** A checkpoint's files, by their names after `prefix`. */
+export const filesOf = (name, prefix) =>
+  Object.fromEntries(
+    readdirSync(`${fixtures}/${name}`).map((file) => [prefix + file, readFileSync(`${fixtures}/${name}/${file}`)]),
+  );

@@ -20,7 +20,7 @@ export async function mockServer(files) {
     response.setHeader('access-control-expose-headers', 'etag, content-range, retry-after');
     if (request.method === 'OPTIONS') return response.writeHead(204).end();
     mock.requests.push({ url, start: Number(/\d+/.exec(range ?? '0')), authorization });
-    if (url === '/api/models/owner/repo/revision/main') {
+    if (/^\/api\/models\/owner\/repo\/revision\/(main|c0ffee)$/.test(url)) {
       const onHub = Object.entries(files).filter(([path]) => path.startsWith('/hub/'));
       const siblings = onHub.map(([path, bytes]) => ({ rfilename: path.slice(5), lfs: { sha256: sha256(bytes) } }));
       return response.end(JSON.stringify({ sha: 'c0ffee', siblings }));

@@ -1,7 +1,7 @@
 // Ways in which a GPU goes wrong. They run in the calling thread, in a page or on Dawn, and return what they saw.
 
 /** Replaces methods of WebGPU's classes while `work` runs. Each replacement gets the original call, bound. */
-async function patched(classes, replacements, work) {
+export async function patched(classes, replacements, work) {
   const undo = Object.entries(replacements).map(([path, replacement]) => {
     const [name, method] = path.split('.');
     const { prototype } = classes[name];

@@ -1,15 +1,24 @@
 /** Files that a cached model turns out to need after it has loaded: above all its projector, at the first picture. */
 
-import type { ByteSource, Folder } from '../../wasm/weft.js';
+import { type ByteSource, type Folder, checkGguf } from '../../wasm/weft.js';
+import { WeftError } from '../errors.js';
 import type { CallContext } from '../protocol.js';
 import * as catalog from './catalog.js';
 import { NoRoom, download } from './download.js';
-import { isProjector } from './names.js';
+import { isGguf, isProjector } from './names.js';
 import type { RemoteModel } from './remote.js';
 import type { Shelf } from './shelf.js';
 import { openUncached } from './uncached.js';
 
 export type LateFiles = Pick<Folder, 'open' | 'names'>;
+
+function isSound(gguf: string, source: ByteSource): Promise<boolean> {
+  const open: Folder['open'] = (name) => Promise.resolve(name === gguf ? source : null);
+  return checkGguf({ gguf, open, names: () => Promise.resolve([]) }, new Promise(() => undefined)).then(
+    () => true,
+    () => false,
+  );
+}
 
 /** They join the model's own entry, so they are listed, kept and deleted with it. */
 export function lateFiles(
@@ -32,17 +41,24 @@ export function lateFiles(
     if (!file) return null;
     if (!manifest) return openUncached(file, running, false);
     const kept = new Set(manifest.files.map(([, { key }]) => key));
+    const removeUnkept = (): Promise<void> =>
+      catalog.removeParts(shelf, folder, (key) => !kept.has(key)).catch(() => undefined);
     try {
       const stored = await download(file, { shelf, folder, kept }, call);
       if (!stored) return null;
+      const source = catalog.storedSource(shelf, folder, stored);
+      if (isGguf(name) && !(await isSound(name, source))) {
+        await removeUnkept();
+        throw new WeftError('io', `${name} arrived damaged, or is not a GGUF file`);
+      }
       const longer: catalog.Manifest = { ...manifest, files: [...manifest.files, [name, stored]] };
       // Without this the file still serves, and the next download finds its parts.
       await catalog.writeJson(shelf, folder, catalog.MANIFEST, longer).catch(() => undefined);
-      return catalog.storedSource(shelf, folder, stored);
+      return source;
     } catch (cause) {
       if (!(cause instanceof NoRoom)) throw cause;
       call.emit({ notice: `${name} cannot be cached, so it is read from the network: ${cause.message}` });
-      await catalog.removeParts(shelf, folder, (key) => !kept.has(key)).catch(() => undefined);
+      await removeUnkept();
       return openUncached(file, running, false);
     }
   }
@@ -50,7 +66,7 @@ export function lateFiles(
   return {
     async names() {
       const cached = (await catalog.readManifest(shelf, folder))?.files.map(([name]) => name) ?? [];
-      return cached.some(isProjector) ? cached : (await findRemote()).names;
+      return cached.some(isProjector) ? cached : (await findRemote()).names(running.signal);
     },
     async open(name) {
       const { signal, emit } = running;

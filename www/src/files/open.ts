@@ -30,18 +30,17 @@ export interface Opening<T> extends CallContext {
 
 const nothing = (): Promise<void> => Promise.resolve();
 
-/** Opens each file once, and notes whether any is read from the network a range at a time. */
+/** Looks for each file once, and notes whether any is read from the network a range at a time. */
 function remembering(folder: Folder): Folder {
-  const opened = new Map<string, ByteSource>();
+  const opened = new Map<string, ByteSource | null>();
   return {
     ...folder,
     get isStreamed() {
-      return [...opened.values()].some(({ isStreamed }) => isStreamed);
+      return [...opened.values()].some((source) => source?.isStreamed);
     },
     async open(name) {
-      const source = opened.get(name) ?? (await folder.open(name));
-      if (source) opened.set(name, source);
-      return source;
+      if (!opened.has(name)) opened.set(name, await folder.open(name));
+      return opened.get(name) ?? null;
     },
   };
 }
@@ -62,7 +61,7 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
       const found = remote.file(file);
       return found && openUncached(found, running, headersOnly);
     };
-    const list = (): Promise<string[]> => Promise.resolve(remote.names);
+    const list = (): Promise<string[]> => remote.names(running.signal);
     return opening.use(remembering({ gguf: remote.gguf, open, names: list }), nothing, true);
   };
   if (!shelf) {

@@ -1,20 +1,24 @@
 /** Where the files of a hub id or a URL are. */
 
 import { chooseGguf } from '../../wasm/weft.js';
-import { WeftError } from '../errors.js';
+import { WeftError, throwIfAborted } from '../errors.js';
 import type { Settings } from '../protocol.js';
-import { type RemoteFile, request, retrying, toBlob } from './http.js';
-import { type HubId, isGguf, lastSegment, nameList, parseHubId } from './names.js';
+import { type RemoteFile, Transient, request, retrying, toBlob } from './http.js';
+import { type HubId, isGguf, lastSegment, nameList, parseHubId, withoutQuery } from './names.js';
 
 const HUB = 'https://huggingface.co';
+/** Tried where a server has no list of its files. */
+const USUAL_PROJECTORS = ['mmproj-F16.gguf', 'mmproj.gguf'];
 
 export interface RemoteModel {
   gguf: string | undefined;
-  /** Empty where there is no list of the files. */
-  names: string[];
+  /** The files among which a projector is looked for. */
+  names(signal: AbortSignal): Promise<string[]>;
   /** `null` for a file that is known not to exist. */
   file(name: string): RemoteFile | null;
 }
+
+type OnHub = (name: string, path: string) => RemoteFile;
 
 interface Listing {
   sha?: string;
@@ -50,11 +54,43 @@ export async function findRemote(
   }
   if (names.length > 1) {
     const { gguf, files } = nameList(names, (url) => url.replace(/[^/?]*(\?.*)?$/, '') + lastSegment(url));
-    return { gguf, names: [...files.keys()], file: (name) => (files.has(name) ? at(name, files.get(name) ?? '') : null) };
+    const file = (name: string): RemoteFile | null => (files.has(name) ? at(name, files.get(name) ?? '') : null);
+    return { gguf, names: () => Promise.resolve([...files.keys()]), file };
   }
   const gguf = lastSegment(first) || undefined;
   const beside = (name: string): string => new URL(`./${encodePath(name)}${new URL(first).search}`, first).href;
-  return { gguf, names: [], file: (name) => at(name, name === gguf ? first : beside(name)) };
+  const file = (name: string): RemoteFile => at(name, name === gguf ? first : beside(name));
+  const path = first.startsWith(`${hub}/`) ? withoutQuery(first).slice(hub.length + 1) : '';
+  const [, repository, revision, folder = ''] = /^([^/]+\/[^/]+)\/(?:resolve|blob)\/([^/]+)\/(.*\/)?/.exec(path) ?? [];
+  const neighbours = async (signal: AbortSignal): Promise<string[]> => {
+    const listing =
+      repository && revision ? await list(repository, revision, (name, path) => at(name, `${hub}/${path}`), signal) : {};
+    const listed = listing.siblings?.map(({ rfilename }) => relativeTo(folder, rfilename));
+    return listed ?? firstFound([`mmproj-${gguf ?? ''}`, ...USUAL_PROJECTORS].map(file), signal);
+  };
+  return { gguf, names: neighbours, file };
+}
+
+/** `folder` is empty, or part of a URL that ends in a slash. */
+function relativeTo(folder: string, path: string): string {
+  const depth = folder.split('/').length - 1;
+  const isInside = encodePath(path).startsWith(folder);
+  return isInside ? path.split('/').slice(depth).join('/') : '../'.repeat(depth) + path;
+}
+
+/** For a missing file, servers also answer with a refusal, a page, or no CORS header, which looks like no answer. */
+async function firstFound(files: RemoteFile[], signal: AbortSignal): Promise<string[]> {
+  let unanswered: Transient | undefined;
+  for (const file of files) {
+    try {
+      if (await exists(file, signal)) return [file.name];
+    } catch (cause) {
+      throwIfAborted(signal);
+      if (cause instanceof Transient) unanswered ??= cause;
+    }
+  }
+  if (unanswered) throw unanswered;
+  return [];
 }
 
 async function exists(file: RemoteFile, signal: AbortSignal): Promise<boolean> {
@@ -63,17 +99,18 @@ async function exists(file: RemoteFile, signal: AbortSignal): Promise<boolean> {
   return answer !== null;
 }
 
-async function onHub(
-  { repository, tag, file }: HubId,
-  at: (name: string, path: string) => RemoteFile,
-  signal: AbortSignal,
-): Promise<RemoteModel> {
-  const list = async (): Promise<string | undefined> => {
-    const answer = await request(at('the list of files', `api/models/${repository}/revision/main?blobs=true`), signal);
+/** A mirror may have the files and no list of them. */
+async function list(repository: string, revision: string, at: OnHub, signal: AbortSignal): Promise<Listing> {
+  const file = at('the list of files', `api/models/${repository}/revision/${revision}?blobs=true`);
+  const read = async (): Promise<string | undefined> => {
+    const answer = await request(file, signal);
     return answer ? (await toBlob(answer)).text() : undefined;
   };
-  // A mirror may have the files and no list of them.
-  const listing = JSON.parse((await retrying(signal, list)) ?? '{}') as Listing;
+  return JSON.parse((await retrying(signal, read)) ?? '{}') as Listing;
+}
+
+async function onHub({ repository, tag, file }: HubId, at: OnHub, signal: AbortSignal): Promise<RemoteModel> {
+  const listing = await list(repository, 'main', at, signal);
   const hashes = listing.siblings && new Map(listing.siblings.map(({ rfilename, lfs }) => [rfilename, lfs?.sha256]));
   const isCheckpoint =
     !tag && (!hashes || hashes.has('model.safetensors') || hashes.has('model.safetensors.index.json'));
@@ -84,7 +121,7 @@ async function onHub(
   const names = [...(hashes?.keys() ?? [])];
   return {
     gguf: file ?? (isCheckpoint ? undefined : chooseGguf(names, tag)),
-    names,
+    names: () => Promise.resolve(names),
     file(name) {
       if (hashes && !hashes.has(name)) return null;
       // Every file comes from one commit.

@@ -1,0 +1,63 @@
+// `embeddings.create`, under Node on the CPU.
+
+import assert from 'node:assert/strict';
+import { after, test } from 'node:test';
+import { load } from 'weft-llm';
+import { assertClose, expected, filesOf, fixtures } from './fixtures.js';
+import { rejects } from './rejects.js';
+
+const { texts, models } = expected('embeddings');
+const cpu = { backend: 'cpu', kv: 'f32' };
+const files = Object.entries(filesOf('bert', '')).map(([name, bytes]) => new File([bytes], name));
+const bert = await load(files, cpu);
+after(() => bert.dispose());
+
+const embed = async (llm, params) => (await llm.embeddings.create(params)).data.map(({ embedding }) => embedding);
+
+test('an encoder and a decoder give the vectors of transformers, with each pooling', async () => {
+  for (const [name, pooling, recorded = pooling] of [
+    ['bert', undefined, 'mean'],
+    ['bert', 'first'],
+    ['qwen3', undefined, 'last'],
+    ['qwen3', 'mean'],
+  ]) {
+    const llm = await load(`${fixtures}/${name}`, { ...cpu, pooling });
+    assertClose(await embed(llm, { input: texts }).finally(llm.dispose), models[name][recorded].flat());
+  }
+});
+
+test("requests and answers have OpenAI's shapes", async () => {
+  const [text, wanted] = [texts[1], models.bert.mean[1]];
+  const ids = await bert.tokenize(`[CLS]${text}[SEP]`);
+  const { data, ...rest } = await bert.embeddings.create({ input: [text, text], model: 'mine' });
+  const usage = { prompt_tokens: 2 * ids.length, total_tokens: 2 * ids.length };
+  assert.deepEqual(rest, { object: 'list', model: 'mine', usage });
+  assert.deepEqual(
+    data.map(({ object, index }) => `${object} ${index}`),
+    ['embedding 0', 'embedding 1'],
+  );
+  for (const input of [text, ids, [ids]]) assertClose(await embed(bert, { input }), wanted);
+
+  const [base64] = await embed(bert, { input: text, encoding_format: 'base64' });
+  assertClose([new Float32Array(Uint8Array.from(Buffer.from(base64, 'base64')).buffer)], wanted);
+  const short = wanted.slice(0, 8);
+  assertClose(
+    await embed(bert, { input: text, dimensions: 8 }),
+    short.map((value) => value / Math.hypot(...short)),
+  );
+});
+
+test('a text is never cut short, and an encoder writes none', async () => {
+  for (const [params, code, pattern] of [
+    [{ input: ['a', 'a '.repeat(159)] }, 'context_full', /^text 1: /],
+    [{ input: [] }, 'invalid_input', /empty/],
+    [{ input: ['a', [1]] }, 'invalid_input', /^input/],
+    [{}, 'invalid_input', /^input/],
+    [{ input: [99_999] }, 'invalid_input', /vocabulary/],
+    [{ input: 'a', dimensions: 999 }, 'invalid_input', /^dimensions/],
+    [{ input: 'a', user: 'me' }, 'unsupported', /^user/],
+  ])
+    await rejects(bert.embeddings.create(params), code, pattern);
+  await rejects(bert.completions.create({ prompt: 'a' }), 'unsupported', /embedding model/);
+  await rejects(bert.logits([1]), 'unsupported', /embedding model/);
+});
