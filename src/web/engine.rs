@@ -1,7 +1,7 @@
 //! A loaded model.
 
 use super::files::{JsFolder, fetched};
-use super::rows::{Attachments, rows};
+use super::rows::{Attachments, ids};
 use super::{cancellable, generate, items, parse};
 use crate::Model;
 use crate::error::{Result, error};
@@ -70,8 +70,7 @@ impl Engine {
     #[wasm_bindgen(unchecked_return_type = "Promise<Float32Array[]>")]
     pub fn logits(&self, input: String, attachments: Attachments, cancel: Promise, step_rows: Option<u32>) -> Promise {
         self.with_model(cancel, async move |model| {
-            let input = rows(model, &parse(&input)?, &attachments).await?;
-            let tokens = model.ids_of(&input)?;
+            let tokens = ids(model, &parse(&input)?, &attachments).await?;
             let rows = Array::new();
             let keep = |_, logits: &[f32]| {
                 rows.push(&Float32Array::from(logits));

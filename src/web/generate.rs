@@ -54,8 +54,7 @@ pub async fn run(model: &mut Model, request: &Json, attachments: &Attachments, l
     let mut generation = match &request["prompt"] {
         Json::String(text) => model.complete(text, &options)?,
         list @ Json::Array(_) => {
-            let rows = rows::rows(model, list, attachments).await?;
-            let ids = model.ids_of(&rows)?;
+            let ids = rows::ids(model, list, attachments).await?;
             model.complete_tokens(ids, &options)?
         }
         _ => {

@@ -35,9 +35,7 @@ pub fn check_image_size(width: u32, height: u32) -> Result<()> {
 
 async fn row(model: &mut Model, item: &Json, attachments: &Attachments) -> Result<Row> {
     let Some(index) = item["attachment"].as_f64() else {
-        // An id past the vocabulary could be taken for a raw row's stand-in.
-        let token = item.as_u64().unwrap_or_default() as u32;
-        return model.runner.admit_token(token).map(|()| Row::Token(token));
+        return Ok(Row::Token(item.as_u64().unwrap_or_default() as u32));
     };
     let reading = attachments.call1(&JsValue::NULL, &index.into());
     let image = match settled(reading.map_or_else(|cause| Promise::reject(&cause), Promise::from)).await?.dyn_into() {
@@ -50,12 +48,19 @@ async fn row(model: &mut Model, item: &Json, attachments: &Attachments) -> Resul
     Ok(Row::Image(model.encode_image(&image).await?))
 }
 
-pub async fn rows(model: &mut Model, list: &Json, attachments: &Attachments) -> Result<Vec<Row>> {
+/// The tokens of a list of rows, with stand-in ids for the others.
+pub async fn ids(model: &mut Model, list: &Json, attachments: &Attachments) -> Result<Vec<u32>> {
+    let tokens = Vec::from_iter(items(list).filter_map(|item| Some(item.as_u64()? as u32)));
+    if !tokens.is_empty() {
+        // Before any picture is read. An id past the vocabulary must not pass for a stand-in.
+        model.runner.admit(&tokens, 0)?;
+        tokens.iter().try_for_each(|&token| model.runner.admit_token(token))?;
+    }
     let mut rows = Vec::new();
     for item in items(list) {
         rows.push(row(model, item, attachments).await?);
     }
-    Ok(rows)
+    model.ids_of(&rows)
 }
 
 pub async fn messages(model: &mut Model, list: &Json, attachments: &Attachments) -> Result<Vec<Message>> {

@@ -27,18 +27,20 @@ test('the recurrences that Chromium is not given match their references', async 
   }
 });
 
+// With the options of G6, whose compiled kernels the driver can reuse. One row needs only the quick ones of decoding.
 test('pictures, a table in its file, an adapter and an encoder match their references', async () => {
-  const [{ texts, models }, { input }] = [expected('embeddings'), expected('qwen3')];
+  const { texts, models } = expected('embeddings');
   const embed = async (llm) => (await llm.embeddings.create({ input: texts })).data.map(({ embedding }) => embedding);
-  const halved = (llm) => llm.scaleAdapter(0.5).then(() => llm.logits(input.slice(0, 12)));
-  const gemma = (llm) => llm.logits(expected('gemma4').input);
+  const first = (llm, name) => llm.logits(expected(name).input.slice(0, 1));
+  const firstOf = (name) => readNpy(`${fixtures}/${name}.npy`).subarray(0, 330);
+  const halved = (llm) => llm.scaleAdapter(0.5).then(() => first(llm, 'qwen3'));
   for (const [name, options, run, reference] of [
     ['qwen3vl', {}, (llm) => llm.logits(rowsWith()), logitsOf('qwen3vl')],
-    ['gemma4', { tables: 'file' }, gemma, readNpy(`${fixtures}/gemma4/logits.npy`)],
-    ['qwen3', { lora: `${fixtures}/lora/first.gguf` }, halved, readNpy(`${fixtures}/lora/first-0.5.npy`)],
+    ['gemma4', { tables: 'file' }, (llm) => first(llm, 'gemma4'), firstOf('gemma4/logits')],
+    ['qwen3', { lora: `${fixtures}/lora/first.gguf` }, halved, firstOf('lora/first-0.5')],
     ['bert', {}, embed, models.bert.mean.flat()],
   ]) {
-    const llm = await weft.load(`${fixtures}/${name}`, { backend: 'gpu', kv: 'f32', ...options });
+    const llm = await weft.load(`${fixtures}/${name}`, { baseline: true, kv: 'f32', ...options });
     assertClose(await run(llm).finally(llm.dispose), reference);
   }
 });

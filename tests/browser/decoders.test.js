@@ -57,6 +57,14 @@ for (const [place, decode] of Object.entries(places)) {
   });
 }
 
+test('a WebP file is turned as sharp turns it, in every orientation', async () => {
+  const points = [0, 3, 8].flatMap((y) => [0, 5, 8].map((x) => [x, y]));
+  for (let orientation = 1; orientation <= 8; orientation++) {
+    const webp = await sharp(file('narrow.png')).withMetadata({ orientation }).webp({ lossless: true }).toBuffer();
+    assert.deepEqual(await places.Chromium(webp, points), await places.sharp(webp, points), `${orientation}`);
+  }
+});
+
 test('a turned photograph that is larger than a canvas tile comes out whole', async () => {
   const raw = { width: 2100, height: 2300, channels: 3 };
   const data = Buffer.alloc(3 * raw.width * raw.height, 0).map((_, at) => ((at % 6300) / 40 + at / 200_000) | 0);

@@ -3,13 +3,12 @@
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { load } from 'weft-llm';
-import { assertClose, expected, filesOf, fixtures } from './fixtures.js';
+import { asFiles, assertClose, expected, filesOf, fixtures } from './fixtures.js';
 import { rejects } from './rejects.js';
 
 const { texts, models } = expected('embeddings');
 const cpu = { backend: 'cpu', kv: 'f32' };
-const files = Object.entries(filesOf('bert', '')).map(([name, bytes]) => new File([bytes], name));
-const bert = await load(files, cpu);
+const bert = await load(asFiles(filesOf('bert', '')), cpu);
 after(() => bert.dispose());
 
 const embed = async (llm, params) => (await llm.embeddings.create(params)).data.map(({ embedding }) => embedding);

@@ -91,3 +91,5 @@ export const filesOf = (name, prefix) =>
   Object.fromEntries(
     readdirSync(`${fixtures}/${name}`).map((file) => [prefix + file, readFileSync(`${fixtures}/${name}/${file}`)]),
   );
+
+export const asFiles = (files) => Object.entries(files).map(([name, bytes]) => new File([bytes], name));

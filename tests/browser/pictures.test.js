@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import sharp from 'sharp';
 import { load } from 'weft-llm';
-import { assertClose, fixtures, flat, question } from './fixtures.js';
+import { asFiles, assertClose, filesOf, fixtures, flat, question } from './fixtures.js';
 import { mockServer } from './mock-server.js';
 import { rejects } from './rejects.js';
 import { answer, bytesOf, dataUrl, logitsOf, questionWith, recorded, rowsWith } from './vision.js';
@@ -32,7 +32,10 @@ test('a picture in any form gives the logits of transformers', async () => {
 });
 
 test('Qwen3.5 reads pictures too, at the size that imagePixels allows', async () => {
-  const other = await load(`${fixtures}/qwen35`, { ...cpu, imagePixels: recorded.qwen35_pixels });
+  const { size, ...settings } = recorded.processors.qwen35;
+  const roomier = JSON.stringify({ ...settings, size: { ...size, longest_edge: 4096 } });
+  const files = asFiles({ ...filesOf('qwen35', ''), 'preprocessor_config.json': roomier });
+  const other = await load(files, { ...cpu, imagePixels: size.longest_edge });
   assertClose(await other.logits(rowsWith()).finally(other.dispose), logitsOf('qwen35'));
 });
 

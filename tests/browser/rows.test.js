@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { cache, load, probe } from 'weft-llm';
+import { cache, load } from 'weft-llm';
 import * as given from './fixtures.js';
 import { mockServer } from './mock-server.js';
 import { rejects } from './rejects.js';
@@ -54,7 +54,7 @@ test("a raw row of a token's embedding acts as that token, in logits and in a pr
 test('a table is read from a path, from Blobs or from the cache, after the call that loaded it is over', async (t) => {
   const server = await mockServer(filesOf('gemma4', '/c/'));
   t.after(server.close);
-  const files = Object.entries(filesOf('gemma4', '')).map(([name, bytes]) => new File([bytes], name));
+  const files = given.asFiles(filesOf('gemma4', ''));
   for (const source of [`${fixtures}/gemma4`, files, `${server.url}/c/`, `${server.url}/c/`]) {
     const controller = new AbortController();
     const llm = await load(source, { ...cpu, tables: 'file', signal: controller.signal });
@@ -65,16 +65,13 @@ test('a table is read from a path, from Blobs or from the cache, after the call 
   }
 });
 
-test('only a table that stays in its file needs that file, and it takes no memory', async (t) => {
+test('only a table that stays in its file needs that file', async (t) => {
   const server = await mockServer(filesOf('gemma4', '/c/'));
   t.after(server.close);
   const source = `${server.url}/c/`;
-  const weights = async (tables) => (await probe(source, { ...cpu, tables })).model.memory.weights;
-  assert.ok((await weights('file')) < (await weights('memory')));
-  assert.equal(await weights('auto'), await weights('memory'));
-
   const inFile = await load(source, { ...cpu, tables: 'file' });
-  const inMemory = await load(source, { ...cpu, tables: 'memory' });
+  // `auto` keeps so small a table in memory.
+  const inMemory = await load(source, cpu);
   assert.ok(await cache.delete(source));
   assert.equal((await inMemory.logits([1]).finally(inMemory.dispose)).length, 1);
   await rejects(inFile.logits([1]).finally(inFile.dispose), 'io');

@@ -15,6 +15,7 @@ export const browser: Platform = {
   wasm: () => Promise.resolve(leftBehind('wasm/weft_bg.wasm')),
   shelf: openOpfs,
   local: () => Promise.resolve(null),
+  // Not `import()`: a service worker has none, and in a worker it fails a Vite 7 build.
   decodeImage: decodeInBrowser,
   webGpu() {
     const { gpu } = navigator as unknown as { gpu?: Gpu };
