@@ -17,7 +17,7 @@ const CANNOT_SEE =
 /** What went wrong, and what to do about it. */
 export function explain(error: unknown): string {
   const code = codeOf(error);
-  const isBlind = code === 'unsupported' && /mmproj|vision|^images are not/.test(messageOf(error));
+  const isBlind = code === 'unsupported' && /mmproj|vision|^images are not/i.test(messageOf(error));
   const advice = isBlind ? CANNOT_SEE : code && ADVICE[code];
   return advice ? `${messageOf(error)}\n${advice}` : messageOf(error);
 }
