@@ -233,7 +233,10 @@ test('pictures are attached, removed and sent, and a model that cannot see says 
   await assertFits(page);
   await send(page, QUESTION);
   assert.equal(await copiedAnswer(page), wanted);
-  assert.deepEqual([await page.locator('#tray canvas').count(), await page.locator('.question canvas').count()], [0, 1]);
+  assert.deepEqual(
+    [await page.locator('#tray canvas').count(), await page.locator('.question canvas').count()],
+    [0, 1],
+  );
 
   await click(page, 'Models');
   await lookUp(page, '/models/llama/');

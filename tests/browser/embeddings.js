@@ -1,4 +1,5 @@
-// Compares a checkpoint's embeddings on WebGPU in Chromium with recorded ones: node embeddings.js CHECKPOINT EXPECTED.json
+// Compares a checkpoint's embeddings on WebGPU in Chromium with recorded ones:
+//   node embeddings.js CHECKPOINT EXPECTED.json
 
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';

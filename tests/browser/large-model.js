@@ -21,7 +21,10 @@ async function measure(file, tables) {
     'GPUDevice.createBuffer'(call, wanted) {
       const buffer = call(wanted);
       sizes.set(buffer, wanted.size);
-      seen.gpuBytes = Math.max(seen.gpuBytes, [...sizes.values()].reduce((sum, size) => sum + size));
+      seen.gpuBytes = Math.max(
+        seen.gpuBytes,
+        [...sizes.values()].reduce((sum, size) => sum + size),
+      );
       return buffer;
     },
     'GPUBuffer.destroy'(call) {
@@ -36,7 +39,10 @@ async function measure(file, tables) {
     // All of the prompt but its last row is cached by now, so each token takes one step.
     const before = seen.dispatches;
     const { choices, usage } = await llm.completions.create({ prompt: PROMPT, temperature: 0, max_tokens: NEW_TOKENS });
-    assert.deepEqual([usage.prompt_tokens_details.cached_tokens, usage.completion_tokens], [PROMPT.length - 1, NEW_TOKENS]);
+    assert.deepEqual(
+      [usage.prompt_tokens_details.cached_tokens, usage.completion_tokens],
+      [PROMPT.length - 1, NEW_TOKENS],
+    );
     await llm.dispose();
     return {
       device: llm.info.device,

@@ -51,7 +51,12 @@ test('a chat reuses the rows of the same picture and of no other, after saving t
 
   const { width, height } = await sharp(bytesOf('tall.png')).metadata();
   const swapped = questionWith((name) => (name === 'tall.png' ? plain(width, height, [9, 9, 9, 255]) : dataUrl(name)));
-  const before = await llm.logits(rowsWith().slice(0, recorded.input.findLastIndex(({ image }) => image)));
+  const before = await llm.logits(
+    rowsWith().slice(
+      0,
+      recorded.input.findLastIndex(({ image }) => image),
+    ),
+  );
   await ask(llm, questionWith());
   assert.deepEqual((await ask(llm, swapped)).slice(1), [rows, before.length]);
 });

@@ -65,30 +65,42 @@ scenario("the URL of a hub's file finds it in that repository", onHub, async (se
     await assertLoadsAndSees(`${server.url}/owner/repo/resolve/c0ffee/q/m-Q8_0.gguf`, { hub: server.url, cache });
 });
 
-scenario('any other URL tries the usual names, and keeps no damaged file', { '/m.gguf': model }, async (server, asked) => {
-  const llm = await load(`${server.url}/m.gguf`, cpu);
-  await rejects(assertSees(llm), 'unsupported', /no mmproj file/);
-  assert.deepEqual(asked(), ['m.gguf', 'mmproj-m.gguf', 'mmproj-F16.gguf', 'mmproj.gguf']);
-  server.files['/mmproj.gguf'] = projector.subarray(0, projector.length / 2);
-  await rejects(assertSees(llm), 'io', /mmproj\.gguf arrived damaged/);
-  server.files['/mmproj.gguf'] = projector;
-  await assertSees(llm).finally(llm.dispose);
-  asked();
-  await assertLoadsAndSees(`${server.url}/m.gguf`);
-  assert.deepEqual(asked(), []);
-});
+scenario(
+  'any other URL tries the usual names, and keeps no damaged file',
+  { '/m.gguf': model },
+  async (server, asked) => {
+    const llm = await load(`${server.url}/m.gguf`, cpu);
+    await rejects(assertSees(llm), 'unsupported', /no mmproj file/);
+    assert.deepEqual(asked(), ['m.gguf', 'mmproj-m.gguf', 'mmproj-F16.gguf', 'mmproj.gguf']);
+    server.files['/mmproj.gguf'] = projector.subarray(0, projector.length / 2);
+    await rejects(assertSees(llm), 'io', /mmproj\.gguf arrived damaged/);
+    server.files['/mmproj.gguf'] = projector;
+    await assertSees(llm).finally(llm.dispose);
+    asked();
+    await assertLoadsAndSees(`${server.url}/m.gguf`);
+    assert.deepEqual(asked(), []);
+  },
+);
 
-scenario('a cached checkpoint that has seen a picture sees the next offline', filesOf('qwen3vl', '/c/'), async (server, asked) => {
-  await assertLoadsAndSees(`${server.url}/c/`);
-  asked();
-  await assertLoadsAndSees(`${server.url}/c/`);
-  assert.deepEqual(asked(), []);
-});
+scenario(
+  'a cached checkpoint that has seen a picture sees the next offline',
+  filesOf('qwen3vl', '/c/'),
+  async (server, asked) => {
+    await assertLoadsAndSees(`${server.url}/c/`);
+    asked();
+    await assertLoadsAndSees(`${server.url}/c/`);
+    assert.deepEqual(asked(), []);
+  },
+);
 
-scenario('one that is named has an entry of its own', { '/m.gguf': model, '/eyes.gguf': projector }, async ({ url }) => {
-  await assertLoadsAndSees(`${url}/m.gguf`, { mmproj: `${url}/eyes.gguf`, cacheKey: 'mine' });
-  assert.deepEqual(
-    (await cache.list()).map(({ source }) => source),
-    [`${url}/eyes.gguf`, 'mine'],
-  );
-});
+scenario(
+  'one that is named has an entry of its own',
+  { '/m.gguf': model, '/eyes.gguf': projector },
+  async ({ url }) => {
+    await assertLoadsAndSees(`${url}/m.gguf`, { mmproj: `${url}/eyes.gguf`, cacheKey: 'mine' });
+    assert.deepEqual(
+      (await cache.list()).map(({ source }) => source),
+      [`${url}/eyes.gguf`, 'mine'],
+    );
+  },
+);

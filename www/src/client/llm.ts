@@ -3,7 +3,16 @@
 import { throwIfAborted } from '../errors.js';
 import type { EmbeddingParams, SamplingParams } from '../openai.js';
 import type { GenerateRequest, HostEvent, Piece, Settings } from '../protocol.js';
-import type { AdapterOptions, CallOptions, Completions, Embedder, LLM, ModelInfo, RunOptions, Stream } from '../types.js';
+import type {
+  AdapterOptions,
+  CallOptions,
+  Completions,
+  Embedder,
+  LLM,
+  ModelInfo,
+  RunOptions,
+  Stream,
+} from '../types.js';
 import { type Shaper, chatShaper, completionShaper, totals } from './answers.js';
 import { createEmbeddings } from './embeddings.js';
 import type { Link } from './link.js';

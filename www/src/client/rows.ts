@@ -48,8 +48,13 @@ function embeddingOf(given: unknown): Float32Array {
 export function rowSpecs(given: readonly InputRow[], base: string | undefined): RowSpec[] {
   return given.map((row) => {
     if (typeof row === 'number') return row;
-    const fields = is.checked('a row', row, { embedding: ['numbers', (value) => value instanceof Object], image: picture });
+    const fields = is.checked('a row', row, {
+      embedding: ['numbers', (value) => value instanceof Object],
+      image: picture,
+    });
     is.expect('a row', fields, ['either { embedding } or { image }', () => Object.keys(fields).length === 1]);
-    return 'image' in fields ? { image: pictureSpec(fields.image, base) } : { embedding: embeddingOf(fields.embedding) };
+    return 'image' in fields
+      ? { image: pictureSpec(fields.image, base) }
+      : { embedding: embeddingOf(fields.embedding) };
   });
 }

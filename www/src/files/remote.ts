@@ -64,7 +64,9 @@ export async function findRemote(
   const [, repository, revision, folder = ''] = /^([^/]+\/[^/]+)\/(?:resolve|blob)\/([^/]+)\/(.*\/)?/.exec(path) ?? [];
   const neighbours = async (signal: AbortSignal): Promise<string[]> => {
     const listing =
-      repository && revision ? await list(repository, revision, (name, path) => at(name, `${hub}/${path}`), signal) : {};
+      repository && revision
+        ? await list(repository, revision, (name, path) => at(name, `${hub}/${path}`), signal)
+        : {};
     const listed = listing.siblings?.map(({ rfilename }) => relativeTo(folder, rfilename));
     return listed ?? firstFound([`mmproj-${gguf ?? ''}`, ...USUAL_PROJECTORS].map(file), signal);
   };

@@ -20,7 +20,7 @@ const SIGNATURES: [format: string, RegExp][] = [
 ];
 
 function jpegSize(view: DataView): Header['size'] {
-  for (let at = 2; ; ) {
+  for (let at = 2; ;) {
     const marker = view.getUint16(at);
     // Three of the markers among those of frames start something else.
     if (marker >> 4 === 0xffc && ![0xffc4, 0xffc8, 0xffcc].includes(marker))

@@ -75,14 +75,17 @@ async function fileOf(picture: string | Blob, signal: AbortSignal): Promise<Uint
 export async function readPicture(picture: PictureSpec, decode: Decoder, signal: AbortSignal): Promise<Pixels> {
   if (typeof picture !== 'string' && !(picture instanceof Blob)) {
     checkImageSize(picture.width, picture.height);
-    return 'data' in picture ? picture : bitmapPixels(picture as ImageBitmap);
+    return 'data' in picture ? picture : bitmapPixels(picture);
   }
   const file = await fileOf(picture, signal);
   if (file.length === 0) throw new WeftError('invalid_input', 'the image file is empty');
   const { format, size } = readHeader(file) ?? {};
   if (format === 'HTML') throw new WeftError('invalid_input', 'this is an HTML page, not an image');
   if (format === undefined) throw new WeftError('invalid_input', 'this is not a PNG, JPEG, WebP, GIF or BMP image');
-  const unsupported = new WeftError('unsupported', `${format} images cannot be decoded here; convert it to PNG or JPEG`);
+  const unsupported = new WeftError(
+    'unsupported',
+    `${format} images cannot be decoded here; convert it to PNG or JPEG`,
+  );
   if (format === 'SVG') throw unsupported;
   if (size) checkImageSize(...size);
   return decode(file).catch((cause: unknown) => {

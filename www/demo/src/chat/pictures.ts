@@ -65,7 +65,8 @@ export class Tray {
     for (const picture of added) {
       draw(picture).catch(() => {
         this.#remove(picture);
-        byId('tray-error').textContent = `This browser cannot read ${picture.file.name} as a picture. Try a PNG or a JPEG.`;
+        byId('tray-error').textContent =
+          `This browser cannot read ${picture.file.name} as a picture. Try a PNG or a JPEG.`;
       });
     }
   }
