@@ -39,7 +39,17 @@ SHORT = [text[:70] for text in TEXTS[:6]] + [TEXTS[-1][:150]]
 
 def word_pieces() -> Tokenizer:
     letters = [*"abcdefghijklmnopqrstuvwxyz"]
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *".,?!", *letters, *(f"##{letter}" for letter in letters), "the", "we"]
+    pieces = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        *".,?!",
+        *letters,
+        *(f"##{letter}" for letter in letters),
+        "the",
+        "we",
+    ]
     tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
     tokenizer.add_special_tokens(pieces[:4])
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True)

@@ -37,7 +37,9 @@ def record(folder: Path) -> None:
         picture(*size).save(folder / name)
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder.parent / "qwen3vl")
     parts = [{"type": "text", "text": part} if isinstance(part, str) else {"type": "image"} for part in CONTENT]
-    text = tokenizer.apply_chat_template([{"role": "user", "content": parts}], add_generation_prompt=True, tokenize=False)
+    text = tokenizer.apply_chat_template(
+        [{"role": "user", "content": parts}], add_generation_prompt=True, tokenize=False
+    )
     prompt, names = tokenizer.encode(text), iter(PICTURES)
     rows = [{"image": next(names)} if token == PAD else token for token in prompt]
     expected = {"reference": cases.TRANSFORMERS, "content": CONTENT, "input": rows, "processors": PROCESSORS}

@@ -77,8 +77,23 @@ def matvec(report_json: str) -> bool:
     return all(times[name] <= 2 * fastest for name in common)
 
 
+def sparse(report_json: str) -> bool:
+    rows = json.loads(report_json)["attention"]
+    for row in rows:
+        times = f"dense {row['dense_ms']:.1f} ms, sparse {row['sparse_ms']:.1f} ms"
+        print(f"{row['sizes']} at {row['depth']:6}: {times}: {row['dense_ms'] / row['sparse_ms']:.1f} times")
+    return min(row["dense_ms"] / row["sparse_ms"] for row in rows if row["depth"] == 32768) >= 4
+
+
+def experts(report_json: str) -> bool:
+    times = {row["experts"]: row["ms"] for row in json.loads(report_json)["decode"]}
+    print(f"ms a token by experts: {times}: {times[64] / times[8] - 1:+.1%}")
+    return abs(times[64] / times[8] - 1) < 0.2
+
+
 CHECKS: dict[str, Callable[..., bool]] = {
-    check.__name__: check for check in (logits, embeddings, perplexity, counts, hybrid, recurrence, matvec)
+    check.__name__: check
+    for check in (logits, embeddings, perplexity, counts, hybrid, recurrence, matvec, sparse, experts)
 }
 
 if __name__ == "__main__" and not CHECKS[sys.argv[1]](*sys.argv[2:]):

@@ -8,7 +8,7 @@ use crate::error::{Result, error};
 use crate::gpu::Gpu;
 use crate::gpu::adapter::Search;
 use crate::text::ChatTemplate;
-use crate::{Backend, Event, KvType, LoadOptions, Pooling, Quantization, Tables};
+use crate::{AttentionPath, Backend, Event, KvType, LoadOptions, Pooling, Quantization, Tables};
 use js_sys::{Function, Promise};
 use serde_json::{Value as Json, json};
 use std::sync::Arc;
@@ -49,7 +49,8 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         baseline: settings["baseline"] == true,
         device: None,
         context: settings["ctx"].as_u64().map(|context| context as u32),
-        kv: if settings["kv"] == "f32" { KvType::F32 } else { KvType::F16 },
+        kv: named(KvType::NAMES, &settings["kv"]).unwrap_or_default(),
+        attention: named(AttentionPath::NAMES, &settings["attention"]).unwrap_or_default(),
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
         pre_tokenizer: settings["preTokenizer"].as_str().map(String::from),

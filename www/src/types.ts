@@ -77,7 +77,9 @@ export interface LoadOptions extends DeviceOptions, DownloadOptions {
   /** Tokens of context: 4,096, or the trained length if that is less. */
   ctx?: number | undefined;
   /** The attention cache's type. */
-  kv?: 'f16' | 'f32' | undefined;
+  kv?: 'f16' | 'f32' | 'q8_0' | undefined;
+  /** Forces either way to attend where an indexer has chosen the keys. `auto`, the default, goes by the depth. */
+  attention?: 'auto' | 'dense' | 'sparse' | undefined;
   /** Converts a Hugging Face checkpoint while loading it. */
   quant?: 'Q8_0' | 'Q4_0' | 'F16' | 'BF16' | 'F32' | undefined;
   /** MiB for checkpoints of a recurrent model's state. The default is 192. */
