@@ -11,13 +11,12 @@ import numpy as np
 from generate_codebooks import BOOKS, entries
 
 # Where each type keeps its f16 factors.
-FACTORS = {
-    **dict.fromkeys(["Q8_0", "Q5_0", "Q4_0", "Q2_0", "Q1_0", "IQ4_NL", "IQ4_XS"], [0]),
-    **dict.fromkeys(["IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S"], [0]),
-    **dict.fromkeys(["Q5_1", "Q4_1", "Q5_K", "Q4_K"], [0, 2]),
-    **dict.fromkeys(["F8_E4M3", "IQ1_M", "MXFP4", "NVFP4"], []),
-    **{"Q6_K": [208], "Q3_K": [108], "Q2_K": [80, 82], "TQ2_0": [64], "TQ1_0": [52]},
-}
+FACTORS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(["Q8_0", "Q5_0", "Q4_0", "Q2_0", "Q1_0", "IQ4_NL", "IQ4_XS"], (0,)),
+    **dict.fromkeys(["IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S"], (0,)),
+    **dict.fromkeys(["Q5_1", "Q4_1", "Q5_K", "Q4_K"], (0, 2)),
+    **dict.fromkeys(["F8_E4M3", "IQ1_M", "MXFP4", "NVFP4"], ()),
+} | {"Q6_K": (208,), "Q3_K": (108,), "Q2_K": (80, 82), "TQ2_0": (64,), "TQ1_0": (52,)}
 
 
 def random_blocks(random: Any, name: str) -> Any:

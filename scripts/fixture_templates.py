@@ -1,7 +1,5 @@
 """Pieces of Jinja, and what each prints in the environment that transformers sets up. One that fails gives null."""
 
-# ruff: noqa: E501
-
 import json
 from pathlib import Path
 
@@ -174,7 +172,7 @@ def record(folder: Path) -> None:
     for source in [f"{{{{ [{line}] }}}}" for line in EXPRESSIONS.strip().split("\n")] + TEMPLATES.split("\n---\n"):
         try:
             printed = _compile_jinja_template(source).render(tools=None, documents=None, **VARIABLES)
-        except Exception:
+        except Exception:  # noqa: BLE001 (a template can raise anything)
             printed = None
         cases.append({"source": source, "printed": printed})
     text = json.dumps({"variables": VARIABLES, "cases": cases}, indent=1)

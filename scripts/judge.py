@@ -70,7 +70,7 @@ def recurrence(report_json: str) -> bool:
 
 def matvec(report_json: str) -> bool:
     times = {row["type"]: row["ms"] for row in json.loads(report_json)["matvec"]}
-    common = "Q4_0 Q5_0 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4".split()
+    common = ["Q4_0", "Q5_0", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"]
     fastest = min(times.values())
     for name, ms in times.items():
         print(f"{name:8} {ms:8.2f} ms {ms / fastest:5.2f} times the fastest")
@@ -80,15 +80,16 @@ def matvec(report_json: str) -> bool:
 def sparse(report_json: str) -> bool:
     rows = json.loads(report_json)["attention"]
     for row in rows:
-        times = f"dense {row['dense_ms']:.1f} ms, sparse {row['sparse_ms']:.1f} ms"
-        print(f"{row['sizes']} at {row['depth']:6}: {times}: {row['dense_ms'] / row['sparse_ms']:.1f} times")
-    return min(row["dense_ms"] / row["sparse_ms"] for row in rows if row["depth"] == 32768) >= 4
+        times = ", ".join(f"{kind} {row[f'{kind}_ms']:.1f} ms" for kind in ("all_keys", "dense", "sparse"))
+        ratios = " and ".join(f"{row[f'{kind}_ms'] / row['sparse_ms']:.1f}" for kind in ("all_keys", "dense"))
+        print(f"{row['sizes']} at {row['depth']:6}: {times}: {ratios} times")
+    return bool(min(row["all_keys_ms"] / row["sparse_ms"] for row in rows if row["depth"] == 32768) >= 4)
 
 
 def experts(report_json: str) -> bool:
     times = {row["experts"]: row["ms"] for row in json.loads(report_json)["decode"]}
     print(f"ms a token by experts: {times}: {times[64] / times[8] - 1:+.1%}")
-    return abs(times[64] / times[8] - 1) < 0.2
+    return bool(abs(times[64] / times[8] - 1) < 0.2)
 
 
 CHECKS: dict[str, Callable[..., bool]] = {

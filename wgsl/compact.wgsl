@@ -1,7 +1,7 @@
-// Lists the entries that a mask keeps, in order. A workgroup takes a row, THREADS entries at a time.
+// Lists the entries that a mask keeps, in order. A workgroup takes a row, 128 entries for each thread at a time.
 //
-// Each set of lanes votes, by a subgroup ballot of any width or, with a `shuffle` of 1, in workgroup memory. A kept
-// entry's place is then the votes of the sets before its own, and those of the lanes before it.
+// The flags first become bits in workgroup memory, by ballots: a subgroup's, of any width, or with a `shuffle` of 1 by
+// atomics. A scan of each thread's count of bits then says where in the list its entries go.
 #include "lib/batch.wgsl"
 
 struct Params {
@@ -15,31 +15,37 @@ struct Params {
 
 #include "lib/mask.wgsl"
 
-const THREADS = {{ threads }}u;
-// Subgroups may be wider than this, and never narrower.
-const LANES = {{ lanes }}u;
+const THREADS = 256u;
+const ROUND = 128u * THREADS;
 
-var<workgroup> votes: array<u32, THREADS / LANES>;
+var<workgroup> bits: array<atomic<u32>, ROUND / 32u>;
+var<workgroup> counts: array<u32, THREADS>;
+var<workgroup> sixteens: array<u32, 16>;
 
-// The bits of a ballot that belong to the lanes before this one. A ballot has up to 128, in four words.
-fn lanes_before(lane: u32) -> vec4u {
-    let word = vec4(0u, 1u, 2u, 3u);
-    let partial = select(vec4(0u), vec4((1u << (lane % 32u)) - 1u), word == vec4(lane / 32u));
-    return select(partial, vec4(NONE), word < vec4(lane / 32u));
+// A ballot has a bit for each of up to 128 lanes, in four words. Its first lanes each store one word.
+fn store_ballot(ballot: vec4u, lanes: u32, place: u32) {
+    let lane = place % lanes;
+    let first = place - lane + 32u * lane;
+    if (32u * lane < lanes) {
+        let word = dot(ballot, vec4u(vec4(lane) == vec4(0u, 1u, 2u, 3u)));
+        atomicOr(&bits[first / 32u], word << (first % 32u));
+    }
 }
 
-fn count(ballot: vec4u) -> u32 { return dot(countOneBits(ballot), vec4(1u)); }
+#if emulated_lanes
+// What a subgroup of this width would give, for checks.
+var<workgroup> votes: array<u32, THREADS>;
 
-#if shuffle == 1
-var<workgroup> ballots: array<atomic<u32>, 4u * THREADS / LANES>;
-
-fn ballot_of(kept: bool, thread: u32) -> vec4u {
-    let first = thread / LANES * 4u;
-    if (thread % LANES < 4u) { atomicStore(&ballots[first + thread % LANES], 0u); }
+fn emulated_ballot(kept: bool, thread: u32) -> vec4u {
     workgroupBarrier();
-    if (kept) { atomicOr(&ballots[first + thread % LANES / 32u], 1u << (thread % LANES % 32u)); }
+    votes[thread] = u32(kept);
     workgroupBarrier();
-    return vec4({% for word in range(4) %}atomicLoad(&ballots[first + {{ word }}u]), {% endfor %});
+    var ballot = vec4(0u);
+    for (var lane = 0u; lane < {{ emulated_lanes }}u; lane++) {
+        let vote = votes[thread - thread % {{ emulated_lanes }}u + lane];
+        ballot |= select(vec4(0u), vec4(vote << (lane % 32u)), vec4(lane / 32u) == vec4(0u, 1u, 2u, 3u));
+    }
+    return ballot;
 }
 #endif
 
@@ -51,24 +57,48 @@ fn main(
     @builtin(subgroup_size) lanes: u32,
 #endif
 ) {
-#if shuffle == 1
-    let lanes = LANES;
-#endif
     let entries = (row_index(token_row(params.space, id.y)) + 1u) / params.stride;
     var listed = 0u;
-    for (var first = 0u; first < entries; first += THREADS) {
-        let entry = first + thread;
-        let kept = entry < entries && is_kept(id.y, entry, entries);
-        let ballot = {{ "subgroupBallot(kept)" if shuffle > 1 else "ballot_of(kept, thread)" }};
-        if (thread % lanes == 0u) { votes[thread / lanes] = count(ballot); }
+    for (var first = 0u; first < entries; first += ROUND) {
+        for (var word = 0u; word < 4u; word++) { atomicStore(&bits[4u * thread + word], 0u); }
         workgroupBarrier();
-        var place = listed + count(ballot & lanes_before(thread % lanes));
-        for (var other = 0u; other < THREADS / lanes; other++) {
-            place += select(0u, votes[other], other < thread / lanes);
-            listed += votes[other];
+        // Four reads at a time, so that they wait for memory together.
+        for (var done = 0u; done < min(entries - first, ROUND); done += 4u * THREADS) {
+#for i in range(4)
+            let place{{ i }} = done + {{ i }}u * THREADS + thread;
+            let kept{{ i }} = first + place{{ i }} < entries && is_kept(id.y, first + place{{ i }}, entries);
+#endfor
+#for i in range(4)
+#if shuffle > 1
+            store_ballot(subgroupBallot(kept{{ i }}), lanes, place{{ i }});
+#elif emulated_lanes
+            store_ballot(emulated_ballot(kept{{ i }}, thread), {{ emulated_lanes }}u, place{{ i }});
+#else
+            if (kept{{ i }}) { atomicOr(&bits[place{{ i }} / 32u], 1u << (place{{ i }} % 32u)); }
+#endif
+#endfor
         }
-        if (kept && place < params.mask.capacity) { lists[list_start(id.y) + 1u + place] = entry; }
         workgroupBarrier();
+
+        var count = 0u;
+        for (var word = 0u; word < 4u; word++) { count += countOneBits(atomicLoad(&bits[4u * thread + word])); }
+        counts[thread] = count;
+        workgroupBarrier();
+        var at = listed;
+        for (var other = thread - thread % 16u; other < thread; other++) { at += counts[other]; }
+        if (thread % 16u == 15u) { sixteens[thread / 16u] = at - listed + count; }
+        workgroupBarrier();
+        for (var other = 0u; other < 16u; other++) {
+            at += select(0u, sixteens[other], other < thread / 16u);
+            listed += sixteens[other];
+        }
+
+        for (var word = 4u * thread; word < 4u * thread + 4u; word++) {
+            for (var rest = atomicLoad(&bits[word]); rest != 0u && at < params.mask.capacity; rest &= rest - 1u) {
+                lists[list_start(id.y) + 1u + at] = first + 32u * word + firstTrailingBit(rest);
+                at++;
+            }
+        }
     }
     if (thread == 0u) { lists[list_start(id.y)] = listed; }
 }

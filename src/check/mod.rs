@@ -53,8 +53,8 @@ pub struct Trial {
     /// Plans of this many rows take the chunked form of a recurrence.
     pub chunked_from: u32,
     pub attention: AttentionPath,
-    /// Of the ballot that is made without subgroups.
-    pub ballot_lanes: u32,
+    /// The width of the ballots that the portable form imitates, or 0.
+    pub emulated_lanes: u32,
     /// Results worked out in f64. Without them, the CPU's are the reference.
     pub exact: Option<Vec<Vec<f32>>>,
     /// The largest NMSE of any row.
@@ -176,8 +176,8 @@ impl Trial {
     pub fn layout(&self, device: Capabilities) -> Result<Layout> {
         let capabilities = Capabilities { binding_bytes: device.binding_bytes.min(self.binding_bytes), ..device };
         let mut layout = Layout::new(self.graph.clone(), capabilities, self.config)?;
-        (layout.chunked_from, layout.attention, layout.ballot_lanes) =
-            (self.chunked_from, self.attention, self.ballot_lanes);
+        (layout.chunked_from, layout.attention, layout.emulated_lanes) =
+            (self.chunked_from, self.attention, self.emulated_lanes);
         Ok(layout)
     }
 

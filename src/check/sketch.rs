@@ -3,7 +3,7 @@
 use super::Trial;
 use crate::error::Result;
 use crate::format::{DType, Tensor};
-use crate::gpu::choice::{AttentionPath, BALLOT_LANES, CHUNKED_FROM};
+use crate::gpu::choice::{AttentionPath, CHUNKED_FROM};
 use crate::graph::*;
 use crate::models::synth::random_matrix;
 use crate::random::Random;
@@ -112,7 +112,7 @@ impl Sketch {
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,
             attention: AttentionPath::Auto,
-            ballot_lanes: BALLOT_LANES,
+            emulated_lanes: 0,
             exact: None,
             tolerance: 1e-9,
         }

@@ -27,11 +27,11 @@ pub fn cases() -> Vec<Case> {
         add("indexer", "the best 9 with equal scores among them", || indexed(u64::MAX, STEPS));
         add("indexer", "a window and the best blocks of 4 rows", || compressed(4));
     }
-    for ballot_lanes in [4, 8, 32, 64, 128] {
+    for emulated_lanes in [4, 8, 32, 64, 128] {
         let trial = move || {
-            Ok(Trial { attention: AttentionPath::Sparse, ballot_lanes, ..late_rows(masked(1, 300, &[&[300]])?) })
+            Ok(Trial { attention: AttentionPath::Sparse, emulated_lanes, ..late_rows(masked(1, 300, &[&[300]])?) })
         };
-        cases.push(Case::new("masked", format!("ballots of {ballot_lanes} lanes"), trial));
+        cases.push(Case::new("masked", format!("ballots of {emulated_lanes} lanes"), trial));
     }
     cases.push(Case::new("indexer", "its keys in shards", || indexed(40 << 10, SHORT_STEPS)));
     cases.push(Case::new("indexer", "from dense to sparse at 4096 keys", || {

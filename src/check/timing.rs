@@ -26,7 +26,7 @@ pub async fn seconds(gpu: &Arc<Gpu>, setup: Setup, form: Form, tokens: u32, repe
     Ok(warm_median(times))
 }
 
-/// The median seconds that projecting one row by a matrix takes. Without a GPU, on the CPU.
+/// The least seconds that projecting one row by a matrix takes. Without a GPU, on the CPU.
 pub async fn matvec_seconds(
     gpu: Option<&Arc<Gpu>>,
     dtype: DType,
@@ -51,20 +51,15 @@ pub async fn matvec_seconds(
             times.push(start.elapsed().as_secs_f64());
         }
     }
-    Ok(warm_median(times))
+    Ok(least(times))
 }
 
 /// Real models' heads: a name, how many, and the latent's and rotary channels or else key heads and their size.
 pub const MASKED_HEADS: [(&str, u32, [u32; 2]); 2] = [("576/512", 128, [512, 64]), ("256/256", 16, [2, 256])];
 
-/// The median seconds that one row takes to attend to `chosen` of `depth` keys, with the making of any list.
-pub async fn masked_seconds(
-    gpu: &Arc<Gpu>,
-    [shape, depth, chosen]: [u32; 3],
-    attention: AttentionPath,
-    repeats: u32,
-) -> Result<f64> {
-    let (mut sketch, (_, heads, sizes @ [kv_heads, size])) = (Sketch::new(), MASKED_HEADS[shape as usize]);
+/// One row that attends to `chosen` of `depth` keys, by a path of its mask, or else to all of them without a mask.
+pub fn masked_row(shape: usize, [depth, chosen]: [u32; 2], path: Option<AttentionPath>) -> Result<Trial> {
+    let (mut sketch, (_, heads, sizes @ [kv_heads, size])) = (Sketch::new(), MASKED_HEADS[shape]);
     let parts = if shape == 0 {
         latent_heads(&mut sketch, heads, sizes, None)?
     } else {
@@ -81,17 +76,21 @@ pub async fn masked_seconds(
     }
     let table = sketch.values(depth, &flags)?;
     let mask = Mask { flags: sketch.rows_of(table), span: 1, bound: chosen };
-    let y = sketch.graph.attend(parts, 0.05, None, Some(mask))?;
-    let mut trial = Trial { attention, ..sketch.run(y, &[depth - 1, 1]) };
+    let y = sketch.graph.attend(parts, 0.05, None, path.map(|_| mask))?;
+    let mut trial = Trial { attention: path.unwrap_or_default(), ..sketch.run(y, &[depth - 1, 1]) };
     (trial.config.kv, trial.steps) = (KvType::F16, trial.steps.split_off(1));
+    Ok(trial)
+}
 
+/// The least seconds that such a row takes over seeded caches, with the making of any list.
+pub async fn masked_seconds(gpu: &Arc<Gpu>, trial: &Trial, repeats: u32) -> Result<f64> {
     let mut backend = GpuBackend::load(gpu.clone(), trial.layout(gpu.capabilities)?, |_| {}).await?;
     backend.fill_caches(trial.config.pages).await?;
     let mut times = Vec::new();
     for _ in 0..=repeats {
-        times.push(kernel_seconds(&mut backend, &trial, |label| !["gather", "select_rows"].contains(&label)).await?);
+        times.push(kernel_seconds(&mut backend, trial, |label| !["gather", "select_rows"].contains(&label)).await?);
     }
-    Ok(warm_median(times))
+    Ok(least(times))
 }
 
 async fn kernel_seconds(backend: &mut GpuBackend, trial: &Trial, counts: fn(&str) -> bool) -> Result<f64> {
@@ -107,4 +106,9 @@ async fn kernel_seconds(backend: &mut GpuBackend, trial: &Trial, counts: fn(&str
 fn warm_median(mut times: Vec<f64>) -> f64 {
     times[1..].sort_by(f64::total_cmp);
     times[1 + (times.len() - 1) / 2]
+}
+
+/// For single short dispatches, where other work on the machine can double a time, and never shorten one.
+fn least(times: Vec<f64>) -> f64 {
+    times.into_iter().fold(f64::MAX, f64::min)
 }

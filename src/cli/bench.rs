@@ -37,7 +37,7 @@ pub struct Bench {
     /// Depth: rows of seeded cache that both start after
     #[arg(short, value_name = "N", default_value_t = 0)]
     d: u32,
-    /// Repeats; the median is reported
+    /// Repeats; the median is reported, or with --weight-types and --sparse the least
     #[arg(short, value_name = "N", default_value_t = 3, value_parser = positive())]
     r: u32,
     /// Print one JSON object

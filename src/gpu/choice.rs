@@ -20,8 +20,6 @@ const FULL_THREADS: u32 = 32_768;
 const MAX_SPLITS: u32 = 32;
 /// Below this many keys, listing those of a mask saves less than its dispatch costs.
 const SPARSE_FROM: u32 = 4096;
-/// The lanes of a ballot that is made in workgroup memory: a word's bits.
-pub const BALLOT_LANES: u32 = 32;
 
 /// How the GPU attends where an indexer has chosen the keys. The results are the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

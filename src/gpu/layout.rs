@@ -57,8 +57,8 @@ pub struct Layout {
     /// Checks and benchmarks change this, to force either form of a recurrence.
     pub chunked_from: u32,
     pub attention: AttentionPath,
-    /// The lanes of a ballot that is made without subgroups. Checks change this, to run the arithmetic of every width.
-    pub ballot_lanes: u32,
+    /// Checks set this, to run the arithmetic of a ballot of any width without subgroups.
+    pub emulated_lanes: u32,
 }
 
 impl Layout {
@@ -87,7 +87,7 @@ impl Layout {
             slots,
             chunked_from: choice::CHUNKED_FROM,
             attention: AttentionPath::Auto,
-            ballot_lanes: choice::BALLOT_LANES,
+            emulated_lanes: 0,
         };
         if layout.graph.weights.iter().any(|weight| Codebook::of(weight.tensor.dtype).is_some()) {
             layout.add_constant(Constant::Codebooks);

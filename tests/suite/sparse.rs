@@ -40,6 +40,26 @@ fn lists_are_made_from_4096_keys_unless_a_path_is_forced() {
     assert!(lists("qwen4exp", AttentionPath::Sparse, 64, 1) && !lists("qwen4exp", AttentionPath::Dense, 8192, 8000));
 }
 
+/// Over caches of seeded values, and longer than one round of the kernel that makes lists.
+#[test]
+fn both_paths_match_the_cpu_at_a_depth_of_33000() {
+    use weft_llm::internals::{check::timing::masked_row, cpu::CpuBackend, gpu::GpuBackend};
+    for path in [AttentionPath::Dense, AttentionPath::Sparse] {
+        let (trial, device, mut actual) =
+            (masked_row(1, [33_000, 2048], Some(path)).unwrap(), gpu(&baseline()), Vec::new());
+        let mut cpu = block_on(CpuBackend::load(trial.graph.clone(), trial.config, |_| {})).unwrap();
+        let mut gpu =
+            block_on(GpuBackend::load(device.clone(), trial.layout(device.capabilities).unwrap(), |_| {})).unwrap();
+        cpu.states.fill_caches(trial.config.pages).and(block_on(gpu.fill_caches(trial.config.pages))).unwrap();
+        let keep = |row: &[f32]| {
+            actual.extend(row);
+            Ok(())
+        };
+        block_on(gpu.logits(&trial.steps[0].0, keep)).unwrap();
+        assert_close(&actual, &cpu.logits(&trial.steps[0].0).unwrap(), 1e-8, &format!("{path:?}"));
+    }
+}
+
 #[test]
 fn deepseek4_rewinds_forks_and_loads_across_its_blocks() {
     let (input, wanted) =

@@ -95,7 +95,7 @@ fn sequences_that_share_batches_equal_their_solo_runs() {
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,
             attention: weft_llm::AttentionPath::Sparse,
-            ballot_lanes: 32,
+            emulated_lanes: 0,
             exact: None,
             tolerance: EQUAL,
         };

@@ -29,8 +29,8 @@ fn record_of(at: UnitAt, block_units: u32, block_bytes: u32) -> u32 {
 
 fn field16(start: u32, lane: u32) -> vec4u { return weights[start + lane]; }
 fn field8(start: u32, lane: u32) -> vec2u {
-    let both = weights[start + lane / 2u];
-    return select(both.xy, both.zw, lane % 2u == 1u);
+    let both = &weights[start + lane / 2u];
+    return vec2((*both)[lane % 2u * 2u], (*both)[lane % 2u * 2u + 1u]);
 }
 fn field4(start: u32, lane: u32) -> u32 { return weights[start + lane / 4u][lane % 4u]; }
 // These two leave the field in the low bits, under those of other rows.

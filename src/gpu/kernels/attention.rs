@@ -10,7 +10,6 @@ use serde_json::json;
 
 /// Longer than any context, and shorter than a negative distance wraps to.
 const NO_WINDOW: u32 = 1 << 30;
-const COMPACT_THREADS: u32 = 256;
 
 pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &Attention, space: Space, out: View) {
     let (Attention { heads, scale, sinks, mask }, layout, ids) = (*attention, recorder.layout, caches_of(parts));
@@ -89,6 +88,7 @@ struct List {
     flags: View,
     /// The rest of `Mask` in `wgsl/lib/mask.wgsl`.
     words: [u32; 4],
+    span: u32,
     buffer: Resource,
     /// About the most that a row goes through, if the context is long enough for lists.
     most_keys: Option<u32>,
@@ -102,14 +102,15 @@ impl List {
         let capacity = if from <= entries { mask.bound.min(entries) } else { 0 };
         let list = Self {
             flags: recorder.view(mask.flags),
-            words: [recorder.shape(mask.flags).width, mask.span, capacity, least_depth],
+            words: [recorder.shape(mask.flags).width, capacity, least_depth, 0],
+            span: mask.span,
             buffer: recorder.acquire(4 * u64::from(recorder.rows(space)) * u64::from(1 + capacity)),
             most_keys: (from <= entries).then_some(from.max(capacity)),
         };
         if from <= entries {
-            let shuffle = layout.capabilities.shuffle(COMPACT_THREADS);
-            let lanes = if shuffle > 1 { shuffle } else { layout.ballot_lanes };
-            let settings = json!({ "threads": COMPACT_THREADS, "shuffle": shuffle, "lanes": lanes });
+            // It asks the subgroup for its width, so one variant serves them all.
+            let shuffle = layout.capabilities.shuffle(2);
+            let settings = json!({ "shuffle": shuffle, "emulated_lanes": layout.emulated_lanes });
             let dispatch = Dispatch::new("compact", settings, space, Grid::Rows { groups: 1, rows: 1 });
             let dispatch = list.describe(dispatch.scalars([cache.stride, space as u32])).writes([list.buffer]);
             recorder.push(Dispatch { least_depth, ..dispatch });
@@ -117,7 +118,8 @@ impl List {
         list
     }
 
-    fn describe(&self, dispatch: Dispatch) -> Dispatch {
+    fn describe(&self, mut dispatch: Dispatch) -> Dispatch {
+        dispatch.shader.settings["span"] = json!(self.span);
         dispatch.param(self.words).view(self.flags).reads([self.flags.buffer])
     }
 }
