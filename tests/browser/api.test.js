@@ -192,8 +192,7 @@ test('T9: a prompt that fills the context is refused or cut short, and the model
 
 test('what is not supported, or makes no sense, is refused by name', async () => {
   for (const [more, code, pattern] of [
-    [{ tools: [] }, 'unsupported', /^tools/],
-    [{ response_format: { type: 'json_object' } }, 'unsupported', /^response_format/],
+    [{ functions: [] }, 'unsupported', /^functions/],
     [{ constructor: 1 }, 'unsupported', /^constructor/],
     [{ n: 2 }, 'unsupported', /^n /],
     [{ messages: [{ role: 'function', content: '' }] }, 'unsupported', /"function"/],

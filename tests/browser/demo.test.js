@@ -34,8 +34,9 @@ function standIn(WeftError) {
   const create = async (params, options) => {
     let controller;
     const stream = new ReadableStream({ start: (given) => (controller = given) });
-    const say = (content) => controller.enqueue({ choices: [{ delta: { content }, finish_reason: null }] });
-    pending('chat', options, { params, say }).then(
+    const send = (delta) => controller.enqueue({ choices: [{ delta, finish_reason: null }] });
+    const [say, think] = [(content) => send({ content }), (text) => send({ reasoning_content: text })];
+    pending('chat', options, { params, say, think }).then(
       () => {
         controller.enqueue({ choices: [{ delta: {}, finish_reason: 'stop' }] });
         controller.close();
@@ -294,17 +295,17 @@ test('reasoning is folded, and a turn can be stopped, made again and edited', as
   await page.keyboard.type('two');
   await page.keyboard.press('Enter');
   let chat = await call(page, 'chat', 0);
-  assert.deepEqual(await chat.evaluate(({ params }) => params.chat_template_kwargs), { enable_thinking: true });
-  await chat.evaluate(({ say, resolve }) => resolve(['Hmm.</th', 'ink>\n\n**Yes**'].forEach(say)));
+  assert.equal(await chat.evaluate(({ params }) => params.reasoning_effort), 'medium');
+  await chat.evaluate(({ say, think, resolve }) => resolve([think('Hm'), think('m.'), say('**Yes**')]));
   await shows(page, '#announcer', 'Yes');
   assert.deepEqual([await page.textContent('details:not([open])'), await answers(page)], ['ReasoningHmm.', ['Yes']]);
 
   await send(page, 'three');
   chat = await call(page, 'chat', 1);
   assert.deepEqual(await sent(chat), ['one\ntwo', '**Yes**', 'three']);
-  await chat.evaluate(({ say }) => say('Well'));
+  await chat.evaluate(({ think }) => think('Well'));
   await shows(page, 'summary', 'Thinking…');
-  const wide = `</think>${'x'.repeat(200)}\n\n\`\`\`\n${'y'.repeat(200)}\n\`\`\`\n\n${'|z'.repeat(30)}\n${'|-'.repeat(30)}\n`;
+  const wide = `${'x'.repeat(200)}\n\n\`\`\`\n${'y'.repeat(200)}\n\`\`\`\n\n${'|z'.repeat(30)}\n${'|-'.repeat(30)}\n`;
   await chat.evaluate(({ say }, text) => say(text), wide);
   await page.waitForSelector('.answer table');
   await assertFits(page);
@@ -400,31 +401,6 @@ test("a model's text", async (t) => {
 
   await t.test('survives deep nesting', async () => {
     assert.equal((await render('a', `${'>'.repeat(10_000)} x`, 'b')).html, '<p>b</p>');
-  });
-
-  await t.test('is split into reasoning and answer', async () => {
-    const cases = [
-      ['plain', {}, '', 'plain', false],
-      ['\n<think>\nwhy\n</think>\n\nso', {}, 'why', 'so', false],
-      ['<think>why', {}, 'why', '', true],
-      ['why</think>so </think>', {}, 'why', 'so </think>', false],
-      ['why', { opened: true }, 'why', '', true],
-      ['<think>\n\n</think>\n\nso', { opened: true }, '', 'so', false],
-      ['<thi', { streaming: true }, '', '', false],
-      ['<thi', {}, '', '<thi', false],
-      ['<think>why</thi', { streaming: true }, 'why', '', true],
-      ['Use `</think>`.', {}, '', 'Use `</think>`.', false],
-      ['Use <think>x</think>.', {}, '', 'Use <think>x</think>.', false],
-      ['```\n</think>\n```', {}, '', '```\n</think>\n```', false],
-    ];
-    const split = await page.evaluate(async (cases) => {
-      const { splitReasoning } = await import('./js/chat/reasoning.js');
-      return cases.map(([text, hints]) => {
-        const { reasoning, answer, thinking } = splitReasoning(text, hints);
-        return [text, hints, reasoning, answer, thinking];
-      });
-    }, cases);
-    assert.deepEqual(split, cases);
   });
 });
 

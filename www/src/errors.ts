@@ -13,6 +13,7 @@
  * - `no_adapter`: the GPU was asked for, and there is none.
  * - `out_of_memory`: memory could not be allocated.
  * - `non_finite`: the model gave a NaN or infinite logit.
+ * - `busy`: too many requests are waiting already. Try again when some have ended.
  * - `aborted`: the call's signal fired. Its reason is the `cause`.
  * - `device`: the GPU device was lost or reported an error. Load the model again.
  * - `crashed`: the worker or the wasm module stopped. Load the model again.
@@ -29,6 +30,7 @@ export type ErrorCode =
   | 'no_adapter'
   | 'out_of_memory'
   | 'non_finite'
+  | 'busy'
   | 'aborted'
   | 'device'
   | 'crashed'

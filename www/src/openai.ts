@@ -24,12 +24,86 @@ export type ContentPart =
 /** A token id, a row as wide as the model, or all the rows of a picture without the markers around them. */
 export type InputRow = number | { embedding: readonly number[] | Float32Array } | { image: Picture };
 
-export interface ChatMessage {
+export type JsonSchema = Readonly<Record<string, unknown>>;
+
+/**
+ * Only tokens that keep the answer in this form can be drawn, so it is valid unless it ends with `length`. The model is
+ * not shown the form: say in the prompt what you want.
+ */
+export type ResponseFormat =
+  | { type: 'text' }
+  | { type: 'json_object' }
+  | {
+      type: 'json_schema';
+      /** `schema` is needed, and the rest changes nothing. A keyword that cannot be enforced is an error. */
+      json_schema: {
+        schema?: JsonSchema;
+        name?: string | undefined;
+        description?: string | undefined;
+        strict?: boolean | null | undefined;
+      };
+    }
+  | { type: 'regex'; /** It must match the whole answer. */ regex: string }
+  | { type: 'grammar'; /** In llguidance's Lark syntax. */ grammar: string };
+
+export interface Tool {
+  type: 'function';
+  function: {
+    name: string;
+    description?: string | undefined;
+    /** The schema of an object. Without it the tool takes no arguments. */
+    parameters?: JsonSchema | undefined;
+    /** Changes nothing: arguments always follow their schema. */
+    strict?: boolean | null | undefined;
+  };
+}
+
+export type ToolChoice = 'auto' | 'none' | 'required' | { type: 'function'; function: { name: string } };
+
+export interface ToolCall {
+  id: string;
+  type: 'function';
+  /** `arguments` is a JSON object as text, which `finish_reason: 'length'` may have cut short. */
+  function: { name: string; arguments: string };
+}
+
+/** A call's first delta has its id, type and name. Join the `arguments` of those with the same `index`. */
+export interface ToolCallDelta {
+  index: number;
+  id?: string;
+  type?: 'function';
+  function: { name?: string; arguments: string };
+}
+
+export interface PlainMessage {
   /** `developer` counts as `system`. */
   role: 'system' | 'developer' | 'user' | 'assistant' | 'tool';
   /** Only a user's message may hold pictures. */
   content: string | readonly ContentPart[];
 }
+
+/** An answer's `message` can be sent back as it is. */
+export interface AssistantMessage {
+  role: 'assistant';
+  /** It may be absent if there are tool calls. */
+  content?: string | readonly ContentPart[] | null | undefined;
+  /** The model's template decides whether the model sees it again. */
+  reasoning_content?: string | null | undefined;
+  tool_calls?: readonly ToolCall[] | null | undefined;
+  refusal?: null | undefined;
+}
+
+/** What a tool returned. */
+export interface ToolMessage {
+  role: 'tool';
+  content: string | readonly ContentPart[];
+  /** The `id` of a call in an earlier message. */
+  tool_call_id?: string | undefined;
+  /** The tool's. By default it is that call's. */
+  name?: string | undefined;
+}
+
+export type ChatMessage = PlainMessage | AssistantMessage | ToolMessage;
 
 /** Penalties and bias apply first, then top-k, top-p, min-p and temperature. */
 export interface SamplingParams {
@@ -50,6 +124,7 @@ export interface SamplingParams {
   seed?: number | null | undefined;
   /** The answer ends before any of these. */
   stop?: string | readonly string[] | null | undefined;
+  response_format?: ResponseFormat | null | undefined;
   n?: 1 | null | undefined;
   stream?: boolean | null | undefined;
   /** With `include_usage`, usage and timings come in a further chunk that has no choices. */
@@ -64,7 +139,15 @@ export interface ChatParams extends SamplingParams {
   logprobs?: boolean | null | undefined;
   /** 0 to 20. It needs `logprobs`. */
   top_logprobs?: number | null | undefined;
-  /** Variables for the model's chat template, such as `{ enable_thinking: true }`. */
+  /** The model's own template shows them to it. */
+  tools?: readonly Tool[] | null | undefined;
+  /** The default is `auto`: the model answers or calls. */
+  tool_choice?: ToolChoice | null | undefined;
+  /** `false` allows one call an answer. */
+  parallel_tool_calls?: boolean | null | undefined;
+  /** `none` switches a model's reasoning off, and any other value on. By default its template decides. */
+  reasoning_effort?: 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max' | null | undefined;
+  /** Variables for the model's chat template. */
   chat_template_kwargs?: Readonly<Record<string, unknown>> | null | undefined;
 }
 
@@ -75,7 +158,7 @@ export interface CompletionParams extends SamplingParams {
   logprobs?: number | null | undefined;
 }
 
-export type FinishReason = 'stop' | 'length';
+export type FinishReason = 'stop' | 'length' | 'tool_calls';
 
 export interface Usage {
   prompt_tokens: number;
@@ -131,7 +214,14 @@ export interface ChatCompletion extends Envelope {
   choices: [
     {
       index: 0;
-      message: { role: 'assistant'; content: string; refusal: null };
+      /** `content` is empty, and never `null`, if the model only called tools. */
+      message: {
+        role: 'assistant';
+        content: string;
+        refusal: null;
+        reasoning_content?: string;
+        tool_calls?: ToolCall[];
+      };
       logprobs: ChatLogprobs | null;
       finish_reason: FinishReason;
     },
@@ -142,7 +232,7 @@ export interface ChatCompletion extends Envelope {
 
 export interface ChatChunkChoice {
   index: 0;
-  delta: { role?: 'assistant'; content?: string };
+  delta: { role?: 'assistant'; content?: string; reasoning_content?: string; tool_calls?: ToolCallDelta[] };
   logprobs: ChatLogprobs | null;
   finish_reason: FinishReason | null;
 }
@@ -159,7 +249,7 @@ export interface CompletionChoice {
   index: 0;
   text: string;
   logprobs: CompletionLogprobs | null;
-  finish_reason: FinishReason | null;
+  finish_reason: 'stop' | 'length' | null;
 }
 
 export interface CompletionChunk extends Envelope {
@@ -170,7 +260,7 @@ export interface CompletionChunk extends Envelope {
 }
 
 export interface Completion extends CompletionChunk {
-  choices: [CompletionChoice & { finish_reason: FinishReason }];
+  choices: [CompletionChoice & { finish_reason: 'stop' | 'length' }];
   usage: Usage;
   timings: Timings;
 }

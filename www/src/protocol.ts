@@ -1,7 +1,7 @@
 /** What the caller's thread asks of the host, which runs the engine in a worker or in that same thread. */
 
 import type { ErrorCode } from './errors.js';
-import type { ChatMessage, FinishReason, Picture, TokenLogprob } from './openai.js';
+import type { ChatMessage, FinishReason, JsonSchema, Picture, TokenLogprob, Tool, ToolCall } from './openai.js';
 import type { CheckOptions, CheckReport, KernelCheck, LoadOptions, ModelInfo, ProbeReport, Progress } from './types.js';
 
 /** A source that no longer depends on the page's address. A name is a hub id, a URL or a path. */
@@ -19,11 +19,19 @@ export type RowSpec = number | { embedding: Float32Array } | { image: PictureSpe
 export interface MessageSpec {
   role: ChatMessage['role'];
   content: string | (string | { image: PictureSpec })[];
+  reasoning_content: string | undefined;
+  tool_calls: ToolCall[] | undefined;
+  tool_call_id: string | undefined;
+  name: string | undefined;
 }
+
+export type FormatSpec = { json: true } | { schema: JsonSchema } | { regex: string } | { grammar: string };
 
 export interface GenerateRequest {
   messages?: MessageSpec[];
   prompt?: string | RowSpec[];
+  format?: FormatSpec | undefined;
+  tools?: Tool[];
   [setting: string]: unknown;
 }
 
@@ -37,10 +45,13 @@ export interface Ending {
   drawnMs: number;
 }
 
-export interface Piece {
-  text: string;
-  logprobs: TokenLogprob[];
-}
+/** `call` is the index of a tool call in its answer. Its name comes first, and then its arguments in fragments. */
+export type Piece = { logprobs?: TokenLogprob[] } & (
+  | { text: string }
+  | { reasoning: string }
+  | { call: number; name: string }
+  | { call: number; arguments: string }
+);
 
 export type HostEvent =
   | { progress: Progress }

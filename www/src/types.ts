@@ -76,6 +76,8 @@ export interface DeviceOptions extends CallOptions {
 export interface LoadOptions extends DeviceOptions, DownloadOptions {
   /** Tokens of context: 4,096, or the trained length if that is less. */
   ctx?: number | undefined;
+  /** How many answers are written at once, 1 to 32. The default is 8. Up to 256 further requests wait. */
+  concurrency?: number | undefined;
   /** The attention cache's type. */
   kv?: 'f16' | 'f32' | 'q8_0' | undefined;
   /** Forces either way to attend where an indexer has chosen the keys. `auto`, the default, goes by the depth. */
@@ -125,7 +127,7 @@ export interface Embedder {
   create(params: EmbeddingParams, options?: CallOptions): Promise<Embeddings<number[] | string>>;
 }
 
-/** A loaded model. Calls that overlap run one after another. */
+/** A loaded model. Answers that overlap share the GPU's steps. Any other call waits for those before it, and runs alone. */
 export interface LLM {
   readonly info: ModelInfo;
   readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };

@@ -1,4 +1,4 @@
-/** From the engine's pieces of text to OpenAI's answers. */
+/** From the engine's pieces to OpenAI's answers. */
 
 import type {
   ChatCompletion,
@@ -10,15 +10,18 @@ import type {
   FinishReason,
   Timings,
   TokenLogprob,
+  ToolCall,
+  ToolCallDelta,
   Usage,
 } from '../openai.js';
-import type { Ending, Piece } from '../protocol.js';
+import type { Ending } from '../protocol.js';
+import type { Draft, DraftCall } from './draft.js';
 
 /** Shapes one answer, whole or a chunk at a time. */
 export interface Shaper<Whole, Chunk> {
-  whole(piece: Piece, ending: Ending): Whole;
-  /** Without a piece, a chunk that has no choices. */
-  chunk(piece: Piece | null, finish: FinishReason | null): Chunk;
+  whole(draft: Draft, ending: Ending): Whole;
+  /** Without a draft, a chunk that has no choices. */
+  chunk(draft: Draft | null, finish: FinishReason | null): Chunk;
 }
 
 export function totals({ prompt, cached, drawn, promptMs, drawnMs }: Ending): { usage: Usage; timings: Timings } {
@@ -42,26 +45,44 @@ export function totals({ prompt, cached, drawn, promptMs, drawnMs }: Ending): { 
   };
 }
 
+const randomId = (): string => Math.random().toString(36).slice(2);
+
 function envelope(prefix: string, model: string): { id: string; created: number; model: string } {
-  return { id: `${prefix}-${Math.random().toString(36).slice(2)}`, created: Math.floor(Date.now() / 1000), model };
+  return { id: `${prefix}-${randomId()}`, created: Math.floor(Date.now() / 1000), model };
+}
+
+function newCall({ name = '', arguments: text }: DraftCall): ToolCall {
+  return { id: `call_${randomId()}`, type: 'function', function: { name, arguments: text } };
+}
+
+function callDelta([index, call]: [number, DraftCall]): ToolCallDelta {
+  return call.name === undefined ? { index, function: { arguments: call.arguments } } : { index, ...newCall(call) };
+}
+
+/** The fields that are left out when they are empty. */
+function extras<Call>({ reasoning }: Draft, calls: Call[]): { reasoning_content?: string; tool_calls?: Call[] } {
+  return { ...(reasoning ? { reasoning_content: reasoning } : {}), ...(calls.length > 0 ? { tool_calls: calls } : {}) };
 }
 
 export function chatShaper(model: string, withLogprobs: boolean): Shaper<ChatCompletion, ChatCompletionChunk> {
   const head = envelope('chatcmpl', model);
-  const logprobs = (piece: Piece): ChatLogprobs | null =>
-    withLogprobs ? { content: piece.logprobs, refusal: null } : null;
+  const logprobs = (draft: Draft): ChatLogprobs | null =>
+    withLogprobs ? { content: draft.logprobs, refusal: null } : null;
   let role: { role?: 'assistant' } = { role: 'assistant' };
   return {
-    whole(piece, ending) {
-      const message = { role: 'assistant', content: piece.text, refusal: null } as const;
-      const choice = { index: 0, message, logprobs: logprobs(piece), finish_reason: ending.finish } as const;
+    whole(draft, ending) {
+      const more = extras(draft, [...draft.calls.values()].map(newCall));
+      const message = { role: 'assistant', content: draft.text, refusal: null, ...more } as const;
+      const choice = { index: 0, message, logprobs: logprobs(draft), finish_reason: ending.finish } as const;
       return { ...head, object: 'chat.completion', choices: [choice], ...totals(ending) };
     },
-    chunk(piece, finish) {
-      const delta = { ...role, ...(piece?.text ? { content: piece.text } : {}) };
+    chunk(draft, finish) {
+      const object = 'chat.completion.chunk';
+      if (!draft) return { ...head, object, choices: [] };
+      const more = extras(draft, [...draft.calls].map(callDelta));
+      const delta = { ...role, ...(draft.text ? { content: draft.text } : {}), ...more };
       role = {};
-      const choices = piece ? [{ index: 0, delta, logprobs: logprobs(piece), finish_reason: finish } as const] : [];
-      return { ...head, object: 'chat.completion.chunk', choices };
+      return { ...head, object, choices: [{ index: 0, delta, logprobs: logprobs(draft), finish_reason: finish }] };
     },
   };
 }
@@ -84,14 +105,19 @@ export function completionShaper(model: string, withLogprobs: boolean): Shaper<C
     top_logprobs: tokens.map(rivals),
     text_offset: tokens.map(advance),
   });
-  const choice = ({ text, logprobs }: Piece) =>
+  const choice = ({ text, logprobs }: Draft) =>
     ({ index: 0, text, logprobs: withLogprobs ? listed(logprobs) : null }) as const;
+  // A completion has no tools.
+  const reason = (finish: FinishReason) => (finish === 'length' ? finish : 'stop');
   return {
-    whole: (piece, ending) => ({
+    whole: (draft, ending) => ({
       ...head,
-      choices: [{ ...choice(piece), finish_reason: ending.finish }],
+      choices: [{ ...choice(draft), finish_reason: reason(ending.finish) }],
       ...totals(ending),
     }),
-    chunk: (piece, finish) => ({ ...head, choices: piece ? [{ ...choice(piece), finish_reason: finish }] : [] }),
+    chunk: (draft, finish) => ({
+      ...head,
+      choices: draft ? [{ ...choice(draft), finish_reason: finish && reason(finish) }] : [],
+    }),
   };
 }

@@ -50,6 +50,7 @@ const LOAD = {
   ...DOWNLOAD,
   backend: is.oneOf('auto', 'gpu', 'cpu'),
   ctx: is.integer(1),
+  concurrency: is.integer(1, 32),
   kv: is.oneOf('f16', 'f32', 'q8_0'),
   attention: is.oneOf('auto', 'dense', 'sparse'),
   quant: is.oneOf('Q8_0', 'Q4_0', 'F16', 'BF16', 'F32'),

@@ -1,8 +1,7 @@
 /** A loaded model, as its caller sees it. */
 
-import { throwIfAborted } from '../errors.js';
 import type { EmbeddingParams, SamplingParams } from '../openai.js';
-import type { GenerateRequest, HostEvent, Piece, Settings } from '../protocol.js';
+import type { GenerateRequest, Settings } from '../protocol.js';
 import type {
   AdapterOptions,
   CallOptions,
@@ -13,8 +12,9 @@ import type {
   RunOptions,
   Stream,
 } from '../types.js';
-import { type Shaper, chatShaper, completionShaper, totals } from './answers.js';
+import { type Shaper, chatShaper, completionShaper } from './answers.js';
 import { createEmbeddings } from './embeddings.js';
+import { streamed, whole } from './generate.js';
 import type { Link } from './link.js';
 import { chatRequest, completionRequest } from './requests.js';
 import { rowSpecs, rows } from './rows.js';
@@ -39,79 +39,6 @@ function runOptions(options: RunOptions = {}): RunOptions {
 
 export function callOptions(options: CallOptions = {}): CallOptions {
   return is.checked("a call's options", options, { signal: is.signal });
-}
-
-async function whole<Whole>(
-  link: Link,
-  request: GenerateRequest,
-  shaper: Shaper<Whole, unknown>,
-  options: RunOptions,
-): Promise<Whole> {
-  const all: Piece = { text: '', logprobs: [] };
-  const onEvent = (event: HostEvent): void => {
-    if (!('text' in event)) return;
-    all.text += event.text;
-    all.logprobs.push(...event.logprobs);
-  };
-  const ending = await link.call('generate', request, { ...options, onEvent });
-  return shaper.whole(all, ending);
-}
-
-/** The answer is written whether or not it is being read, so that a forgotten stream cannot block later calls. */
-async function streamed<Chunk extends object>(
-  link: Link,
-  request: GenerateRequest,
-  shaper: Shaper<unknown, Chunk>,
-  { signal, onProgress, usageApart }: RunOptions & { usageApart: boolean },
-): Promise<Stream<Chunk>> {
-  throwIfAborted(signal);
-  const own = new AbortController();
-  const forward = (): void => {
-    own.abort(signal?.reason);
-  };
-  signal?.addEventListener('abort', forward);
-  const pieces: Piece[] = [];
-  let wake: (value?: unknown) => void = () => undefined;
-  const nextEvent = (): Promise<unknown> => new Promise((resolve) => (wake = resolve));
-  const started = nextEvent();
-  const onEvent = (event: HostEvent): void => {
-    if ('text' in event) pieces.push(event);
-    wake();
-  };
-  const ending = link.call('generate', request, { signal: own.signal, onProgress, onEvent });
-  const state = { running: true };
-  const onEnd = (): void => {
-    state.running = false;
-    signal?.removeEventListener('abort', forward);
-    wake();
-  };
-  // A request that is refused rejects here, and not at its first chunk.
-  await Promise.race([ending.finally(onEnd), started.then(() => (state.running ? null : ending))]);
-
-  async function* chunks(): AsyncGenerator<Chunk> {
-    while (state.running || pieces.length > 0) {
-      throwIfAborted(signal);
-      const piece = pieces.shift();
-      if (piece) yield shaper.chunk(piece, null);
-      else await nextEvent();
-    }
-    const ended = await ending;
-    const last = shaper.chunk({ text: '', logprobs: [] }, ended.finish);
-    if (usageApart) yield last;
-    const withTotals: Chunk = { ...(usageApart ? shaper.chunk(null, null) : last), ...totals(ended) };
-    yield withTotals;
-  }
-  // A generator's own `finally` would not run if it is left before its first chunk.
-  const generator = chunks();
-  const iterator: AsyncIterableIterator<Chunk> = {
-    [Symbol.asyncIterator]: () => iterator,
-    next: () => generator.next(),
-    return() {
-      own.abort();
-      return generator.return(undefined);
-    },
-  };
-  return iterator;
 }
 
 function completions<Params extends SamplingParams, Whole, Chunk extends object>(

@@ -1,9 +1,12 @@
 /** From OpenAI's requests to the engine's. */
 
 import { WeftError } from '../errors.js';
-import type { ChatMessage, ChatParams, CompletionParams, ContentPart, SamplingParams } from '../openai.js';
-import type { GenerateRequest, MessageSpec } from '../protocol.js';
-import { picture, pictureSpec, rowSpecs, rows } from './rows.js';
+import type { ChatParams, CompletionParams, SamplingParams } from '../openai.js';
+import type { GenerateRequest } from '../protocol.js';
+import { formatSpec } from './formats.js';
+import { messageSpecs } from './messages.js';
+import { rowSpecs, rows } from './rows.js';
+import { toolSettings } from './tools.js';
 import * as is from './validate.js';
 
 const MAX_TOP_LOGPROBS = 20;
@@ -24,6 +27,7 @@ const SAMPLING = {
   logit_bias: ['numbers by token id', (value) => is.isRecord(value) && Object.entries(value).every(isBias)],
   seed: is.integer(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
   stop: is.either(is.text, is.listOf(is.text)),
+  response_format: is.record,
   n: is.integer(1),
   stream: is.flag,
   stream_options: is.record,
@@ -35,6 +39,10 @@ const CHAT = {
   max_completion_tokens: is.integer(0),
   logprobs: is.flag,
   top_logprobs: is.integer(0, MAX_TOP_LOGPROBS),
+  tools: is.listOf(is.record),
+  tool_choice: is.either(is.oneOf('auto', 'none', 'required'), is.record),
+  parallel_tool_calls: is.flag,
+  reasoning_effort: is.oneOf('none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'),
   chat_template_kwargs: is.record,
 } satisfies Record<keyof ChatParams, is.Rule>;
 
@@ -53,36 +61,21 @@ function sampling(params: SamplingParams): GenerateRequest {
   // JSON has no infinity.
   const biases = Object.entries(params.logit_bias ?? {}).map(([token, bias]) => [token, Math.max(bias, -100)] as const);
   const plain = Object.entries(params).filter(([name, value]) => name in SAMPLING && typeof value === 'number');
-  return { ...Object.fromEntries(plain), stop: [params.stop ?? []].flat(), logit_bias: Object.fromEntries(biases) };
+  return {
+    ...Object.fromEntries(plain),
+    stop: [params.stop ?? []].flat(),
+    logit_bias: Object.fromEntries(biases),
+    format: params.response_format ? formatSpec(params.response_format) : undefined,
+  };
 }
 
-function part(given: ContentPart, base: string | undefined): MessageSpec['content'][number] {
-  if (!['text', 'image_url'].includes(given.type))
-    throw new WeftError('unsupported', `content of type ${given.type} is not supported`);
-  if (given.type === 'text') {
-    is.expect('text', is.checked('a part of a message', given, { type: is.text, text: is.text }).text, is.text);
-    return given.text;
-  }
-  is.checked('a part of a message', given, { type: is.text, image_url: is.record });
-  const { url, detail = 'auto' } = is.checked('image_url', given.image_url, { url: picture, detail: is.text });
-  if (!['auto', 'high'].includes(detail))
-    throw new WeftError('unsupported', `detail: ${detail} is not supported; the load option imagePixels sets the size`);
-  return { image: pictureSpec(url, base) };
-}
-
-function message(given: ChatMessage, base: string | undefined): MessageSpec {
-  const rules = { role: is.text, content: is.either(is.text, is.listOf(is.record)) };
-  const { role, content } = is.checked('a message', given, rules);
-  is.expect("a message's role", role, rules.role);
-  is.expect("a message's content", content, rules.content);
-  if (!['system', 'developer', 'user', 'assistant', 'tool'].includes(role)) {
-    throw new WeftError('unsupported', `the role ${JSON.stringify(role)} is not supported`);
-  }
-  const parts = typeof content === 'string' ? [content] : content.map((item) => part(item, base));
-  if (parts.every((item) => typeof item === 'string'))
-    return { role: role === 'developer' ? 'system' : role, content: parts.join('') };
-  if (role !== 'user') throw new WeftError('unsupported', "only a user's message may hold an image");
-  return { role, content: parts };
+/** The switch is the template's variable `enable_thinking`, so the two must not disagree. */
+function reasoning({ reasoning_effort: effort, chat_template_kwargs: variables }: ChatParams): boolean | undefined {
+  if (!effort) return undefined;
+  const isOn = effort !== 'none';
+  if ((variables?.['enable_thinking'] ?? isOn) !== isOn)
+    throw new WeftError('invalid_input', `reasoning_effort: "${effort}" contradicts chat_template_kwargs.enable_thinking`);
+  return isOn;
 }
 
 export function chatRequest(given: ChatParams, base: string | undefined): GenerateRequest {
@@ -103,7 +96,9 @@ export function chatRequest(given: ChatParams, base: string | undefined): Genera
   }
   return {
     ...sampling(params),
-    messages: params.messages.map((item) => message(item, base)),
+    ...toolSettings(params),
+    messages: messageSpecs(params.messages, base),
+    reasoning: reasoning(params),
     max_tokens: limits.length > 0 ? Math.min(...limits) : null,
     top_logprobs: params.logprobs ? (params.top_logprobs ?? 0) : null,
     variables,

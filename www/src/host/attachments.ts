@@ -15,6 +15,10 @@ export class Attachments {
     this.#signal = signal;
   }
 
+  get hasPictures(): boolean {
+    return this.#items.some((item) => 'image' in item);
+  }
+
   /** A list in which `{ attachment: INDEX }` stands for each picture and embedding. */
   detach(items: string | readonly (string | RowSpec)[] | undefined): unknown {
     if (typeof items !== 'object') return items;
@@ -22,7 +26,7 @@ export class Attachments {
   }
 
   detachAll({ prompt, messages, ...settings }: GenerateRequest): unknown {
-    const detached = messages?.map(({ role, content }) => ({ role, content: this.detach(content) }));
+    const detached = messages?.map((message) => ({ ...message, content: this.detach(message.content) }));
     return { ...settings, prompt: this.detach(prompt), messages: detached };
   }
 

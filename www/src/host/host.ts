@@ -1,4 +1,4 @@
-/** Drives the wasm engine: one device, at most one model, and one call on it at a time. */
+/** Drives the wasm engine: one device, and at most one model. */
 
 import { Device, type Engine, type Folder, version } from '../../wasm/weft.js';
 import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
@@ -9,6 +9,8 @@ import { Attachments } from './attachments.js';
 import { isTrap, onPanic, startModule } from './module.js';
 import type { Platform, WebGpu } from './platform.js';
 import { describeDevice, judge } from './probe.js';
+import { Running } from './running.js';
+import { Turns } from './turns.js';
 
 /** A call's context, with what the wasm module takes. */
 interface Context extends CallContext {
@@ -31,19 +33,9 @@ export function createHost(platform: Platform): Endpoint {
   let webGpu: WebGpu | string = 'the CPU backend was asked for';
   let device: Device | undefined;
   let engine: Engine | undefined;
-  let queue: Promise<unknown> = Promise.resolve();
+  const [turns, running] = [new Turns(), new Running()];
   const closers: Closer[] = [];
   let adapterClosers: Closer[] = [];
-  let latest: CallContext = { signal: new AbortController().signal, emit: () => undefined };
-  /** Files are read, and the engine reports, in later calls than the one that loaded the model. */
-  const running: CallContext = {
-    get signal() {
-      return latest.signal;
-    },
-    emit(event) {
-      latest.emit(event);
-    },
-  };
 
   const loaded = (): Engine => {
     if (!engine) throw new WeftError('disposed', 'no model is loaded');
@@ -156,10 +148,20 @@ export function createHost(platform: Platform): Endpoint {
       return { version: version(), device: await describeDevice(platform, webGpu, settings, true), checks, benchmark };
     },
 
-    async generate(request, { listener, signal, cancel }) {
+    async generate(request, { signal, emit, cancel }) {
       const attachments = new Attachments(platform.decodeImage, signal);
       const json = toJson(attachments.detachAll(request));
-      return JSON.parse(await attachments.serve((read) => loaded().generate(json, read, listener, cancel))) as Ending;
+      // A picture may need the projector, whose download is this call's to watch and to abort.
+      const release = attachments.hasPictures ? running.claim({ signal, emit }) : undefined;
+      const { listener } = withEmit({ signal, cancel }, (event) => {
+        if ('started' in event) release?.();
+        emit(event);
+      });
+      try {
+        return JSON.parse(await attachments.serve((read) => loaded().generate(json, read, listener, cancel))) as Ending;
+      } finally {
+        release?.();
+      }
     },
     tokenize: (text) => [...loaded().tokenize(text)],
     detokenize: (tokens) => loaded().detokenize(Uint32Array.from(tokens)),
@@ -189,7 +191,10 @@ export function createHost(platform: Platform): Endpoint {
   let stopListening = (): void => undefined;
   return {
     crashed: new Promise((resolve) => (stopListening = onPanic(resolve))),
-    close: stopListening,
+    close() {
+      stopListening();
+      running.close();
+    },
     call(method, argument, { signal, emit }) {
       const run = async (): Promise<Calls[typeof method][1]> => {
         throwIfAborted(signal);
@@ -204,12 +209,11 @@ export function createHost(platform: Platform): Endpoint {
       };
       // Text needs no turn, so it does not wait for an answer that is being written.
       if (method === 'tokenize' || method === 'detokenize') return run();
-      const result = queue.then(() => {
-        latest = { signal, emit };
-        return run();
+      const isShared = method === 'generate';
+      return turns.take(isShared, signal, () => {
+        const leave = isShared ? running.join({ signal, emit }) : running.claim({ signal, emit });
+        return run().finally(leave);
       });
-      queue = result.catch(() => undefined);
-      return result;
     },
   };
 }

@@ -1,7 +1,11 @@
 import { copyButton } from '../shared/copy.js';
 import { button, el, setNote, setText, type Tone } from '../shared/dom.js';
 import { MarkdownView } from './markdown.js';
-import type { Parts } from './reasoning.js';
+
+export interface Parts {
+  reasoning: string;
+  answer: string;
+}
 
 export interface Outcome {
   stats: string;
@@ -39,10 +43,10 @@ export class AnswerView {
     return this.#text;
   }
 
-  show({ reasoning, answer, thinking }: Parts): void {
+  show({ reasoning, answer }: Parts): void {
     this.#text = answer;
-    this.#fold.hidden = reasoning === '';
-    setText(this.#summary, thinking ? 'Thinking…' : 'Reasoning');
+    this.#fold.hidden = reasoning.trim() === '';
+    setText(this.#summary, answer === '' ? 'Thinking…' : 'Reasoning');
     this.#reasoning.show(reasoning);
     this.#answer.show(answer);
   }

@@ -3,10 +3,9 @@
 import type { ChatCompletionChunk, ChatMessage, Progress } from 'weft-llm';
 import { count, figure, plural } from '../shared/format.js';
 import { explain } from './advice.js';
-import type { AnswerView, Outcome } from './answer-view.js';
+import type { AnswerView, Outcome, Parts } from './answer-view.js';
 import type { Model } from './model.js';
 import { ProgressMeter } from './progress.js';
-import { splitReasoning } from './reasoning.js';
 import { settings } from './settings.js';
 
 export interface Request {
@@ -37,15 +36,14 @@ export async function streamAnswer(
   view: AnswerView,
   { messages, think, signal }: Request,
 ): Promise<Outcome> {
-  let text = '';
+  const parts: Parts = { reasoning: '', answer: '' };
   let pieces = 0;
   let firstTime = 0;
   let speed = '';
   let frame = 0;
-  const opened = (): boolean => think && model.opensReasoning;
   const paint = (): void => {
     frame = 0;
-    view.show(splitReasoning(text, { opened: opened(), streaming: true }));
+    view.show(parts);
     view.status(speed || 'Writing…');
   };
   const meter = new ProgressMeter();
@@ -65,33 +63,30 @@ export async function streamAnswer(
         messages: system ? [{ role: 'system', content: system }, ...messages] : messages,
         temperature,
         max_tokens: maxTokens,
-        chat_template_kwargs: { enable_thinking: think },
+        reasoning_effort: think ? 'medium' : 'none',
         stream: true,
       },
       { signal, onProgress },
     );
     let last: ChatCompletionChunk | undefined;
     for await (last of stream) {
-      const piece = last.choices[0]?.delta.content;
-      if (!piece) continue;
-      text += piece;
+      const { content = '', reasoning_content: reasoning = '' } = last.choices[0]?.delta ?? {};
+      if (!content && !reasoning) continue;
+      parts.reasoning += reasoning;
+      parts.answer += content;
       // An estimate until the last chunk, since a piece may hold several tokens.
       if (pieces++ === 0) firstTime = performance.now();
       const seconds = (performance.now() - firstTime) / 1000;
       if (seconds > 0.25) speed = `about ${figure((pieces - 1) / seconds)} tokens/s`;
       frame ||= requestAnimationFrame(paint);
     }
-    // If the model ended by itself and closed no tag, then none was open.
-    const parts = splitReasoning(text, { opened: opened() && last?.choices[0]?.finish_reason !== 'stop' });
-    if (think && !parts.thinking) model.opensReasoning = parts.openedByTemplate;
-    view.show(parts);
     return last ? outcomeOf(last, llm.info.context, parts.answer.trim() === '') : { stats: '' };
   } catch (error) {
     await model.recoverFrom(error);
-    view.show(splitReasoning(text, { opened: opened() }));
     if (signal.aborted) return { stats: speed ? `Stopped · ${speed}` : 'Stopped' };
     return { stats: '', note: { tone: 'bad', text: explain(error) } };
   } finally {
     cancelAnimationFrame(frame);
+    view.show(parts);
   }
 }

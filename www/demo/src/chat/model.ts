@@ -16,8 +16,6 @@ export function loadOptions({ quant }: Choice): LoadOptions {
 }
 
 export class Model {
-  /** Whether its chat template opens `<think>` itself when asked to think. */
-  opensReasoning = false;
   #choice: Choice | undefined;
   #loaded: { llm: LLM; options: string } | undefined;
   readonly #onLoad: (choice: Choice, info: ModelInfo, notices: string[]) => void;
@@ -32,7 +30,6 @@ export class Model {
     const options = loadOptions(choice);
     const notices: string[] = [];
     const llm = await load(choice.source, { ...options, ...loading, onNotice: (text) => notices.push(text) });
-    if (choice !== this.#choice) this.opensReasoning = llm.info.architecture === 'qwen35';
     this.#choice = choice;
     this.#loaded = { llm, options: JSON.stringify(options) };
     this.#onLoad(choice, llm.info, notices);

@@ -1,0 +1,55 @@
+/** A provider for Vercel's AI SDK, version 6 or later. It imports only types from the SDK. */
+
+import type { EmbeddingModelV3, LanguageModelV3 } from '@ai-sdk/provider';
+import * as is from '../client/validate.js';
+import type { LLM } from '../types.js';
+import { toRequest } from './request.js';
+import { toResult, toStream } from './response.js';
+
+const LOADED: is.Rule = ['what `await load(…)` gives', (value) => is.isRecord(value) && is.isRecord(value['info'])];
+
+function identity(llm: LLM) {
+  is.expect('the model', llm, LOADED);
+  return { specificationVersion: 'v3', provider: 'weft', modelId: llm.info.architecture } as const;
+}
+
+/** The SDK knows an abort by the signal's own reason. */
+async function attempt<T>(call: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return call.catch((cause: unknown) => {
+    throw signal?.aborted ? signal.reason : cause;
+  });
+}
+
+/** For `generateText` and `streamText`. `providerOptions.weft` adds fields to the request, such as `reasoning_effort`. */
+export function languageModel(llm: LLM): LanguageModelV3 {
+  return {
+    ...identity(llm),
+    // The SDK then fetches pictures itself, with its own checks on their addresses.
+    supportedUrls: {},
+    async doGenerate(options) {
+      const [{ params, warnings }, signal] = [toRequest(options), options.abortSignal];
+      const answer = await attempt(llm.chat.completions.create({ ...params, stream: false }, { signal }), signal);
+      return { ...toResult(answer), warnings };
+    },
+    async doStream(options) {
+      const [{ params, warnings }, signal] = [toRequest(options), options.abortSignal];
+      const chunks = await attempt(llm.chat.completions.create({ ...params, stream: true }, { signal }), signal);
+      return { stream: toStream(chunks, { warnings, withRaw: options.includeRawChunks ?? false, signal }) };
+    },
+  };
+}
+
+/** For `embed` and `embedMany`. `providerOptions.weft` may give `dimensions`. */
+export function embeddingModel(llm: LLM): EmbeddingModelV3 {
+  return {
+    ...identity(llm),
+    maxEmbeddingsPerCall: Infinity,
+    supportsParallelCalls: false,
+    async doEmbed({ values, abortSignal: signal, providerOptions }) {
+      if (values.length === 0) return { embeddings: [], usage: { tokens: 0 }, warnings: [] };
+      const own = is.checked('providerOptions.weft', providerOptions?.['weft'] ?? {}, { dimensions: is.integer(1) });
+      const { data, usage } = await attempt(llm.embeddings.create({ ...own, input: values }, { signal }), signal);
+      return { embeddings: data.map(({ embedding }) => embedding), usage: { tokens: usage.total_tokens }, warnings: [] };
+    },
+  };
+}
