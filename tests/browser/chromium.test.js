@@ -7,6 +7,7 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { chromium } from 'playwright-core';
+import { asSchema, person, user } from './agent.js';
 import { launchOptions, openPage, root } from './browser.js';
 import { testFaults } from './fault-tests.js';
 import * as given from './fixtures.js';
@@ -56,6 +57,52 @@ test('L8: plain chat runs in a worker under a strict policy, and fetches at most
   t.diagnostic(`${Math.ceil(bytes / 1000)} KB gzipped, in ${files.length} files`);
   assert.ok(files.some((file) => file.endsWith('.wasm')) && files.some((file) => file.endsWith('worker.js')));
   assert.ok(bytes <= SIZE_BUDGET, `${bytes} bytes`);
+});
+
+test('the grammar module is fetched at the first request that needs it, and again only if that failed', async (t) => {
+  const context = await browser.newContext();
+  t.after(() => context.close());
+  const [own, modules] = [await context.newPage(), []];
+  await context.route('**/*.wasm', (route) => (modules.push(route.request().url()) === 2 ? route.abort() : route.continue()));
+  await own.goto(url);
+  await own.evaluate(async () => (globalThis.llm = await weft.load('/models/llama/', { backend: 'cpu' })));
+  const askAll = (...requests) =>
+    own.evaluate(
+      (requests) =>
+        Promise.all(
+          requests.map((request) =>
+            globalThis.llm.chat.completions.create(request).then(
+              ({ choices }) => choices[0].message.content,
+              ({ code }) => code,
+            ),
+          ),
+        ),
+      requests.map((more) => ({ ...question, ...more })),
+    );
+  const plain = { response_format: { type: 'text' }, tools: [], reasoning_effort: 'none' };
+  assert.deepEqual([await askAll({}, plain), modules.length], [Array(2).fill(answer('llama')), 1]);
+  const digits = { response_format: { type: 'regex', regex: '[0-9]{4}' } };
+  assert.deepEqual(await askAll(digits, {}), ['io', answer('llama')]);
+  assert.match((await askAll(digits, digits)).join(), /^(\d{4}),\1$/);
+  assert.deepEqual([modules.length, new Set(modules).size], [3, 2]);
+});
+
+test('T8: in a worker on WebGPU, answers that overlap equal their solo results, beside one that is aborted', async () => {
+  const requests = [{}, { messages: [user('And a warp?')] }, { response_format: asSchema(person) }];
+  const [solo, together] = await page.evaluate(
+    async (requests) => {
+      const llm = await weft.load('/models/gpt2/', { backend: 'gpu', kv: 'f32' });
+      const ask = async (request) => (await llm.chat.completions.create(request)).choices[0].message.content;
+      const solo = [];
+      for (const request of requests) solo.push(await ask(request));
+      const doomed = await llm.completions.create({ prompt: 'a', logit_bias: { 2: -100 }, stream: true });
+      const together = Promise.all(requests.map(ask));
+      for await (const chunk of doomed) if (chunk) break;
+      return [solo, await together.finally(llm.dispose)];
+    },
+    requests.map((more) => ({ ...question, ...more })),
+  );
+  assert.deepEqual([together, solo[0], new Set(solo).size], [solo, answer('gpt2'), 3]);
 });
 
 test('a hybrid model gives the reference logits on WebGPU, and its state goes on natively', async () => {

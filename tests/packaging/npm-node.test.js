@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { before, test } from 'node:test';
 import { DAWN, assertChatsUnderNode } from './fixture.js';
-import { newProject, pack } from './project.js';
+import { newProject, pack, run } from './project.js';
 
 let tarball;
 before(async () => (tarball = await pack()));
@@ -17,5 +17,8 @@ test('without Dawn it chats on the CPU, and says what the GPU needs', async () =
   const project = await newProject(tarball);
   assert.ok(!existsSync(`${project}/node_modules/webgpu`));
   await assertChatsUnderNode(project, 'cpu');
+  // The provider needs nothing of the SDK's at run time.
+  assert.ok(!existsSync(`${project}/node_modules/@ai-sdk`));
+  await run(project, process.execPath, '--input-type=module', '-e', "import { languageModel } from 'weft-llm/ai-sdk'");
   await assert.rejects(assertChatsUnderNode(project, 'gpu'), /WeftError: .*webgpu/);
 });

@@ -1,0 +1,43 @@
+// The programs in examples/js, on the tiny models. scripts/acceptance gives them real weights.
+
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { test } from 'node:test';
+import { promisify } from 'node:util';
+import { serveSite } from '../../scripts/site.js';
+import { agentModel } from './agent.js';
+import { root } from './browser.js';
+import { CORS, openExtension } from './extension.js';
+import { fixtures } from './fixtures.js';
+
+const model = agentModel('llama');
+
+async function run(name, ...args) {
+  return (await promisify(execFile)(process.execPath, [`${root}examples/js/${name}.js`, ...args])).stdout;
+}
+
+test('extraction prints an object of its schema', async () => {
+  const found = JSON.parse(await run('extract', model));
+  assert.deepEqual(
+    Object.entries(found).map(([name, value]) => `${name}: ${typeof value}`),
+    ['name: string', 'age: number', 'city: string'],
+  );
+});
+
+test('the tool loop calls its function, and ends', async () => {
+  assert.match(await run('tools', model), /^get_time\(\{\s*"zone":\s*"\w+\/\w+"\s*\}\) = \d\d:\d\d\n/);
+});
+
+test('search puts a document first when it is the query', async () => {
+  const lines = (await run('search', `${fixtures}/bert`, 'The shop is closed on Sundays.')).trim().split('\n');
+  assert.deepEqual([lines[0], lines.length], ['1.00 The shop is closed on Sundays.', 4]);
+});
+
+test("the extension's service worker holds an answer to a pattern, and recovers from a failed load", async (t) => {
+  const { server, url } = await serveSite(0, { '/': fixtures }, CORS);
+  t.after(() => server.close());
+  const { check, close } = await openExtension();
+  t.after(close);
+  assert.match(await check('<b>no model</b>', 'Lovely.'), /^Failed: <b>no model<\/b> is not a URL/);
+  assert.match(await check(`${url}llama/`, 'Lovely.'), /^Tone: (Positive|Negative)$/);
+});
