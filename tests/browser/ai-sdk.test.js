@@ -51,7 +51,10 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
     await run({ model, ...asked });
     const { text, finishReason, usage } = await run({ model, ...asked });
     const { prompt_tokens: prompt } = expected('llama');
-    assert.deepEqual([text, finishReason, usage.inputTokens, usage.outputTokens], [answer('llama'), 'length', prompt, 24]);
+    assert.deepEqual(
+      [text, finishReason, usage.inputTokens, usage.outputTokens],
+      [answer('llama'), 'length', prompt, 24],
+    );
     assert.deepEqual([usage.inputTokenDetails.cacheReadTokens, usage.inputTokenDetails.noCacheTokens], [prompt - 1, 1]);
 
     const penalized = await run({ model, ...asked, providerOptions: { weft: { repetition_penalty: 1.8 } } });
@@ -70,7 +73,13 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
 
   test(`${name} gives structured output`, async () => {
     const settings = { model: languageModel(agent), prompt: 'Who?', temperature: 1, seed: 2 };
-    const schema = sides.extend({ name: z.string().max(5), tags: z.array(z.enum(['a', 'b'])).max(2).nullable() });
+    const schema = sides.extend({
+      name: z.string().max(5),
+      tags: z
+        .array(z.enum(['a', 'b']))
+        .max(2)
+        .nullable(),
+    });
     const { output, text } = await run({ ...settings, output: Output.object({ schema }) });
     assert.deepEqual(output, schema.parse(JSON.parse(text)));
     assert.match((await run({ ...settings, output: Output.choice({ options: ['yes', 'no'] }) })).output, /^(yes|no)$/);
@@ -88,7 +97,14 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
       stepNumber < 2
         ? { toolChoice: { type: 'tool', toolName: Object.keys(tools)[stepNumber] }, providerOptions: once }
         : { providerOptions: script };
-    const { text, steps, parts } = await run({ model, prompt: 'Roll', tools, prepareStep, stopWhen: stepCountIs(5), seed: 1 });
+    const { text, steps, parts } = await run({
+      model,
+      prompt: 'Roll',
+      tools,
+      prepareStep,
+      stopWhen: stepCountIs(5),
+      seed: 1,
+    });
     assert.deepEqual([text, ...steps.map((step) => step.finishReason)], ['Ok', 'tool-calls', 'tool-calls', 'stop']);
     assert.deepEqual(inputs, [sides.parse(steps[0].toolCalls[0].input)]);
 
@@ -118,7 +134,12 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
     const { text, reasoningText, steps } = await run({ model, prompt: 'Well?', providerOptions: { weft } });
     assert.deepEqual([reasoningText, text], ['Hm', 'Ok']);
     const asking = { role: 'user', content: 'Well?' };
-    await run({ model, system: 'Be brief.', messages: [asking, ...steps[0].response.messages, asking], maxOutputTokens: 1 });
+    await run({
+      model,
+      system: 'Be brief.',
+      messages: [asking, ...steps[0].response.messages, asking],
+      maxOutputTokens: 1,
+    });
     const [system, , said] = requests[1].messages;
     assert.deepEqual([system.content, said.reasoning_content, said.content], ['Be brief.', 'Hm', 'Ok']);
   });
@@ -128,7 +149,9 @@ test('pictures reach the model as bytes or as base64, and other files are refuse
   const model = languageModel(await open(`${fixtures}/qwen3vl`));
   const { messages, max_tokens: maxOutputTokens } = vision.questionWith();
   const ask = (toPart) => {
-    const content = messages[0].content.map((part) => (part.image_url ? toPart(part.image_url.url.split(',')[1]) : part));
+    const content = messages[0].content.map((part) =>
+      part.image_url ? toPart(part.image_url.url.split(',')[1]) : part,
+    );
     return generateText({ model, messages: [{ role: 'user', content }], temperature: 0, maxOutputTokens });
   };
   assert.equal((await ask((image) => ({ type: 'image', image }))).text, vision.answer);

@@ -63,7 +63,9 @@ test('the grammar module is fetched at the first request that needs it, and agai
   const context = await browser.newContext();
   t.after(() => context.close());
   const [own, modules] = [await context.newPage(), []];
-  await context.route('**/*.wasm', (route) => (modules.push(route.request().url()) === 2 ? route.abort() : route.continue()));
+  await context.route('**/*.wasm', (route) =>
+    modules.push(route.request().url()) === 2 ? route.abort() : route.continue(),
+  );
   await own.goto(url);
   await own.evaluate(async () => (globalThis.llm = await weft.load('/models/llama/', { backend: 'cpu' })));
   const askAll = (...requests) =>

@@ -38,7 +38,9 @@ for (const name of ['llama', 'qwen35']) {
       ...(index === 7 && { response_format: asSchema(person) }),
     }));
     let dispatches = 0;
-    const counting = { 'GPUComputePassEncoder.dispatchWorkgroups': (call, ...counts) => (dispatches++, call(...counts)) };
+    const counting = {
+      'GPUComputePassEncoder.dispatchWorkgroups': (call, ...counts) => (dispatches++, call(...counts)),
+    };
     const solo = [];
     await patched(globals, counting, async () => {
       for (const request of requests) solo.push(textOf(await llm.chat.completions.create(request)));
@@ -49,7 +51,9 @@ for (const name of ['llama', 'qwen35']) {
     const together = await patched(globals, counting, async () => {
       const controller = new AbortController();
       const doomed = await llm.completions.create({ ...endless, stream: true }, { signal: controller.signal });
-      const all = Promise.all(requests.map((request) => joined(llm.chat.completions.create({ ...request, stream: true }))));
+      const all = Promise.all(
+        requests.map((request) => joined(llm.chat.completions.create({ ...request, stream: true }))),
+      );
       const chunks = doomed[Symbol.asyncIterator]();
       for (let count = 0; count < 3; count++) await chunks.next();
       controller.abort();
@@ -73,7 +77,9 @@ for (const name of ['llama', 'qwen35']) {
       const system = { role: 'system', content: digit.repeat(500) };
       assert.equal((await llm.tokenize(system.content)).length, 500);
       const ask = (text) => llm.chat.completions.create({ messages: [system, user(text)], max_tokens: 4 });
-      const answers = isTogether ? [ask('One'), ask('Two'), ask('Six')] : [await ask('One'), await ask('Two'), ask('Six')];
+      const answers = isTogether
+        ? [ask('One'), ask('Two'), ask('Six')]
+        : [await ask('One'), await ask('Two'), ask('Six')];
       const cached = (await Promise.all(answers)).map(({ usage }) => usage.prompt_tokens_details.cached_tokens);
       assert.ok(cached[0] < 20 && cached[1] >= 500 && cached[2] >= 500, String(cached));
     }
@@ -119,7 +125,8 @@ test('256 requests may wait, and the next is busy, behind an answer or behind an
     await Promise.all(waiting);
   }
   await brief();
-  for (const concurrency of [0, 33]) await rejects(openEndless(t, { concurrency }), 'invalid_input', /^concurrency .*1 to 32/);
+  for (const concurrency of [0, 33])
+    await rejects(openEndless(t, { concurrency }), 'invalid_input', /^concurrency .*1 to 32/);
 });
 
 test('any other call waits for the answers before it, and those after it wait too, unless it is aborted', async (t) => {

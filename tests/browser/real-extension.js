@@ -4,6 +4,9 @@ import { serveSite } from '../../scripts/site.js';
 import { CORS, openExtension } from './extension.js';
 
 const [checkpoint, text] = process.argv.slice(2);
-const [{ server, url }, { check, close }] = [await serveSite(0, { '/model/': checkpoint }, CORS), await openExtension()];
+const [{ server, url }, { check, close }] = [
+  await serveSite(0, { '/model/': checkpoint }, CORS),
+  await openExtension(),
+];
 console.log(await check(`${url}model/`, text).finally(close));
 server.close();

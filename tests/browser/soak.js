@@ -38,7 +38,11 @@ async function measure() {
   for (let count = 0; count < 3; count++) await setImmediate(globalThis.gc());
   const sum = (sizes) => [...sizes].reduce((total, size) => total + size, 0);
   const { heapUsed, arrayBuffers } = process.memoryUsage();
-  return { js: heapUsed + arrayBuffers, wasm: sum(memories.map(({ buffer }) => buffer.byteLength)), gpu: sum(buffers.values()) };
+  return {
+    js: heapUsed + arrayBuffers,
+    wasm: sum(memories.map(({ buffer }) => buffer.byteLength)),
+    gpu: sum(buffers.values()),
+  };
 }
 
 let state = 1;
@@ -132,7 +136,11 @@ async function soak() {
     console.log(`${name}, ${(round * requests) / ROUNDS} requests: ${sizes.join(', ')}`);
   }
   await llm.dispose();
-  console.log(Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join(', '));
+  console.log(
+    Object.entries(counts)
+      .map(([kind, count]) => `${count} ${kind}`)
+      .join(', '),
+  );
 
   assert.deepEqual([memories.length, buffers.size], [2, 0], 'both wasm modules were measured, and every buffer freed');
   for (const [place, slack] of Object.entries(SLACK)) {

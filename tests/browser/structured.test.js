@@ -123,7 +123,11 @@ test('T10: a format or a tool that cannot be honoured is refused by name', async
     [{ response_format: {} }, 'invalid_input', /^response_format.type must be .*"json_schema"/],
     [{ response_format: { type: 'xml' } }, 'unsupported', /"xml"/],
     [{ response_format: { type: 'json_object', schema: person } }, 'unsupported', /^schema is not/],
-    [{ response_format: { type: 'json_schema', schema: person } }, 'invalid_input', /^response_format.json_schema must/],
+    [
+      { response_format: { type: 'json_schema', schema: person } },
+      'invalid_input',
+      /^response_format.json_schema must/,
+    ],
     [{ response_format: asSchema() }, 'invalid_input', /json_schema.schema must/],
     [{ response_format: asSchema(z.object({})) }, 'invalid_input', /plain JSON/],
     [{ response_format: asSchema(objectOf({ a: z.string() })) }, 'invalid_input', /plain JSON/],

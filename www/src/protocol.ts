@@ -47,10 +47,7 @@ export interface Ending {
 
 /** `call` is the index of a tool call in its answer. Its name comes first, and then its arguments in fragments. */
 export type Piece = { logprobs?: TokenLogprob[] } & (
-  | { text: string }
-  | { reasoning: string }
-  | { call: number; name: string }
-  | { call: number; arguments: string }
+  { text: string } | { reasoning: string } | { call: number; name: string } | { call: number; arguments: string }
 );
 
 export type HostEvent =

@@ -15,7 +15,9 @@ function modelFor(source) {
   if (current?.source !== source) {
     current?.llm.then((old) => old.dispose()).catch(() => {});
     // A port's messages also keep the worker alive through a long download.
-    const llm = load(source, { onProgress: ({ phase, loaded }) => tellNewest(`${phase}: ${Math.round(loaded / 1e6)} MB`) });
+    const llm = load(source, {
+      onProgress: ({ phase, loaded }) => tellNewest(`${phase}: ${Math.round(loaded / 1e6)} MB`),
+    });
     current = { source, llm };
   }
   return current.llm;

@@ -49,7 +49,11 @@ export function embeddingModel(llm: LLM): EmbeddingModelV3 {
       if (values.length === 0) return { embeddings: [], usage: { tokens: 0 }, warnings: [] };
       const own = is.checked('providerOptions.weft', providerOptions?.['weft'] ?? {}, { dimensions: is.integer(1) });
       const { data, usage } = await attempt(llm.embeddings.create({ ...own, input: values }, { signal }), signal);
-      return { embeddings: data.map(({ embedding }) => embedding), usage: { tokens: usage.total_tokens }, warnings: [] };
+      return {
+        embeddings: data.map(({ embedding }) => embedding),
+        usage: { tokens: usage.total_tokens },
+        warnings: [],
+      };
     },
   };
 }

@@ -96,7 +96,10 @@ export interface Streaming {
   signal: AbortSignal | undefined;
 }
 
-export function toStream(stream: Stream<ChatCompletionChunk>, { warnings, withRaw, signal }: Streaming): ReadableStream<Part> {
+export function toStream(
+  stream: Stream<ChatCompletionChunk>,
+  { warnings, withRaw, signal }: Streaming,
+): ReadableStream<Part> {
   const [chunks, blocks] = [stream[Symbol.asyncIterator](), new Blocks()];
   async function* read(): AsyncGenerator<Part> {
     yield { type: 'stream-start', warnings };

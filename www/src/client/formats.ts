@@ -41,7 +41,12 @@ export function formatSpec(given: ResponseFormat): FormatSpec | undefined {
     case 'json_schema': {
       only({ json_schema: is.record });
       const labels = { name: is.text, description: is.text, strict: is.flag };
-      const { schema = {} } = is.complete('response_format.json_schema', given.json_schema, { schema: is.record }, labels);
+      const { schema = {} } = is.complete(
+        'response_format.json_schema',
+        given.json_schema,
+        { schema: is.record },
+        labels,
+      );
       return { schema: schemaSpec('response_format.json_schema.schema', schema) };
     }
     case 'regex':

@@ -74,7 +74,10 @@ function reasoning({ reasoning_effort: effort, chat_template_kwargs: variables }
   if (!effort) return undefined;
   const isOn = effort !== 'none';
   if ((variables?.['enable_thinking'] ?? isOn) !== isOn)
-    throw new WeftError('invalid_input', `reasoning_effort: "${effort}" contradicts chat_template_kwargs.enable_thinking`);
+    throw new WeftError(
+      'invalid_input',
+      `reasoning_effort: "${effort}" contradicts chat_template_kwargs.enable_thinking`,
+    );
   return isOn;
 }
 

@@ -6,7 +6,11 @@ import type { GenerateRequest } from '../protocol.js';
 import { schemaSpec } from './formats.js';
 import * as is from './validate.js';
 
-function functionOf<Fields>(what: string, given: { type: string; function: Fields }, more: Record<string, is.Rule> = {}): Fields {
+function functionOf<Fields>(
+  what: string,
+  given: { type: string; function: Fields },
+  more: Record<string, is.Rule> = {},
+): Fields {
   is.expectType(what, given, ['function']);
   return is.complete(what, given, { type: is.text, function: is.record, ...more }).function;
 }
