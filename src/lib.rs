@@ -54,6 +54,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;
 pub use graph::KvType;
 pub use image::Image;
+pub use text::{Format, Piece, Tool, ToolChoice};
 /// The version of wgpu that [`LoadOptions::device`] takes.
 pub use wgpu;
 

@@ -82,6 +82,7 @@ impl Run {
             frequency_penalty: self.frequency_penalty,
             logit_bias: self.logit_bias.clone(),
             seed: self.seed,
+            ..GenerateOptions::default()
         };
         generate.rule()?;
         // A file that cannot be written should not cost an answer first.

@@ -1,10 +1,11 @@
 //! An answer, as it is being written.
 
 use super::GenerateOptions;
-use super::decode::{Decoder, Prompt};
+use super::decode::Decoder;
 use super::runner::Runner;
+use super::task::Task;
 use crate::error::Result;
-use crate::text::{TextStream, Tokenizer};
+use crate::text::{Piece, Reply, Tokenizer};
 use web_time::Instant;
 
 /// Why an answer ended.
@@ -36,7 +37,7 @@ pub struct Generation<'a> {
     is_end: fn(&Tokenizer, u32) -> bool,
     pub(crate) decoder: Decoder,
     pub(crate) first_token_at: Option<Instant>,
-    pub(crate) stream: TextStream,
+    pub(crate) reply: Reply,
     finish: Option<FinishReason>,
 }
 
@@ -44,13 +45,11 @@ impl<'a> Generation<'a> {
     pub(super) fn new(
         runner: &'a mut Runner,
         tokenizer: &'a Tokenizer,
-        is_end: fn(&Tokenizer, u32) -> bool,
-        stream: TextStream,
-        prompt: Prompt,
+        Task { prompt, reply, is_end, .. }: Task,
         options: &GenerateOptions,
     ) -> Result<Self> {
         let decoder = Decoder::new(runner, prompt, options.max_tokens, options.rule()?, &options.logit_bias)?;
-        Ok(Self { runner, tokenizer, is_end, decoder, first_token_at: None, stream, finish: None })
+        Ok(Self { runner, tokenizer, is_end, decoder, first_token_at: None, reply, finish: None })
     }
 
     pub(crate) fn is_end(&self, token: u32) -> bool {
@@ -62,13 +61,20 @@ impl<'a> Generation<'a> {
     /// It is safe to drop the future: the next call goes on from the same place.
     pub async fn next(&mut self) -> Result<Option<String>> {
         while self.finish.is_none() {
-            let (text, finish) = match self.decoder.next(self.runner).await? {
-                None => (self.stream.finish(), Some(FinishReason::Length)),
-                Some(token) if self.is_end(token) => (self.stream.finish(), Some(FinishReason::Stop)),
-                Some(token) => (self.stream.push(self.tokenizer.bytes(token)), None),
-            };
+            let token = self.decoder.next(self.runner).await?;
+            match token.filter(|&token| !self.is_end(token)) {
+                Some(token) => self.reply.push(self.tokenizer, token),
+                None => {
+                    self.reply.finish();
+                    self.finish = Some(if token.is_some() { FinishReason::Stop } else { FinishReason::Length });
+                }
+            }
             self.first_token_at.get_or_insert_with(Instant::now);
-            self.finish = if self.stream.stopped() { Some(FinishReason::Stop) } else { finish };
+            if self.reply.stopped() {
+                self.finish = Some(FinishReason::Stop);
+            }
+            let text_of = |piece| if let Piece::Text(text) = piece { Some(text) } else { None };
+            let text: String = self.reply.take().into_iter().filter_map(text_of).collect();
             if !text.is_empty() {
                 return Ok(Some(text));
             }

@@ -58,6 +58,7 @@ impl Opened {
         }
         let (metadata, runner) = (&self.container.metadata, Runner::new(backend, config, context));
         Ok(Model {
+            grammars: Default::default(),
             pooling: embed::pooling(metadata, options.pooling, runner.is_encoder),
             runner,
             fingerprint: Fingerprint::of(&self.container)?,

@@ -1,15 +1,13 @@
 //! A loaded model.
 
 use super::adapter::Attached;
-use super::chat::Prompter;
-use super::decode::Prompt;
 use super::runner::Runner;
+use super::task::Task;
 use super::vision::Vision;
 use super::{GenerateOptions, Generation, Message, Pooling, Row};
 use crate::error::{Result, ensure};
 use crate::format::Fingerprint;
-use crate::text::{ChatTemplate, Specials, Tokenizer};
-use serde_json::{Map, Value as Json};
+use crate::text::{ChatTemplate, Grammars, Specials, Tokenizer};
 use std::sync::Arc;
 
 /// A language model in GPU or host memory. Dropping it frees that memory.
@@ -22,6 +20,7 @@ pub struct Model {
     /// A model without these can still give logits, so their errors wait until text is asked for.
     pub(crate) tokenizer: Result<Arc<Tokenizer>>,
     pub(crate) template: Result<ChatTemplate>,
+    pub(crate) grammars: Grammars,
     pub(crate) pooling: Result<Pooling>,
     pub(crate) adapter: Option<Attached>,
     pub(crate) vision: Vision,
@@ -30,32 +29,8 @@ pub struct Model {
 impl Model {
     /// Starts the assistant's answer to `messages`, through the model's own chat template.
     pub fn chat(&mut self, messages: &[Message], options: &GenerateOptions) -> Result<Generation<'_>> {
-        self.chat_with(messages, &Map::new(), options)
-    }
-
-    /// With `variables` for the template.
-    pub(crate) fn chat_with(
-        &mut self,
-        messages: &[Message],
-        variables: &Map<String, Json>,
-        options: &GenerateOptions,
-    ) -> Result<Generation<'_>> {
-        self.runner.admit_decoding()?;
-        self.runner.forget_unheld_rows();
-        let (tokenizer, template) =
-            (self.tokenizer.as_ref().map_err(Clone::clone)?, self.template.as_ref().map_err(Clone::clone)?);
-        let tokens = Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.prompt(messages)?;
-        self.runner.admit(&tokens, 1)?;
-        let marks = match self.runner.store.live.takes_marks() {
-            true => {
-                let cached = self.runner.reusable(&tokens, tokens.len());
-                Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.marks(messages, &tokens, cached)
-            }
-            false => Vec::new(),
-        };
-        // An answer is a text of its own.
-        let stream = tokenizer.stream(&[], &options.stop);
-        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_turn, stream, Prompt { tokens, marks }, options)
+        let task = self.chat_task(messages, options)?;
+        self.start(task, options)
     }
 
     /// Starts a continuation of `text`, with no template. Control tokens that it spells count as such.
@@ -78,11 +53,12 @@ impl Model {
     }
 
     pub(crate) fn complete_tokens(&mut self, tokens: Vec<u32>, options: &GenerateOptions) -> Result<Generation<'_>> {
-        let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        // The same text may be continued again.
-        let marks = vec![tokens.len()];
-        let stream = tokenizer.stream(&tokens, &options.stop);
-        Generation::new(&mut self.runner, tokenizer, Tokenizer::ends_text, stream, Prompt { tokens, marks }, options)
+        let task = self.completion_task(tokens, options)?;
+        self.start(task, options)
+    }
+
+    fn start(&mut self, task: Task, options: &GenerateOptions) -> Result<Generation<'_>> {
+        Generation::new(&mut self.runner, self.tokenizer.as_ref().map_err(Clone::clone)?, task, options)
     }
 
     /// The token ids of `text`, with control tokens parsed and no BOS added.

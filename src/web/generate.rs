@@ -1,42 +1,14 @@
 //! One answer, from a request that the package has checked.
 
 use super::rows::{self, Attachments};
-use super::{items, tell};
+use super::{request, tell};
 use crate::engine::logprobs::Logprobs;
 use crate::error::Result;
 use crate::text::Tokenizer;
-use crate::{FinishReason, GenerateOptions, Model};
+use crate::{FinishReason, Model};
 use js_sys::Function;
 use serde_json::{Value as Json, json};
 use web_time::Instant;
-
-/// OpenAI's way to ban a token.
-const BANNING_BIAS: f64 = -100.0;
-
-fn options(request: &Json) -> GenerateOptions {
-    let default = GenerateOptions::default();
-    let number = |name: &str, default: f32| request[name].as_f64().map_or(default, |number| number as f32);
-    let count = |name: &str| request[name].as_u64().map(|count| count as u32);
-    let bias = |(token, bias): (&String, &Json)| {
-        Some((
-            token.parse().ok()?,
-            bias.as_f64().map(|bias| if bias <= BANNING_BIAS { f32::MIN } else { bias as f32 })?,
-        ))
-    };
-    GenerateOptions {
-        max_tokens: count("max_tokens"),
-        stop: items(&request["stop"]).filter_map(Json::as_str).map(String::from).collect(),
-        temperature: number("temperature", default.temperature),
-        top_k: count("top_k").unwrap_or(default.top_k),
-        top_p: number("top_p", default.top_p),
-        min_p: number("min_p", default.min_p),
-        repetition_penalty: number("repetition_penalty", default.repetition_penalty),
-        presence_penalty: number("presence_penalty", default.presence_penalty),
-        frequency_penalty: number("frequency_penalty", default.frequency_penalty),
-        logit_bias: request["logit_bias"].as_object().into_iter().flatten().filter_map(bias).collect(),
-        seed: request["seed"].as_i64().map(|seed| seed as u64),
-    }
-}
 
 fn describe(tokenizer: &Tokenizer, logprobs: &Logprobs) -> Json {
     let one = |&(token, logprob): &(u32, f32)| {
@@ -50,7 +22,7 @@ fn describe(tokenizer: &Tokenizer, logprobs: &Logprobs) -> Json {
 }
 
 pub async fn run(model: &mut Model, request: &Json, attachments: &Attachments, listener: &Function) -> Result<Json> {
-    let (options, tokenizer, started) = (options(request), model.tokenizer.clone()?, Instant::now());
+    let (options, tokenizer, started) = (request::options(request)?, model.tokenizer.clone()?, Instant::now());
     let mut generation = match &request["prompt"] {
         Json::String(text) => model.complete(text, &options)?,
         list @ Json::Array(_) => {
@@ -59,8 +31,7 @@ pub async fn run(model: &mut Model, request: &Json, attachments: &Attachments, l
         }
         _ => {
             let messages = rows::messages(model, &request["messages"], attachments).await?;
-            let variables = request["variables"].as_object().cloned().unwrap_or_default();
-            model.chat_with(&messages, &variables, &options)?
+            model.chat(&messages, &options)?
         }
     };
     generation.decoder.top_logprobs = request["top_logprobs"].as_u64().map(|count| count as usize);
@@ -71,7 +42,7 @@ pub async fn run(model: &mut Model, request: &Json, attachments: &Attachments, l
     while let Some(text) = generation.next().await? {
         text_bytes += text.len();
         let mut logprobs = Vec::new();
-        let out_bytes = text_bytes + generation.stream.dropped();
+        let out_bytes = text_bytes + generation.reply.dropped();
         let is_out = |token_bytes, next: &Logprobs| token_bytes < out_bytes && !generation.is_end(next.drawn.0);
         for next in &generation.decoder.logprobs {
             if !is_out(token_bytes, next) {

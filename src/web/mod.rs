@@ -5,6 +5,7 @@ mod diagnostics;
 mod engine;
 mod files;
 mod generate;
+mod request;
 mod rows;
 
 use crate::error::{Error, ErrorKind, Result, error};

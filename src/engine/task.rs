@@ -1,0 +1,46 @@
+//! All that the token loop needs to know of a request's text.
+
+use super::chat::Prompter;
+use super::decode::Prompt;
+use super::{GenerateOptions, Message, Model};
+use crate::error::Result;
+use crate::text::{Matcher, Reply, Tokenizer};
+
+pub struct Task {
+    pub prompt: Prompt,
+    /// It takes every token but the one that ends the answer.
+    pub reply: Reply,
+    pub matcher: Option<Matcher>,
+    /// Which tokens end the answer.
+    pub is_end: fn(&Tokenizer, u32) -> bool,
+}
+
+impl Model {
+    pub(crate) fn chat_task(&mut self, messages: &[Message], options: &GenerateOptions) -> Result<Task> {
+        self.runner.admit_decoding()?;
+        self.runner.forget_unheld_rows();
+        let (tokenizer, template) =
+            (self.tokenizer.as_ref().map_err(Clone::clone)?, self.template.as_ref().map_err(Clone::clone)?);
+        let variables = &options.variables;
+        let tokens = Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.prompt(messages)?;
+        self.runner.admit(&tokens, 1)?;
+        let marks = match self.runner.store.live.takes_marks() {
+            true => {
+                let cached = self.runner.reusable(&tokens, tokens.len());
+                Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.marks(messages, &tokens, cached)
+            }
+            false => Vec::new(),
+        };
+        // An answer is a text of its own.
+        let reply = Reply::new(tokenizer.stream(&[], &options.stop));
+        Ok(Task { prompt: Prompt { tokens, marks }, reply, matcher: None, is_end: Tokenizer::ends_turn })
+    }
+
+    pub(crate) fn completion_task(&mut self, tokens: Vec<u32>, options: &GenerateOptions) -> Result<Task> {
+        let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
+        // The same text may be continued again.
+        let marks = vec![tokens.len()];
+        let reply = Reply::new(tokenizer.stream(&tokens, &options.stop));
+        Ok(Task { prompt: Prompt { tokens, marks }, reply, matcher: None, is_end: Tokenizer::ends_text })
+    }
+}
