@@ -13,6 +13,12 @@ const CAPPED_GIB = 8;
 
 export const browser: Platform = {
   wasm: () => Promise.resolve(leftBehind('wasm/weft_bg.wasm')),
+  async grammarWasm() {
+    const url = leftBehind('wasm/weft_grammar.wasm') ?? new URL('../../wasm/weft_grammar.wasm', import.meta.url);
+    const response = await fetch(url);
+    if (!response.ok) throw new Error(`${url.href} gave status ${response.status}`);
+    return response.arrayBuffer();
+  },
   shelf: openOpfs,
   local: () => Promise.resolve(null),
   // Not `import()`: a service worker has none, and in a worker it fails a Vite 7 build.

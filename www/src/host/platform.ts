@@ -30,6 +30,8 @@ export interface WebGpu {
 export interface Platform extends Storage {
   /** `undefined` fetches the file beside the module's glue. */
   wasm(): Promise<InitInput | undefined>;
+  /** The bytes of the second module. */
+  grammarWasm(): Promise<BufferSource>;
   /** WebGPU, or why there is none. */
   webGpu(settings: Settings): Promise<WebGpu | string>;
   decodeImage: Decoder;

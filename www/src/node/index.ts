@@ -18,6 +18,7 @@ export type * from '../types.js';
 
 const node: Platform = {
   wasm: () => readFile(new URL('../../wasm/weft_bg.wasm', import.meta.url)),
+  grammarWasm: () => readFile(new URL('../../wasm/weft_grammar.wasm', import.meta.url)),
   webGpu: openDawn,
   shelf: openDisk,
   local: localFolder,

@@ -1,0 +1,80 @@
+//! Writes grammars in llguidance's Lark.
+
+use super::Result;
+use serde_json::{Map, Value as Json};
+
+/// Schemas that refer to each other are written out more than once.
+const MAX_BYTES: usize = 8 << 20;
+
+pub const ANY_TEXT: &str = "/(?s:.*)/";
+
+pub struct Lark<'a> {
+    /// The ids of the markers that are single tokens.
+    tokens: &'a Map<String, Json>,
+    source: String,
+    names: usize,
+}
+
+impl<'a> Lark<'a> {
+    pub fn new(tokens: &'a Map<String, Json>) -> Self {
+        Self { tokens, source: String::new(), names: 0 }
+    }
+
+    /// For a rule that is defined later.
+    pub fn name(&mut self) -> String {
+        self.names += 1;
+        format!("r{}", self.names)
+    }
+
+    pub fn define(&mut self, name: &str, body: &str) -> Result<()> {
+        self.source += &format!("{name}: {}\n", if body.trim().is_empty() { "\"\"" } else { body });
+        match self.source.len() {
+            ..=MAX_BYTES => Ok(()),
+            _ => Err(format!("the grammar would have over {MAX_BYTES} bytes")),
+        }
+    }
+
+    pub fn rule(&mut self, body: &str) -> Result<String> {
+        let name = self.name();
+        self.define(&name, body).map(|()| name)
+    }
+
+    /// A terminal, which is matched as one regular expression.
+    pub fn terminal(&mut self, body: &str) -> Result<String> {
+        let name = self.name().to_uppercase();
+        self.define(&name, body).map(|()| name)
+    }
+
+    pub fn token(&self, marker: &str) -> Option<String> {
+        self.tokens.get(marker).map(|id| format!("<[{id}]>"))
+    }
+
+    /// A dialect's own text, in which markers are tokens.
+    pub fn markup(&self, text: &str) -> String {
+        let found = self.tokens.iter().find_map(|(marker, id)| Some((text.split_once(marker)?, id)));
+        match found {
+            Some(((before, after), id)) => format!("{} <[{id}]> {}", self.markup(before), self.markup(after)),
+            None => literal(text),
+        }
+    }
+
+    pub fn finish(self) -> String {
+        self.source
+    }
+}
+
+pub fn literal(text: &str) -> String {
+    Json::from(text).to_string().replace('\x7f', "\\u007f")
+}
+
+pub fn choice(options: impl IntoIterator<Item = String>) -> String {
+    format!("({})", Vec::from_iter(options).join(" | "))
+}
+
+/// `\d` and `\w` are ASCII, as in JavaScript. Otherwise a model could answer in the digits of any script.
+pub fn regex(pattern: &str) -> Result<String> {
+    if pattern.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1 {
+        return Err("it ends with a backslash".into());
+    }
+    Ok(format!("/{}/", llguidance::regex_to_lark(pattern, "dw")))
+}

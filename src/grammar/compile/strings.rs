@@ -1,0 +1,85 @@
+//! The grammar of strings that are written without escapes.
+
+use super::Result;
+use super::dialect::{Fields, Values};
+use super::kinds::Kinds;
+use super::lark::{ANY_TEXT, Lark, literal, regex};
+use serde_json::Value as Json;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// The whole of an argument, which may be of these kinds.
+    Field(Kinds),
+    Nested,
+}
+
+/// How a bare value of another kind starts.
+const LOOKALIKES: [(Kinds, &str); 5] = [
+    (Kinds::NULL, r"/(null|None)(\n(?s:.*))?/"),
+    (Kinds::BOOLEAN, r"/(true|True|false|False)(\n(?s:.*))?/"),
+    (Kinds::NUMBER, r"/-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?(\n(?s:.*))?/"),
+    (Kinds::ARRAY, r"/\[(?s:.*)/"),
+    (Kinds::OBJECT, r"/\{(?s:.*)/"),
+];
+
+/// A terminal's body for the strings of a schema, or `None` if its format is not among these.
+pub fn content(schema: &Json) -> Result<Option<String>> {
+    let (least, most) = (schema["minLength"].as_u64().unwrap_or(0), schema["maxLength"].as_u64());
+    let mut parts = vec![format!("/(?s:.{{{least},{}}})/", most.map(|most| most.to_string()).unwrap_or_default())];
+    if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !pattern.is_empty()) {
+        // A pattern is searched for. Where only some of its branches have an anchor, this takes all to have it.
+        let pad = |is_anchored: bool| if is_anchored { "" } else { ANY_TEXT };
+        let (before, after) = (pad(pattern.replace("[^", "").contains('^')), pad(pattern.contains('$')));
+        parts.push(format!("{before} {} {after}", regex(pattern)?));
+    }
+    if let Some(name) = schema["format"].as_str() {
+        let Some(pattern) = format(name) else { return Ok(None) };
+        parts.push(regex(&pattern)?);
+    }
+    Ok(Some(parts.join(" & ")))
+}
+
+/// The string with its quotes, and with the `after_value` of a field.
+pub fn quoted(lark: &mut Lark, notation: &Fields, content: &str, place: Place) -> Result<String> {
+    let without = |text: &str| format!("{content} & ~({ANY_TEXT} {} {ANY_TEXT})", literal(text));
+    match (notation.values, place) {
+        (Values::Bare, _) => {
+            let others = LOOKALIKES.iter().filter(|other| matches!(place, Place::Field(kinds) if kinds.has(other.0)));
+            let others = String::from_iter(others.map(|other| format!(" & ~{}", other.1)));
+            lark.terminal(&format!("({}{others}) {}", without(notation.after_value), literal(notation.after_value)))
+        }
+        // The reader ends it at a quote before a comma or a bracket, so that an apostrophe can stay as it is.
+        (Values::Python, Place::Field(_)) => lark.terminal(&format!("\"'\" ({content} & /([^']|'+[^',)])*/) \"'\"")),
+        (Values::Python, Place::Nested) => lark.terminal(&format!(r#""'" ({content} & /[^'\\\x00-\x1F]*/) "'""#)),
+        (Values::Marked(marker), _) => match lark.token(marker) {
+            Some(token) => Ok(format!("{token} {} {token}", lark.terminal(content)?)),
+            None => lark.terminal(&format!("{0} ({1}) {0}", literal(marker), without(marker))),
+        },
+    }
+}
+
+/// The usual part of each format. llguidance keeps its own patterns for strings in JSON.
+fn format(name: &str) -> Option<String> {
+    const LEAP_YEAR: &str = r"\d\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00";
+    const DAY: &str = r"(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31";
+    const HOUR: &str = r"([01]\d|2[0-3]):[0-5]\d";
+    const LABEL: &str = r"[0-9A-Za-z]([0-9A-Za-z-]{0,28}[0-9A-Za-z])?";
+    const OCTET: &str = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)";
+    const CLOCK: &str = r"T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S)";
+    Some(match name {
+        "date" => format!(r"[1-9]\d{{3}}-({DAY})|({LEAP_YEAR})-02-29"),
+        "time" => format!(r"{HOUR}:[0-5]\d(\.\d{{1,9}})?(Z|[+-]{HOUR})"),
+        "date-time" => format!("({})T{}", format("date")?, format("time")?),
+        "duration" => format!(r"P((\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)({CLOCK})?|{CLOCK}|\d+W)"),
+        "hostname" => format!(r"{LABEL}(\.{LABEL}){{0,7}}"),
+        "email" => format!(r"[\w+-]+(\.[\w+-]+)*@{LABEL}(\.{LABEL}){{1,7}}"),
+        "ipv4" => format!(r"{OCTET}(\.{OCTET}){{3}}"),
+        "ipv6" => r"[0-9a-f]{1,4}(:[0-9a-f]{1,4}){7}|([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,3})?::([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,2})?".into(),
+        "uuid" => r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}".into(),
+        "uri" => {
+            const PART: &str = r"([\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*";
+            format!(r"[a-z][a-z0-9+.-]*:(//[\w.-]*(:\d{{1,5}})?([/?]{PART})?|[\w+]{PART})(#{PART})?")
+        }
+        _ => return None,
+    })
+}
