@@ -28,6 +28,8 @@ pub enum ErrorKind {
     NonFinite,
     /// Saved state is truncated, damaged, or from another model.
     InvalidState,
+    /// Too many requests are waiting. Try again once some have ended.
+    Busy,
 }
 
 /// A failure, with a message that names its cause.

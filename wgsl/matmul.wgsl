@@ -46,10 +46,6 @@ fn staged_rows(at: u32) -> mat4x4f {
     return transpose(mat4x4f(staged_weights[at], staged_weights[at + 8u], staged_weights[at + 16u], staged_weights[at + 24u]));
 }
 
-fn accumulate(sum: vec4f, rows: mat4x4f, input: vec4f) -> vec4f {
-    return sum + rows[0] * input.x + rows[1] * input.y + rows[2] * input.z + rows[3] * input.w;
-}
-
 fn store_row(part: Part, id: vec3u, place: u32, first: u32, low: vec4f, high: vec4f) {
     if (place >= item_count(id)) { return; }
     let item = item_of(id, place);

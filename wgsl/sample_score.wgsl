@@ -1,4 +1,4 @@
-// Applies penalties and bias, and summarises each hand of the vocabulary. A thread takes one hand.
+// Applies penalties, bias and the mask, and summarises each hand of the vocabulary. A thread takes one hand.
 #include "lib/sampling.wgsl"
 
 struct Record {
@@ -8,10 +8,14 @@ struct Record {
 
 @group(0) @binding(2) var<storage, read> logits: array<f32>; // [outputs, vocabulary]
 @group(0) @binding(3) var<storage, read> records: array<Record>; // [slots, vocabulary]
-@group(0) @binding(4) var<storage, read_write> scores: array<f32>; // [outputs, vocabulary]
-@group(0) @binding(5) var<storage, read_write> summaries: array<Summary>; // [outputs, hands]
+@group(0) @binding(4) var<storage, read> masks: array<u32>; // [slots, a word for each hand]
+@group(0) @binding(5) var<storage, read_write> scores: array<f32>; // [outputs, vocabulary]
+@group(0) @binding(6) var<storage, read_write> summaries: array<Summary>; // [outputs, hands]
 
 fn adjusted(logit: f32, token: u32, draw: Draw) -> f32 {
+    if (draw.uses_mask && extractBits(masks[draw.slot * params.hands + token / 32u], token % 32u, 1u) == 0u) {
+        return 4.0 * LOWEST;
+    }
     if (!draw.uses_records) { return logit; }
     let record = records[draw.slot * params.vocabulary + token];
     let drawn = record.history / 2u;

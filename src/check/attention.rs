@@ -47,6 +47,7 @@ pub fn cases() -> Vec<Case> {
         ("heads of 80 and a group of 20", Setup { heads: [20, 1, 80], steps: short, ..PLAIN }),
         ("heads of 256", Setup { heads: [2, 2, 256], steps: short, ..half }),
         ("heads of 512", Setup { heads: [2, 1, 512], steps: short, ..PLAIN }),
+        ("six sequences of one row each", Setup { steps: &[&[70, 1, 17, 0, 3, 64], &[1; 6], &[1; 6]], ..half }),
         ("four sequences in a batch", Setup { steps: &[&[130, 1, 17, 0], &[1, 1, 1, 1], &[2, 66, 0, 1]], ..PLAIN }),
         (
             "a pool in shards",

@@ -20,7 +20,7 @@ use crate::engine::backend::AnyBackend;
 use crate::error::{Result, ensure};
 use crate::gpu::layout::Layout;
 use crate::gpu::{AttentionPath, Capabilities, Gpu, GpuBackend};
-use crate::graph::{Batch, Draw, Graph, Node, Op, StateConfig, StateSize, TokenRecord};
+use crate::graph::{Batch, Draw, Graph, Node, Op, StateConfig, StateSize, TokenMask, TokenRecord};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -48,6 +48,7 @@ pub struct Trial {
     pub steps: Vec<(Batch, Vec<Draw>)>,
     /// By slot.
     pub records: Vec<Vec<TokenRecord>>,
+    pub masks: Vec<TokenMask>,
     /// A smaller limit than the device's, to force shards.
     pub binding_bytes: u64,
     /// Plans of this many rows take the chunked form of a recurrence.
@@ -208,7 +209,7 @@ impl Trial {
                 };
                 backend.logits(batch, keep).await?;
             } else {
-                backend.submit(batch, draws).await?;
+                backend.submit(batch, draws, || self.masks.clone()).await?;
                 let tokens = backend.take_tokens().await?;
                 rows.extend(tokens.into_iter().map(|token| vec![token.map_or(-1.0, |token| token as f32)]));
             }

@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::format::DType;
 use crate::graph::{Expr, NormKind, Unary};
 
-/// Rows that take the matvec, and rows that take the matmul.
-const BOTH: &[u32] = &[1, 3, 37];
+/// Rows that take each kernel.
+const EACH: &[u32] = &[1, 3, 37];
 
 pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
@@ -19,23 +19,24 @@ pub fn cases() -> Vec<Case> {
     }
     for columns in [1056, 2080, 8224] {
         cases.push(Case::new("matvec", format!("{columns} columns"), move || {
-            plain(DType::Q8_0, columns, 41, &[2], 1.0)
+            plain(DType::Q8_0, columns, 41, &[1, 2], 1.0)
         }));
     }
     cases.extend([
         Case::new("matvec", "262144 outputs", || plain(DType::Q4_0, 32, 262_144, &[1], 1.0)),
         Case::new("matvec", "more than 65535 workgroups", || plain(DType::Q4_0, 32, 16 * 65_536 + 5, &[1], 1.0)),
-        Case::new("matmul", "the smallest tile", || plain(DType::Q8_0, 96, 65, &[5, 16], 1.0)),
+        Case::new("matvec", "5 to 16 rows", || plain(DType::Q8_0, 2080, 65, &[5, 8, 11, 16], 1.0)),
+        Case::new("matmul", "the smallest tile", || plain(DType::Q8_0, 96, 65, &[17, 32], 1.0)),
         Case::new("matmul", "the largest tile", || plain(DType::Q8_0, 96, 2051, &[131], 1.0)),
-        Case::new("matmul", "activations of 70000", || plain(DType::F16, 203, 83, BOTH, 70_000.0)),
+        Case::new("matmul", "activations of 70000", || plain(DType::F16, 203, 83, EACH, 70_000.0)),
         Case::new("matmul", "an input that is a misaligned slice", misaligned),
         Case::new("matmul", "logits in slices", sliced_logits),
         Case::new("fused", "norm and three joined types with biases", || joined(u64::MAX)),
         Case::new("fused", "joined matrices in shards", || joined(320 << 10)),
-        Case::new("fused", "norm and SwiGLU on one type", || gated([DType::Q8_0; 2], u64::MAX, BOTH)),
+        Case::new("fused", "norm and SwiGLU on one type", || gated([DType::Q8_0; 2], u64::MAX, EACH)),
         Case::new("fused", "SwiGLU on the largest tile", || gated([DType::Q8_0; 2], u64::MAX, &[200])),
         Case::new("fused", "SwiGLU on two types in shards", || {
-            gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[1, 3, 29])
+            gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[1, 9, 29])
         }),
         Case::new("fused", "bias and GELU and a residual that is also the input", residual),
     ]);
@@ -55,7 +56,7 @@ fn misaligned() -> Result<Trial> {
     let part = sketch.graph.slice(x, 3, 96)?;
     let normed = sketch.norm(part, NormKind::Rms, 96)?;
     let y = sketch.project(normed, DType::Q8_0, 20)?;
-    Ok(sketch.run(y, BOTH))
+    Ok(sketch.run(y, EACH))
 }
 
 fn sliced_logits() -> Result<Trial> {
@@ -79,7 +80,7 @@ fn joined(binding_bytes: u64) -> Result<Trial> {
     let squares =
         parts.iter().map(|&part| sketch.graph.map(Expr::from(part) * part + part)).collect::<Result<Vec<_>>>()?;
     let y = sketch.graph.map(Expr::from(squares[0]) * squares[1] + squares[2])?;
-    Ok(Trial { binding_bytes, ..sketch.run(y, BOTH) })
+    Ok(Trial { binding_bytes, ..sketch.run(y, EACH) })
 }
 
 fn gated(dtypes: [DType; 2], binding_bytes: u64, rows: &[u32]) -> Result<Trial> {
@@ -99,5 +100,5 @@ fn residual() -> Result<Trial> {
     let biased = sketch.biased(product)?;
     let activated = sketch.graph.map(Expr::from(biased).then(Unary::Gelu))?;
     let y = sketch.graph.map(Expr::from(x) + activated)?;
-    Ok(sketch.run(y, BOTH))
+    Ok(sketch.run(y, EACH))
 }

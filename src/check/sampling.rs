@@ -3,7 +3,7 @@
 use super::sketch::Sketch;
 use super::{Case, Trial};
 use crate::error::Result;
-use crate::graph::{BANNED, Draw, Input, SamplingRule, TokenRecord};
+use crate::graph::{BANNED, Draw, Input, SamplingRule, TokenMask, TokenRecord};
 
 const GREEDY: SamplingRule = SamplingRule::GREEDY;
 /// So hot that every token that survives the cut-offs is about as likely, which exposes a wrong cut-off.
@@ -46,7 +46,29 @@ pub fn cases() -> Vec<Case> {
     ] {
         cases.push(Case::new("sample", name, move || feedback(rule)));
     }
+    for (name, rule) in [
+        ("a mask, greedy", GREEDY),
+        ("a mask at a high temperature", HOT),
+        ("a mask and every cut-off", SamplingRule { top_k: 40, top_p: 0.8, min_p: 0.001, ..HOT }),
+        ("a mask that allows only banned tokens", SamplingRule { top_p: 0.9, uses_records: true, ..HOT }),
+    ] {
+        cases.push(Case::new("sample", name, move || masked(rule)));
+    }
     cases
+}
+
+/// The four sequences may draw one token, a few, a tenth and all but a few.
+fn masked(rule: SamplingRule) -> Result<Trial> {
+    const VOCABULARY: u32 = 9001;
+    let allows: [fn(u32) -> bool; 4] = [|id| id == 9000, |id| id % 1500 == 31, |id| id % 10 == 0, |id| id % 999 > 0];
+    let mask = |(slot, allows): (u32, fn(u32) -> bool)| {
+        let word = |word: u32| (0..32).map(|bit| u32::from(allows(32 * word + bit)) << bit).sum();
+        TokenMask { slot, words: (0..VOCABULARY.div_ceil(32)).map(word).collect() }
+    };
+    let record = |id| TokenRecord { bias: if id == 9000 { BANNED } else { 0.0 }, history: 0 };
+    let trial = draws(VOCABULARY, |x| 3.0 * x, SamplingRule { uses_mask: true, ..rule })?;
+    let (masks, records) = ((0..).zip(allows).map(mask).collect(), vec![(0..VOCABULARY).map(record).collect(); 4]);
+    Ok(Trial { masks, records, ..trial })
 }
 
 fn with_draws(mut trial: Trial, rule: SamplingRule) -> Trial {

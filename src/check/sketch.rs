@@ -109,6 +109,7 @@ impl Sketch {
                 state_slots: 2 * slots,
             },
             records: Vec::new(),
+            masks: Vec::new(),
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,
             attention: AttentionPath::Auto,

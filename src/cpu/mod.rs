@@ -23,7 +23,7 @@ mod weights;
 
 use crate::error::Result;
 use crate::graph::{
-    Adapter, Batch, Draw, Graph, Input, Node, Op, StateConfig, TokenRecord, ValueId, caches_of, lifetimes,
+    Adapter, Batch, Draw, Graph, Input, Node, Op, StateConfig, TokenMask, TokenRecord, ValueId, caches_of, lifetimes,
 };
 use crate::platform::with_threads;
 use adapter::Adapted;
@@ -174,12 +174,13 @@ impl CpuBackend {
     }
 
     /// Runs the batch and draws a token for each output row.
-    pub fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
+    pub fn submit(&mut self, batch: &Batch, draws: &[Draw], masks: &[TokenMask]) -> Result<()> {
         let logits = self.logits(batch)?;
         let rows = logits.chunks_exact(self.output_width());
         let tokens = rows.zip(draws).map(|(logits, draw)| {
             let slot = &mut self.slots[draw.slot as usize];
-            let token = sample::sample(logits, draw, &mut slot.records);
+            let mask = masks.iter().find(|mask| mask.slot == draw.slot).map_or(&[][..], |mask| &mask.words);
+            let token = sample::sample(logits, draw, &mut slot.records, mask);
             slot.last_token = token.unwrap_or(0);
             token
         });

@@ -1,14 +1,17 @@
 //! Sampling, by sorting. The draw is the Gumbel-max trick: the best score after noise is added.
 
-use crate::graph::{BANNED, Draw, SamplingRule, TokenRecord};
+use crate::graph::{BANNED, Draw, MASKED, SamplingRule, TokenRecord};
 
 /// `None` if a logit is not finite.
-pub fn sample(logits: &[f32], draw: &Draw, records: &mut [TokenRecord]) -> Option<u32> {
+pub fn sample(logits: &[f32], draw: &Draw, records: &mut [TokenRecord], mask: &[u32]) -> Option<u32> {
     if !logits.iter().all(|logit| logit.is_finite()) {
         return None;
     }
     let rule = &draw.rule;
     let score = |(token, &logit): (usize, &f32)| {
+        if rule.uses_mask && mask[token / 32] >> (token % 32) & 1 == 0 {
+            return (token as u32, MASKED);
+        }
         // Adding zero turns -0 into +0, so that the two tie.
         (token as u32, if rule.uses_records { adjust(logit, records[token], rule) } else { logit } + 0.0)
     };

@@ -3,7 +3,7 @@
 use crate::cpu::CpuBackend;
 use crate::error::Result;
 use crate::gpu::GpuBackend;
-use crate::graph::{Adapter, Batch, Draw, Graph, MAX_STEP_ROWS, Pool, TokenRecord};
+use crate::graph::{Adapter, Batch, Draw, Graph, MAX_STEP_ROWS, Pool, TokenMask, TokenRecord};
 use crate::platform::{CPU_STEP_ROWS, pause};
 
 pub enum AnyBackend {
@@ -59,6 +59,14 @@ impl AnyBackend {
         }
     }
 
+    /// The most sequences that can draw in one step, with rows to spare for a prompt.
+    pub fn most_draws(&self) -> u32 {
+        match self {
+            Self::Cpu(_) => MAX_STEP_ROWS / 2,
+            Self::Gpu(gpu) => gpu.layout.slice_rows(false).min(gpu.layout.step_rows() / 2).max(1),
+        }
+    }
+
     /// Passes the logits of the batch's output rows to `take`, a row at a time.
     pub async fn logits(&mut self, batch: &Batch, take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         match self {
@@ -71,14 +79,14 @@ impl AnyBackend {
         }
     }
 
-    /// Starts a step that draws a token for each output row.
-    pub async fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
+    /// Starts a step that draws a token for each output row. `masks` gives those of the draws that use one.
+    pub async fn submit(&mut self, batch: &Batch, draws: &[Draw], masks: impl FnOnce() -> Vec<TokenMask>) -> Result<()> {
         match self {
             Self::Cpu(cpu) => {
                 pause().await;
-                cpu.submit(batch, draws)
+                cpu.submit(batch, draws, &masks())
             }
-            Self::Gpu(gpu) => gpu.submit(batch, draws).await,
+            Self::Gpu(gpu) => gpu.submit(batch, draws, masks).await,
         }
     }
 

@@ -1,10 +1,13 @@
-//! The token loop: a prompt, then one draw after another, with several steps in flight.
+//! The tokens of one answer: its prompt, those drawn or forced so far, and how to draw the next.
 
+use super::Sequence;
 use super::logprobs::Logprobs;
-use super::runner::{Runner, SAMPLER_SLOT, non_finite};
+use super::runner::{Runner, non_finite};
 use crate::cpu::sample::sample;
-use crate::error::{Result, error};
-use crate::graph::{BANNED, Draw, Input, SamplingRule, TokenRecord};
+use crate::error::{Error, Result};
+use crate::graph::{BANNED, Draw, SamplingRule, TokenMask, TokenRecord};
+use crate::text::Matcher;
+use std::collections::VecDeque;
 
 pub struct Prompt {
     pub tokens: Vec<u32>,
@@ -13,25 +16,37 @@ pub struct Prompt {
 }
 
 pub struct Decoder {
-    /// The prompt, then the tokens drawn.
-    tokens: Vec<u32>,
+    /// The prompt, then the answer.
+    pub tokens: Vec<u32>,
     marks: Vec<usize>,
     pub prompt_tokens: usize,
     /// Prompt tokens whose state was already in place.
     pub cached_tokens: usize,
+    /// Tokens of the answer that have been taken.
+    pub taken: usize,
     /// The length at which `tokens` ends.
     limit: usize,
     rule: SamplingRule,
     bias: Vec<(u32, f32)>,
-    /// Draws submitted and not yet taken. `None` until the prompt is submitted, and after a failure: then whatever
-    /// is in flight is abandoned, and the loop starts again from `tokens`.
-    in_flight: Option<usize>,
+    vocabulary: u32,
+    pub matcher: Option<Matcher>,
     /// If this is set before the first token, each one leaves an entry in `logprobs` with that many rivals.
     pub top_logprobs: Option<usize>,
-    pub logprobs: Vec<Logprobs>,
+    pub logprobs: VecDeque<Logprobs>,
+
+    pub sequence: Sequence,
+    /// The sampler's slot.
+    pub slot: u32,
+    /// Draws submitted and not yet received. `None` until its sequence has its tokens.
+    pub in_flight: Option<usize>,
+    /// The backend's token records agree with `tokens`.
+    pub has_records: bool,
+    pub has_drawn: bool,
+    failure: Option<Error>,
 }
 
 impl Decoder {
+    /// For the selected sequence.
     pub fn new(
         runner: &Runner,
         Prompt { tokens: prompt, mut marks }: Prompt,
@@ -50,105 +65,133 @@ impl Decoder {
             marks,
             prompt_tokens,
             cached_tokens,
+            taken: 0,
             limit,
             rule,
             bias: bias.to_vec(),
-            in_flight: None,
+            vocabulary: runner.vocabulary,
+            matcher: None,
             top_logprobs: None,
-            logprobs: Vec::new(),
+            logprobs: VecDeque::new(),
+            sequence: runner.store.name(),
+            slot: 0,
+            in_flight: None,
+            has_records: false,
+            has_drawn: false,
+            failure: None,
         })
     }
 
-    pub fn drawn(&self) -> &[u32] {
-        &self.tokens[self.prompt_tokens..]
-    }
-
-    /// `None` at the limit. If the future is dropped, at most a step that was half submitted is done again.
-    pub async fn next(&mut self, runner: &mut Runner) -> Result<Option<u32>> {
-        if self.tokens.len() >= self.limit {
-            return Ok(None);
-        }
-        let token = match self.top_logprobs {
-            Some(count) => self.next_in_lock_step(runner, count).await,
-            None => self.next_token(runner).await,
-        };
-        self.in_flight = self.in_flight.filter(|_| token.is_ok());
-        let token = token?;
-        runner.store.live.tokens.push(token);
-        self.tokens.push(token);
-        Ok(Some(token))
-    }
-
-    /// Reads the logits back, and draws on the host by the same rule and noise.
-    async fn next_in_lock_step(&mut self, runner: &mut Runner, count: usize) -> Result<u32> {
-        let (last, mut outcome) = (self.tokens.len() - 1, None);
-        let draw = self.draw(last);
-        let mut records = if self.rule.uses_records { self.records(runner.vocabulary) } else { Vec::new() };
-        runner.adopt(&self.tokens, last, &self.marks);
-        let take = |_, logits: &[f32]| {
-            outcome = sample(logits, &draw, &mut records).map(|token| Logprobs::new(logits, token, count));
-            Ok(())
-        };
-        runner.run_rest(last, None, take).await?;
-        let logprobs = outcome.ok_or_else(|| non_finite(last))?;
-        let token = logprobs.drawn.0;
-        self.logprobs.push(logprobs);
-        Ok(token)
-    }
-
-    async fn next_token(&mut self, runner: &mut Runner) -> Result<u32> {
-        let length = self.tokens.len();
-        if let Some(mut count) = self.in_flight {
-            let most = runner.most_in_flight.min(self.limit - length);
-            while count == 0 || (count < most && runner.backend.has_room()) {
-                let index = length + count - 1;
-                let input = if runner.most_in_flight == 1 { Input::Token(self.tokens[index]) } else { Input::Sampled };
-                let batch = runner.step(vec![input], index).await?;
-                runner.backend.submit(&batch, &[self.draw(index)]).await?;
-                runner.commit(&batch);
-                count += 1;
-                self.in_flight = Some(count);
+    /// The next token of the answer, if it is known. After an error, the answer can start again from its tokens.
+    pub fn take(&mut self) -> Result<Option<u32>> {
+        // Forced tokens wait for the first draw, so that the time to the first token is that of the prompt.
+        let known = self.tokens.get(self.prompt_tokens + self.taken).filter(|_| self.has_drawn || self.room() == 0);
+        match known {
+            Some(&token) => {
+                self.taken += 1;
+                Ok(Some(token))
             }
-        } else {
-            // No further step yet, so that the first token does not wait for the decoding plan to compile.
-            self.submit_prompt(runner).await?;
-            self.in_flight = Some(1);
+            None => self.failure.take().map_or(Ok(None), Err),
         }
-        let drawn = runner.backend.take_tokens().await?;
-        let token = drawn.first().ok_or_else(|| error!(Device, "a step gave no token"))?;
-        let token = token.ok_or_else(|| non_finite(length - 1))?;
-        self.in_flight = self.in_flight.map(|count| count - 1);
-        Ok(token)
+    }
+
+    /// How many more tokens it may have.
+    pub fn room(&self) -> usize {
+        self.limit - self.tokens.len()
+    }
+
+    /// Whether it has a use for another step.
+    pub fn wants_draw(&self) -> bool {
+        self.failure.is_none() && self.in_flight.unwrap_or(0) < self.room()
+    }
+
+    /// Whether its next step can start before the host has seen its last token. The first token is not held back for
+    /// that, since the plan for decoding may have to compile.
+    pub fn may_run_ahead(&self) -> bool {
+        self.matcher.is_none() && self.top_logprobs.is_none() && (self.has_drawn || self.in_flight.unwrap_or(0) == 0)
+    }
+
+    pub fn fail(&mut self, cause: Error) {
+        self.failure.get_or_insert(cause);
+        self.in_flight = None;
+    }
+
+    /// Makes its tokens those of the selected sequence, which is its own.
+    pub fn start(&mut self, runner: &mut Runner) {
+        self.force();
+        runner.adopt(&self.tokens, self.tokens.len() - 1, &self.marks);
+        (self.in_flight, self.has_records) = (Some(0), !self.rule.uses_records);
+    }
+
+    /// Takes the token of its oldest draw in flight. `None` stands for a non-finite logit.
+    pub fn receive(&mut self, runner: &mut Runner, token: Option<u32>) -> Result<()> {
+        let length = self.tokens.len();
+        let Some(token) = token else { return Err(non_finite(length - 1)) };
+        runner.store.select(&self.sequence)?;
+        self.tokens.push(token);
+        (self.in_flight, self.has_drawn) = (self.in_flight.map(|count| count - 1), true);
+        let consumed = self.matcher.as_mut().map_or(Ok(()), |matcher| matcher.consume(token));
+        if consumed.is_ok() {
+            self.force();
+        }
+        runner.store.live.tokens.extend(&self.tokens[length..]);
+        consumed
+    }
+
+    /// Appends what the grammar leaves no choice about, to run in one step. Those tokens would have no logprobs.
+    fn force(&mut self) {
+        let Some(matcher) = self.matcher.as_mut().filter(|_| self.top_logprobs.is_none()) else { return };
+        match matcher.take_forced() {
+            Ok(forced) => {
+                self.has_records &= forced.is_empty() || !self.rule.uses_records;
+                let room = self.room();
+                self.tokens.extend(forced.into_iter().take(room));
+            }
+            Err(cause) => self.failure = Some(cause),
+        }
     }
 
     /// The draw from the row at `index`.
-    fn draw(&self, index: usize) -> Draw {
-        Draw { slot: SAMPLER_SLOT, position: index as u32 + 1, rule: self.rule }
+    pub fn draw(&self, index: usize) -> Draw {
+        let rule = SamplingRule { uses_mask: self.matcher.is_some(), ..self.rule };
+        Draw { slot: self.slot, position: index as u32 + 1, rule }
     }
 
-    async fn submit_prompt(&self, runner: &mut Runner) -> Result<()> {
-        runner.backend.discard_tokens();
-        let last = self.tokens.len() - 1;
-        runner.adopt(&self.tokens, last, &self.marks);
-        if self.rule.uses_records {
-            runner.backend.set_records(SAMPLER_SLOT, &self.records(runner.vocabulary)).await?;
-        }
-        while let Some(batch) = runner.next_step(None, last).await? {
-            runner.backend.submit(&batch, &vec![self.draw(last); batch.outputs.len()]).await?;
-            runner.commit(&batch);
-        }
-        Ok(())
+    /// What its grammar allows next, if it has one.
+    pub fn mask(&mut self) -> Option<TokenMask> {
+        let allowed = self.matcher.as_mut()?.mask().unwrap_or_else(|cause| {
+            self.failure = Some(cause);
+            None
+        });
+        // A model may have more logits than its tokenizer has tokens.
+        let (mut words, rest) = allowed.map_or((Vec::new(), u32::MAX), |words| (words, 0));
+        words.resize(self.vocabulary.div_ceil(32) as usize, rest);
+        Some(TokenMask { slot: self.slot, words })
     }
 
-    fn records(&self, vocabulary: u32) -> Vec<TokenRecord> {
-        let mut records = vec![TokenRecord::default(); vocabulary as usize];
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Draws by the same rule and noise as the backend would.
+    pub fn draw_on_host(&mut self, logits: &[f32]) -> (Option<u32>, Option<Logprobs>) {
+        let mut records = if self.rule.uses_records { self.records() } else { Vec::new() };
+        self.has_records = !self.rule.uses_records;
+        let mask = self.mask().map(|mask| mask.words).unwrap_or_default();
+        let token = sample(logits, &self.draw(self.tokens.len() - 1), &mut records, &mask);
+        (token, token.zip(self.top_logprobs).map(|(token, count)| Logprobs::new(logits, token, count)))
+    }
+
+    pub fn records(&self) -> Vec<TokenRecord> {
+        let mut records = vec![TokenRecord::default(); self.vocabulary as usize];
         for &(token, bias) in &self.bias {
             let total = &mut records[token as usize].bias;
             *total = (*total + bias).max(BANNED);
         }
-        let prompt = self.tokens[..self.prompt_tokens].iter().filter(|&&token| token < vocabulary);
+        let (prompt, answer) = self.tokens.split_at(self.prompt_tokens);
+        let prompt = prompt.iter().filter(|&&token| token < self.vocabulary);
         prompt.for_each(|&token| records[token as usize].history |= 1);
-        self.drawn().iter().for_each(|&token| records[token as usize].history += 2);
+        answer.iter().for_each(|&token| records[token as usize].history += 2);
         records
     }
 }

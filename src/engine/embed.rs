@@ -118,7 +118,7 @@ impl<'a> Aside<'a> {
         while let Some(mut batch) = self.runner.next_step(None, pooled.start).await? {
             batch.wants_hidden = true;
             self.runner.backend.logits(&batch, |row| add(&mut sum, row)).await?;
-            self.runner.commit(&batch);
+            self.runner.commit(batch.rows.len());
         }
         Ok(sum)
     }

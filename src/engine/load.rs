@@ -21,6 +21,8 @@ use std::sync::Arc;
 
 const DEFAULT_CONTEXT: u32 = 4096;
 const MAX_CONTEXT: u32 = 1 << 20;
+const DEFAULT_CONCURRENCY: u32 = 8;
+const MAX_CONCURRENCY: u32 = 32;
 const DEFAULT_STATE_MEMORY: u64 = 192 << 20;
 /// Two steps in flight, the state before them, and a checkpoint for the next turn of a chat.
 const MIN_STATE_SLOTS: u64 = 4;
@@ -69,6 +71,12 @@ impl Opened {
     }
 
     fn architecture(&self, options: &LoadOptions) -> Result<(Architecture, u32)> {
+        let concurrency = options.concurrency.unwrap_or(DEFAULT_CONCURRENCY);
+        ensure!(
+            (1..=MAX_CONCURRENCY).contains(&concurrency),
+            InvalidInput,
+            "the concurrency must be from 1 to {MAX_CONCURRENCY}, not {concurrency}"
+        );
         let architecture = models::build(&self.container)?;
         models::warning(&architecture.unused).iter().for_each(|warning| options.report(Event::Notice(warning)));
         context(&architecture, options).map(|context| (architecture, context))
@@ -131,5 +139,6 @@ pub fn state_config(graph: &Graph, context: u32, options: &LoadOptions) -> State
     // The window that a step starts with, the step's own rows, and the window at a mark. Each may straddle a page.
     let window = StateSize::of(&graph.states).window;
     let ring_pages = if window == 0 { 0 } else { (2 * window + MAX_STEP_ROWS).div_ceil(PAGE_ROWS) + 5 };
-    StateConfig { kv: options.kv, pages, ring_pages: ring_pages.min(pages), slots: 1, state_slots }
+    let slots = if graph.is_encoder() { 1 } else { options.concurrency.unwrap_or(DEFAULT_CONCURRENCY) };
+    StateConfig { kv: options.kv, pages, ring_pages: ring_pages.min(pages), slots, state_slots }
 }

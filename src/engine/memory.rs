@@ -17,7 +17,8 @@ impl Memory {
     pub fn of_layout(layout: Layout, context: u32) -> Self {
         let prompt_rows = layout.step_rows().min(context);
         let scratch = Recipe::new(&layout, PlanKey::new(prompt_rows as usize, 1, true), true).scratch;
-        Self { activations: scratch.iter().sum::<u64>() + layout.record_bytes(), layout, context, prompt_rows }
+        let sampler = u64::from(layout.config.slots) * (layout.record_bytes() + layout.mask_bytes());
+        Self { activations: scratch.iter().sum::<u64>() + sampler, layout, context, prompt_rows }
     }
 
     pub fn total(&self) -> u64 {

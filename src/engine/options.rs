@@ -138,6 +138,9 @@ pub struct LoadOptions {
     /// Bytes for copies of a recurrent model's state: for steps in flight, and for checkpoints to rewind to.
     /// The default is 192 MiB. Whatever it is, there are 4 to 32 copies.
     pub state_memory: Option<u64>,
+    /// The most answers that a [`SharedModel`](super::SharedModel) writes at once, from 1 to 32. The default is 8.
+    /// A recurrent model needs two copies of its state for each.
+    pub concurrency: Option<u32>,
     /// Convert a Hugging Face checkpoint while loading it.
     pub quantize: Option<Quantization>,
     /// How byte-level BPE splits text, such as `llama-bpe` or `qwen2`, in place of what the model's files say.
@@ -245,6 +248,7 @@ impl GenerateOptions {
             presence_penalty,
             frequency_penalty,
             uses_records: penalizes || !self.logit_bias.is_empty(),
+            uses_mask: false,
             seed: self.seed.unwrap_or_else(clock),
         })
     }

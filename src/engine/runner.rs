@@ -7,8 +7,6 @@ use super::track::Checkpoint;
 use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Batch, Carry, Input, KvType, Pool, SequenceView, StateConfig, StateSize};
 
-/// The sampler's slot. One sequence runs at a time.
-pub const SAMPLER_SLOT: u32 = 0;
 /// A checkpoint ends a step early, which costs a pass over the weights. One that only may be used must save more.
 pub const WORTH_A_CHECKPOINT: usize = 64;
 /// State slots that steps in flight leave to checkpoints, where there are enough.
@@ -25,10 +23,10 @@ pub struct Runner {
     pub kv: KvType,
     /// The most draws in flight. With recurrent state, each holds a slot.
     pub most_in_flight: usize,
+    /// The most answers that can be written at once.
+    pub seats: u32,
     /// Rows of all the steps so far.
     pub rows_run: usize,
-    /// Where steps through the live tokens end, and leave a marked checkpoint.
-    marks: Vec<usize>,
 }
 
 pub fn non_finite(position: usize) -> Error {
@@ -45,6 +43,9 @@ impl Runner {
             0 => usize::MAX,
             slots => slots.saturating_sub(CHECKPOINT_SLOTS).max(2) as usize,
         };
+        // Each needs a state slot to read and one to write, and one is left for the prefix that they share.
+        let seats = config.slots.min(config.state_slots.checked_sub(1).map_or(u32::MAX, |slots| slots / 2));
+        let seats = seats.min(backend.most_draws()).max(1);
         let (vocabulary, is_encoder, store) = (graph.vocabulary(), graph.is_encoder(), Store::new(config, &size));
         Self {
             backend,
@@ -56,8 +57,8 @@ impl Runner {
             size,
             kv: config.kv,
             most_in_flight,
+            seats,
             rows_run: 0,
-            marks: Vec::new(),
         }
     }
 
@@ -101,7 +102,7 @@ impl Runner {
 
     /// How many leading rows of `tokens`, at most `limit`, need not run again.
     pub fn reusable(&self, tokens: &[u32], limit: usize) -> usize {
-        self.store.live.resumable(self.store.live.shared_with(tokens).min(limit))
+        self.store.live.reusable(tokens, limit)
     }
 
     /// Makes `tokens` the live sequence, keeping what is reusable. `marks` are lengths at which later prompts may
@@ -111,14 +112,14 @@ impl Runner {
         let shared = live.shared_with(tokens).min(limit);
         live.rewind(shared);
         live.tokens.extend_from_slice(&tokens[shared..]);
-        self.marks.clear();
+        live.marks.clear();
         if live.takes_marks() {
             live.parting = marks.iter().copied().max().or(live.parting);
         }
         if live.is_recurrent {
-            self.marks.extend(marks.iter().chain(&live.parting));
+            live.marks.extend(marks.iter().chain(&live.parting));
             // Where one prompt parted ways, as after a system message, another is likely to.
-            self.marks.extend((shared - live.rows >= WORTH_A_CHECKPOINT).then_some(shared));
+            live.marks.extend((shared - live.rows >= WORTH_A_CHECKPOINT).then_some(shared));
             live.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.marked |= marks.contains(&checkpoint.rows));
         }
     }
@@ -126,6 +127,7 @@ impl Runner {
     /// A step that continues the live sequence, with the logits wanted from place `first_output` on. It counts only
     /// after [`Self::commit`], so it is safe to abandon.
     pub async fn step(&mut self, inputs: Vec<Input>, first_output: usize) -> Result<Batch> {
+        self.store.live.claimed = None;
         for pool in [Pool::Full, Pool::Ring] {
             if let Some((at, page)) = self.store.page_to_copy(pool)? {
                 self.backend.copy_page(pool, self.store.live.table(pool)[at], page).await?;
@@ -139,11 +141,12 @@ impl Runner {
         if self.store.live.is_recurrent {
             carry =
                 Carry { to: self.store.free_slot()?, from: self.store.live.checkpoints.last().map(|last| last.slot) };
+            self.store.live.claimed = Some(carry.to);
         }
         let mut batch = Batch::default();
         batch.outputs.extend(first_output.saturating_sub(start).min(inputs.len()) as u32..inputs.len() as u32);
         let live = &self.store.live;
-        let view = SequenceView { slot: SAMPLER_SLOT, pages: live.pages.clone(), ring: live.ring.clone(), carry };
+        let view = SequenceView { slot: 0, pages: live.pages.clone(), ring: live.ring.clone(), carry };
         batch.push_text(view, start as u32, inputs);
         self.raw.complete(&mut batch, &live.tokens)?;
         self.fetch(&mut batch).await.map(|()| batch)
@@ -176,21 +179,20 @@ impl Runner {
     pub async fn next_step(&mut self, rows: Option<u32>, first_output: usize) -> Result<Option<Batch>> {
         let (start, tokens) = (self.store.live.rows, &self.store.live.tokens);
         let end = tokens.len().min(start + self.backend.step_rows(start as u32, rows) as usize);
-        let end = self.marks.iter().copied().filter(|&mark| mark > start).fold(end, usize::min);
+        let end = self.store.live.marks.iter().copied().filter(|&mark| mark > start).fold(end, usize::min);
         if start >= end {
             return Ok(None);
         }
         self.step(tokens[start..end].iter().map(|&token| Input::Token(token)).collect(), first_output).await.map(Some)
     }
 
-    /// Records that a step has been submitted whole.
-    pub fn commit(&mut self, batch: &Batch) {
+    /// Records that a step with this many rows of the live sequence has been submitted whole.
+    pub fn commit(&mut self, rows: usize) {
         let live = &mut self.store.live;
-        live.rows += batch.rows.len();
-        self.rows_run += batch.rows.len();
-        if live.is_recurrent {
-            let (rows, slot) = (live.rows, batch.sequences[0].carry.to);
-            live.checkpoints.push(Checkpoint { rows, slot, marked: self.marks.contains(&rows) });
+        live.rows += rows;
+        self.rows_run += rows;
+        if let Some(slot) = live.claimed.take() {
+            live.checkpoints.push(Checkpoint { rows: live.rows, slot, marked: live.marks.contains(&live.rows) });
         }
     }
 
@@ -224,7 +226,7 @@ impl Runner {
         };
         while let Some(batch) = self.next_step(step_rows, first_output).await? {
             self.backend.logits(&batch, &mut take_row).await?;
-            self.commit(&batch);
+            self.commit(batch.rows.len());
         }
         Ok(())
     }
@@ -232,12 +234,12 @@ impl Runner {
     /// Leaves the live track with the state of exactly its first `rows` tokens.
     pub async fn compute_to(&mut self, rows: usize) -> Result<()> {
         self.adopt(&self.store.live.tokens.clone(), rows, &[]);
-        self.marks.push(rows);
+        self.store.live.marks.push(rows);
         while self.store.live.rows < rows
             && let Some(batch) = self.next_step(None, usize::MAX).await?
         {
             self.backend.logits(&batch, |_| Ok(())).await?;
-            self.commit(&batch);
+            self.commit(batch.rows.len());
         }
         Ok(())
     }

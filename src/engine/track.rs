@@ -26,6 +26,14 @@ pub struct Track {
     pub checkpoints: Vec<Checkpoint>,
     /// Where the next prompt is expected to part ways with the tokens.
     pub parting: Option<usize>,
+    /// Where another prompt did part ways with them, as after a system message.
+    pub common: Option<usize>,
+    /// Where steps through the tokens end, and leave a marked checkpoint.
+    pub marks: Vec<usize>,
+    /// An answer is being written on it, so it keeps what it needs to go on even while another is selected.
+    pub is_running: bool,
+    /// The state slot that the step being put together will write.
+    pub claimed: Option<u32>,
     pub is_recurrent: bool,
     /// The rows of the longest sliding window, or 0.
     pub window: usize,
@@ -71,7 +79,7 @@ impl Track {
     /// Gives up the state of the rows from `limit` on. What that frees can be handed out at once, because steps run
     /// in order.
     pub fn cut(&mut self, limit: usize) {
-        self.rows = self.resumable(limit);
+        (self.rows, self.claimed) = (self.resumable(limit), None);
         self.checkpoints.retain(|checkpoint| checkpoint.rows <= self.rows);
         self.pages.truncate(self.rows.div_ceil(PAGE_ROWS as usize));
         self.ring.truncate(self.rows.div_ceil(PAGE_ROWS as usize));
@@ -87,6 +95,7 @@ impl Track {
     pub fn rewind(&mut self, length: usize) {
         self.tokens.truncate(length);
         self.parting = self.parting.filter(|&parting| parting <= length);
+        self.common = self.common.filter(|&common| common <= length);
         self.settle();
     }
 
@@ -97,7 +106,19 @@ impl Track {
 
     pub fn release(&mut self, slot: u32) {
         self.checkpoints.retain(|checkpoint| checkpoint.slot != slot);
-        self.cut(self.rows);
+        self.mend();
+    }
+
+    /// Goes back to where it can go on from, after losing a slot or a page. A running track loses none that it needs.
+    pub fn mend(&mut self) {
+        if !self.is_running {
+            self.cut(self.rows);
+        }
+    }
+
+    /// How many leading rows of `tokens`, at most `limit`, it has the state for.
+    pub fn reusable(&self, tokens: &[u32], limit: usize) -> usize {
+        self.resumable(self.shared_with(tokens).min(limit))
     }
 
     /// How many leading tokens it shares with `tokens`.

@@ -12,7 +12,7 @@ use super::transfer::Transfer;
 use super::{Gpu, Profile};
 use crate::error::{Result, ensure};
 use crate::format::random_values;
-use crate::graph::{Adapter, Batch, Draw, TokenRecord};
+use crate::graph::{Adapter, Batch, Draw, TokenMask, TokenRecord};
 use crate::random::Random;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -98,10 +98,10 @@ impl GpuBackend {
         let key = PlanKey::of(batch, batch.outputs.len().min(slice_rows), false);
         self.queue.discard_results();
         if batch.outputs.is_empty() {
-            return self.run(key, batch, &[], &[], true).await;
+            return self.run(key, batch, &[], &[], true, Vec::new).await;
         }
         for (index, outputs) in batch.outputs.chunks(slice_rows).enumerate() {
-            self.run(key, batch, outputs, &[], index == 0).await?;
+            self.run(key, batch, outputs, &[], index == 0, Vec::new).await?;
             let (words, view) = (self.queue.take_result(&self.gpu).await?, self.plans[&key].recipe.logits);
             for row in bytemuck::cast_slice::<_, f32>(&words).chunks_exact(view.stride as usize) {
                 take(&row[view.offset as usize..][..width])?;
@@ -111,9 +111,11 @@ impl GpuBackend {
     }
 
     /// Queues the batch, and a draw for each output row. It does not wait for the result.
-    pub async fn submit(&mut self, batch: &Batch, draws: &[Draw]) -> Result<()> {
+    ///
+    /// If a draw uses a mask, `masks` is called once the device has all the work before the sampler.
+    pub async fn submit(&mut self, batch: &Batch, draws: &[Draw], masks: impl FnOnce() -> Vec<TokenMask>) -> Result<()> {
         ensure!(draws.len() <= self.layout.slice_rows(false) as usize, InvalidInput, "too many draws in one step");
-        self.run(PlanKey::of(batch, draws.len(), true), batch, &batch.outputs, draws, true).await
+        self.run(PlanKey::of(batch, draws.len(), true), batch, &batch.outputs, draws, true, masks).await
     }
 
     /// The tokens of the oldest step that drew any. `None` stands for a row with a non-finite logit.
@@ -165,7 +167,7 @@ impl GpuBackend {
     }
 
     /// Runs the head on `outputs`, after the body if that is asked for.
-    async fn run(&mut self, key: PlanKey, batch: &Batch, outputs: &[u32], draws: &[Draw], body: bool) -> Result<()> {
+    async fn run(&mut self, key: PlanKey, batch: &Batch, outputs: &[u32], draws: &[Draw], body: bool, masks: impl FnOnce() -> Vec<TokenMask>) -> Result<()> {
         let limit = self.layout.step_rows() as usize;
         ensure!((1..=limit).contains(&batch.rows.len()), InvalidInput, "a step has 1 to {limit} rows");
         if !self.plans.contains_key(&key) {
@@ -178,8 +180,10 @@ impl GpuBackend {
             fill_with_nan(gpu, &resident.scratch).await?;
         }
         let (plan, (words, size)) = (&plans[&key], step::encode(batch, outputs, draws));
-        let Recipe { dispatches, head, logits, raw, .. } = &plan.recipe;
-        let range = if body { 0 } else { *head }..if outputs.is_empty() { *head } else { dispatches.len() };
+        let Recipe { dispatches, head, sampler, logits, raw, .. } = &plan.recipe;
+        let is_masked = draws.iter().any(|draw| draw.rule.uses_mask);
+        let end = if is_masked { *sampler } else { dispatches.len() };
+        let range = if body { 0 } else { *head }..if outputs.is_empty() { *head } else { end };
         let mut commands = plan.commands(range, &size);
         let table = layout.graph.fetched.as_ref().filter(|_| body);
         let fetched =
@@ -207,7 +211,17 @@ impl GpuBackend {
             let source = resident.buffer(logits.buffer, &plan.scratch);
             Readback { source, offset: 0, bytes: 4 * u64::from(outputs) * u64::from(logits.stride) }
         };
-        queue.run(gpu, write_batch, &commands, (outputs > 0).then_some(readback)).await
+        queue.run(gpu, write_batch, &commands, (outputs > 0 && !is_masked).then_some(readback)).await?;
+        if !is_masked {
+            return Ok(());
+        }
+        let masks = masks();
+        let write_masks = || {
+            for TokenMask { slot, words } in &masks {
+                gpu.write(&resident.masks, u64::from(*slot) * layout.mask_bytes(), bytemuck::cast_slice(words));
+            }
+        };
+        queue.run(gpu, write_masks, &plan.commands(end..dispatches.len(), &size), Some(readback)).await
     }
 }
 

@@ -11,8 +11,8 @@ pub const RUN_ROWS: u32 = 16;
 pub const CHUNK_ROWS: u32 = 32;
 /// Plans for this many rows or more take the chunked form of a recurrence.
 pub const CHUNKED_FROM: u32 = 64;
-/// Up to this many rows, each gets workgroups of its own.
-const FEW_ROWS: u32 = 4;
+/// Up to this many rows, each gets workgroups of its own to attend, and to use its experts.
+pub const FEW_ROWS: u32 = 4;
 /// Workgroups that keep a large chip busy.
 const FULL_GRID: u32 = 128;
 /// Threads that hide a large chip's memory latency.
@@ -78,22 +78,29 @@ pub fn row_bucket(rows: u32) -> u32 {
 pub enum ProjectionKernel {
     /// `slices` sets of threads split the columns. With `folds_norm`, each workgroup applies the norm itself.
     Matvec { slices: u32, folds_norm: bool },
+    /// The same for `tokens` rows of input at once. `lanes` threads share a slice.
+    MatvecRows { slices: u32, lanes: u32, tokens: u32 },
     /// Each thread keeps sums for `tokens` rows of input.
     Matmul { tokens: u32 },
 }
 
 /// `outputs` counts the columns of the result, and `matrices` is 2 if each has a pair of products.
 pub fn projection(rows: u32, columns: u32, outputs: u32, matrices: u32) -> ProjectionKernel {
-    if rows <= FEW_ROWS {
+    // More slices than this would leave threads with less than two units each.
+    let useful = 1 << (columns.div_ceil(UNIT_COLUMNS) / 2).max(1).ilog2();
+    if rows == 1 {
         // A thread takes four rows. 16 slices make a workgroup of 64, which fills the widest common wave.
         let wanted = (4 * FULL_THREADS / outputs.next_multiple_of(TILE_ROWS)).next_power_of_two().max(16);
-        // More slices than this would leave threads with less than two units each.
-        let useful = 1 << (columns.div_ceil(UNIT_COLUMNS) / 2).max(1).ilog2();
         // Redoing the norm in each workgroup costs more than its own dispatch once there are many.
         return ProjectionKernel::Matvec { slices: wanted.min(useful).clamp(8, 64), folds_norm: outputs <= 16_384 };
     }
+    if rows <= RUN_ROWS {
+        // The sums of 128 threads fill the 16 KiB of workgroup memory.
+        let lanes = 4 * matrices;
+        return ProjectionKernel::MatvecRows { slices: useful.clamp(8, 128 / lanes), lanes, tokens: rows.min(8) };
+    }
     let groups = |tokens: u32| (outputs * matrices).div_ceil(64) * rows.div_ceil(8 * tokens);
-    let tokens = if rows >= 64 && groups(8) >= FULL_GRID { 8 } else { (rows / 8).min(4) };
+    let tokens = if rows >= 64 && groups(8) >= FULL_GRID { 8 } else { 4 };
     ProjectionKernel::Matmul { tokens }
 }
 
@@ -170,7 +177,12 @@ mod tests {
     fn prompts_take_the_largest_tile_that_fills_the_chip() {
         assert_eq!(projection(512, 2048, 2048, 1), Matmul { tokens: 8 });
         assert_eq!(projection(64, 2048, 2048, 1), Matmul { tokens: 4 });
-        assert_eq!(projection(16, 2048, 2048, 1), Matmul { tokens: 2 });
+    }
+
+    #[test]
+    fn a_few_rows_share_each_weight() {
+        assert_eq!(projection(4, 576, 1536, 2), MatvecRows { slices: 8, lanes: 8, tokens: 4 });
+        assert_eq!(projection(16, 2048, 2048, 1), MatvecRows { slices: 32, lanes: 4, tokens: 8 });
     }
 
     #[test]

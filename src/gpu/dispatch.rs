@@ -14,6 +14,7 @@ pub enum Resource {
     /// The tokens last drawn.
     Tokens,
     Records,
+    Masks,
     /// One of the plan's activation buffers.
     Scratch(usize),
 }

@@ -175,6 +175,10 @@ impl Layout {
         u64::from(self.graph.output_width()) * size_of::<TokenRecord>() as u64
     }
 
+    pub fn mask_bytes(&self) -> u64 {
+        4 * u64::from(self.graph.output_width().div_ceil(32))
+    }
+
     /// The most output rows that one run of the head takes: a power of two.
     pub fn slice_rows(&self, wants_hidden: bool) -> u32 {
         let width = self.graph[self.graph.result(wants_hidden)].shape.width;

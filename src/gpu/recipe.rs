@@ -1,6 +1,6 @@
 //! The dispatches and activation buffers of one plan, as plain data.
 
-use super::choice::row_bucket;
+use super::choice::{FEW_ROWS, row_bucket};
 use super::dispatch::{Dispatch, View};
 use super::kernels::{self, Recorder};
 use super::layout::Layout;
@@ -16,15 +16,20 @@ pub struct PlanKey {
     pub raw: bool,
     /// It ends in the hidden state, and not in logits.
     pub hidden: bool,
+    /// There are more than a few rows, and no two of one sequence.
+    pub apart: bool,
 }
 
 impl PlanKey {
     pub fn new(rows: usize, outputs: usize, samples: bool) -> Self {
-        Self { rows: row_bucket(rows as u32), outputs: row_bucket(outputs as u32), samples, raw: false, hidden: false }
+        let (rows, outputs) = (row_bucket(rows as u32), row_bucket(outputs as u32));
+        Self { rows, outputs, samples, raw: false, hidden: false, apart: false }
     }
 
     pub fn of(batch: &Batch, outputs: usize, samples: bool) -> Self {
-        Self { raw: !batch.raw.is_empty(), hidden: batch.wants_hidden, ..Self::new(batch.rows.len(), outputs, samples) }
+        let rows = batch.rows.len();
+        let apart = rows > FEW_ROWS as usize && batch.spans().len() == rows;
+        Self { raw: !batch.raw.is_empty(), hidden: batch.wants_hidden, apart, ..Self::new(rows, outputs, samples) }
     }
 }
 
@@ -33,6 +38,8 @@ pub struct Recipe {
     pub dispatches: Vec<Dispatch>,
     /// Where the head starts.
     pub head: usize,
+    /// Where the sampler starts.
+    pub sampler: usize,
     /// The bytes of each activation buffer.
     pub scratch: Vec<u64>,
     pub logits: View,
@@ -46,17 +53,17 @@ impl Recipe {
         let program = until_hidden.as_ref().unwrap_or(&layout.program);
         let mut recorder = Recorder::new(layout, key.rows, key.outputs.min(layout.slice_rows(key.hidden)), reuse);
         let raw = key.raw.then(|| recorder.temporary(Shape { space: Space::Tokens, width: layout.graph.raw_width() }));
-        recorder.raw = raw;
+        (recorder.raw, recorder.apart) = (raw, key.apart);
         for ((made, stage), ended) in program.stages.iter().zip(lifetimes::of_program(program)) {
             recorder.record(*made, stage);
             ended.into_iter().for_each(|home| recorder.release(recorder.view(home).buffer));
         }
-        let logits = recorder.view(program.output);
+        let (logits, sampler) = (recorder.view(program.output), recorder.count());
         if key.samples {
             kernels::sample(&mut recorder, logits);
         }
         let (dispatches, scratch) = recorder.finish();
         let head = dispatches.partition_point(|dispatch| dispatch.space == Space::Tokens);
-        Self { dispatches, head, scratch, logits, raw }
+        Self { dispatches, head, sampler, scratch, logits, raw }
     }
 }

@@ -22,6 +22,7 @@ pub struct Resident {
     constants: Buffer,
     pub tokens: Buffer,
     pub records: Buffer,
+    pub masks: Buffer,
     /// What changes from step to step.
     pub batch: Buffer,
     /// Activation buffers, which plans share because they never run at once.
@@ -41,6 +42,7 @@ impl Resident {
             constants: gpu.allocate_one("constants", STORAGE, 4 * u64::from(layout.constant_words)).await?,
             tokens: gpu.allocate_one("tokens", STORAGE, 4 * u64::from(config.slots + rows)).await?,
             records: gpu.allocate_one("the sampler", STORAGE, u64::from(config.slots) * layout.record_bytes()).await?,
+            masks: gpu.allocate_one("the sampler", STORAGE, u64::from(config.slots) * layout.mask_bytes()).await?,
             batch: gpu.allocate_one("the batch", STORAGE, step::capacity(rows, config)).await?,
             scratch: Vec::new(),
         };
@@ -75,6 +77,7 @@ impl Resident {
             Resource::Slots(index) => &self.slots[index],
             Resource::Tokens => &self.tokens,
             Resource::Records => &self.records,
+            Resource::Masks => &self.masks,
             Resource::Scratch(index) => &self.scratch[scratch[index]],
         }
     }

@@ -17,8 +17,8 @@ macro_rules! files {
 pub const FILES: &[(&str, &str)] = files! {
     "attention" "attention_merge" "attention_stage" "chunk_delta" "chunk_finish" "chunk_linear" "chunk_scan"
     "chunk_stage" "compact" "convolve" "copy" "gather" "group_rows" "hash" "index_scores" "index_top" "map"
-    "matmul" "matvec" "norm" "raw" "recurrence" "rope" "route" "sample_pick" "sample_score" "select_rows" "sinkhorn"
-    "summarize"
+    "matmul" "matvec" "matvec_rows" "norm" "raw" "recurrence" "rope" "route" "sample_pick" "sample_score"
+    "select_rows" "sinkhorn" "summarize"
     "lib/batch" "lib/cache" "lib/chunk_tiles" "lib/chunks" "lib/codebooks" "lib/codes" "lib/constants"
     "lib/feeds" "lib/formula" "lib/head_norm" "lib/mask" "lib/tokens"
     "lib/math" "lib/projection" "lib/recurrence" "lib/reduce" "lib/rope" "lib/sampling" "lib/splits" "lib/weights"

@@ -113,14 +113,14 @@ fn pieces(rows: &[Row], most: u32, together: fn(&Row, &Row) -> bool) -> Vec<[u32
 }
 
 fn draw_words(draw: &Draw) -> [u32; DRAW_WORDS] {
-    let SamplingRule { temperature, top_k, top_p, min_p, uses_records, .. } = draw.rule;
+    let SamplingRule { temperature, top_k, top_p, min_p, uses_records, uses_mask, .. } = draw.rule;
     let cuts_off = temperature > 0.0 && (top_k > 0 || top_p < 1.0 || min_p > 0.0);
     let key = draw.noise_key();
     [
         draw.slot,
         key[0],
         key[1],
-        uses_records.into(),
+        u32::from(uses_records) | u32::from(uses_mask) << 1,
         cuts_off.into(),
         top_k,
         top_p.to_bits(),

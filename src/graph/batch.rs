@@ -83,6 +83,20 @@ impl Batch {
         self.rows.extend((start..).zip(inputs).map(row));
     }
 
+    /// Adds the rows of other sequences.
+    pub fn append(&mut self, other: Self, raw_width: usize) {
+        let (first_row, first_sequence) = (self.rows.len() as u32, self.sequences.len());
+        let first_raw = self.raw.len().checked_div(raw_width).unwrap_or(0) as u32;
+        self.rows.extend(other.rows.into_iter().map(|row| {
+            let input = if let Input::Raw(index) = row.input { Input::Raw(first_raw + index) } else { row.input };
+            Row { input, sequence: first_sequence + row.sequence, ..row }
+        }));
+        self.outputs.extend(other.outputs.iter().map(|row| first_row + row));
+        self.sequences.extend(other.sequences);
+        self.raw.extend(other.raw);
+        self.fetched.extend(other.fetched);
+    }
+
     /// The most keys that any row attends to.
     pub fn depth(&self) -> u32 {
         self.rows.iter().map(|row| row.index + 1).max().unwrap_or(0)

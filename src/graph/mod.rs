@@ -23,7 +23,7 @@ pub use expr::{Binary, Expr, MAX_EXPONENT, Unary};
 pub use ngrams::{NGramHead, NGrams};
 pub use op::{GatherIndex, Norm, NormKind, Op, Pairing, Rope};
 pub use recurrence::{Convolution, HeadOrder, LEAST_SQUARES, Recurrence, Rule, Streams, Summary};
-pub use sampling::{BANNED, Draw, SamplingRule, TokenRecord};
+pub use sampling::{BANNED, Draw, MASKED, SamplingRule, TokenMask, TokenRecord};
 pub use state::{KvType, MAX_STEP_ROWS, PAGE_ROWS, Pool, State, StateConfig, StateSize};
 
 use crate::error::{Result, bail};

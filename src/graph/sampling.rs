@@ -3,7 +3,10 @@
 /// A bias at or below this bans a token. It is finite, because fast-math shader compilers drop infinities.
 pub const BANNED: f32 = -1e30;
 
-/// Applied in this order: penalties and bias, top-k, top-p, min-p, temperature.
+/// The score of a token that the mask leaves out. Even a banned one that it allows comes first.
+pub const MASKED: f32 = 4.0 * BANNED;
+
+/// Applied in this order: penalties and bias, the mask, top-k, top-p, min-p, temperature.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SamplingRule {
     /// 0 is greedy.
@@ -17,6 +20,8 @@ pub struct SamplingRule {
     pub frequency_penalty: f32,
     /// Whether the sequence's token records are read and updated.
     pub uses_records: bool,
+    /// Whether a [`TokenMask`] comes with the draw.
+    pub uses_mask: bool,
     pub seed: u64,
 }
 
@@ -30,6 +35,7 @@ impl SamplingRule {
         presence_penalty: 0.0,
         frequency_penalty: 0.0,
         uses_records: false,
+        uses_mask: false,
         seed: 0,
     };
 }
@@ -58,4 +64,12 @@ pub struct TokenRecord {
     pub bias: f32,
     /// Twice the times that it was drawn, plus one if it is in the prompt.
     pub history: u32,
+}
+
+/// The tokens that a sequence may draw next.
+#[derive(Clone, Debug)]
+pub struct TokenMask {
+    pub slot: u32,
+    /// A bit for each token of the vocabulary, from the lowest up.
+    pub words: Vec<u32>,
 }

@@ -83,6 +83,7 @@ impl From<Error> for JsValue {
             ErrorKind::Device => "device",
             ErrorKind::NonFinite => "non_finite",
             ErrorKind::InvalidState => "invalid_state",
+            ErrorKind::Busy => "busy",
         };
         let thrown = js_sys::Error::new(&error.to_string());
         let _ = Reflect::set(&thrown, &"weftCode".into(), &code.into());

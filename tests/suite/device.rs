@@ -157,7 +157,7 @@ fn a_long_step_is_cut_into_submissions_before_the_device_has_been_timed() {
         [Input::Token(1); 64],
     );
     let before = device.counts().submissions;
-    block_on(backend.submit(&batch, &[])).unwrap();
+    block_on(backend.submit(&batch, &[], Vec::new)).unwrap();
     assert!(device.counts().submissions - before >= 3);
     assert_eq!(block_on(backend.take_tokens()).unwrap(), []);
 }

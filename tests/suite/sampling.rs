@@ -10,7 +10,7 @@ fn assert_distribution(rule: SamplingRule, weights: [f32; 5]) {
     const DRAWS: u32 = 40_000;
     let mut counts = [0.0; 5];
     for position in 0..DRAWS {
-        counts[sample(&PROBABILITIES.map(f32::ln), &Draw { slot: 0, position, rule }, &mut []).unwrap() as usize] +=
+        counts[sample(&PROBABILITIES.map(f32::ln), &Draw { slot: 0, position, rule }, &mut [], &[]).unwrap() as usize] +=
             1.0;
     }
     for (count, weight) in counts.into_iter().zip(weights) {
@@ -37,7 +37,7 @@ fn draws_follow_the_softmax_after_the_cut_offs() {
 fn penalties_and_bias_move_the_greedy_choice() {
     let draws = |logits: &[f32], rule: SamplingRule, mut records: [TokenRecord; 3]| {
         let draw = Draw { slot: 0, position: 0, rule: SamplingRule { uses_records: true, ..rule } };
-        [(); 5].map(|()| sample(logits, &draw, &mut records).unwrap())
+        [(); 5].map(|()| sample(logits, &draw, &mut records, &[]).unwrap())
     };
     let (greedy, fresh) = (SamplingRule::GREEDY, TokenRecord::default());
     let (in_prompt, banned) = (TokenRecord { history: 1, ..fresh }, TokenRecord { bias: BANNED, ..fresh });

@@ -78,6 +78,11 @@ fn input_quad(start: u32, quad: u32) -> vec4f {
 #endif
 }
 
+// `rows` has one column of four rows of weights in each vector.
+fn accumulate(sum: vec4f, rows: mat4x4f, input: vec4f) -> vec4f {
+    return sum + rows[0] * input.x + rows[1] * input.y + rows[2] * input.z + rows[3] * input.w;
+}
+
 fn store(part: Part, item: vec2u, output: u32, products: vec2f) {
     if (output < part.rows) {
         let column = part.column + item.y * part.rows + output;

@@ -23,6 +23,7 @@ struct Draw {
     slot: u32,
     noise_key: vec2u,
     uses_records: bool,
+    uses_mask: bool,
     cuts_off: bool,
     top_k: u32, // 0 is off
     top_p: f32,
@@ -39,7 +40,8 @@ fn draw_of(output: u32) -> Draw {
     return Draw(
         draw_word(output, 0u),
         vec2(draw_word(output, 1u), draw_word(output, 2u)),
-        draw_word(output, 3u) != 0u,
+        (draw_word(output, 3u) & 1u) != 0u,
+        (draw_word(output, 3u) & 2u) != 0u,
         draw_word(output, 4u) != 0u,
         draw_word(output, 5u),
 #for word in range(6, 12)

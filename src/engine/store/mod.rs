@@ -4,6 +4,7 @@
 //! the state that is cheapest to lose is given up.
 
 mod ring;
+mod sharing;
 
 use super::track::{Checkpoint, Track};
 use crate::error::{Result, error};
@@ -17,6 +18,12 @@ const MARK_WEIGHT: f64 = 16.0;
 /// its memory is free.
 #[derive(Clone, Debug)]
 pub struct Sequence(Arc<()>);
+
+impl Sequence {
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
 
 /// What a state slot or a page of the ring is held for, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,19 +60,24 @@ impl Store {
 
     pub fn fork(&mut self) -> Sequence {
         self.live.settle();
+        self.park(self.live.clone())
+    }
+
+    fn park(&mut self, track: Track) -> Sequence {
         self.forget_dropped();
         let name = Sequence(Arc::default());
-        self.parked.push((Arc::downgrade(&name.0), self.live.clone()));
+        self.parked.push((Arc::downgrade(&name.0), track));
         name
     }
 
     pub fn select(&mut self, name: &Sequence) -> Result<()> {
-        if Arc::ptr_eq(&name.0, &self.name.0) {
+        if name.is(&self.name) {
             return Ok(());
         }
-        let at = self.parked.iter().position(|(parked, _)| parked.as_ptr() == Arc::as_ptr(&name.0));
-        let at = at.ok_or_else(|| error!(InvalidInput, "the sequence belongs to another model"))?;
-        self.live.settle();
+        let at = self.place_of(name).ok_or_else(|| error!(InvalidInput, "the sequence belongs to another model"))?;
+        if !self.live.is_running {
+            self.live.settle();
+        }
         let track = std::mem::replace(&mut self.live, self.parked.remove(at).1);
         self.live.adapt(track.adapter);
         self.parked.push((Arc::downgrade(&std::mem::replace(&mut self.name, name.clone()).0), track));
@@ -125,7 +137,7 @@ impl Store {
         self.forget_dropped();
         let at = self.live.rows / PAGE_ROWS as usize;
         if pool == Pool::Ring {
-            return Ok(self.ring_page_to_copy(at).map(|page| (at, page)));
+            return Ok(self.ring_page_to_copy(at)?.map(|page| (at, page)));
         }
         while self.live.pages.get(at).is_some_and(|page| self.parked().any(|track| track.pages.get(at) == Some(page))) {
             match self.free_pages(1).first() {
@@ -136,17 +148,20 @@ impl Store {
         Ok(None)
     }
 
-    /// A slot that no track names any more. It is never one that the live track needs to go on, after whichever
-    /// step in flight turns out to be its last.
+    /// A slot that no track names any more. It is never one that the live track or a running one needs to go on,
+    /// after whichever step in flight turns out to be its last.
     pub fn free_slot(&mut self) -> Result<u32> {
         self.forget_dropped();
         let mut worth = vec![(Need::None, 0.0); self.state_slots as usize];
-        let settled = self.live.resumable(self.live.tokens.len());
+        self.parked().filter_map(|track| track.claimed).for_each(|slot| worth[slot as usize].0 = Need::Running);
         for (age, track) in self.tracks().enumerate() {
+            let settled = track.resumable(track.tokens.len());
             let (mut before, next_start) = (0, track.next_start().or(track.checkpoints.last()));
             for checkpoint @ &Checkpoint { rows, slot, marked } in &track.checkpoints {
-                let own = if age == self.parked.len() && rows >= settled {
+                let own = if self.runs(age, track) && rows >= settled {
                     (Need::Running, 0.0)
+                } else if track.common == Some(rows) {
+                    (Need::NextStart, age as f64 + 0.5)
                 } else if Some(checkpoint) == next_start {
                     (Need::NextStart, age as f64)
                 } else if rows == track.rows {
@@ -168,6 +183,15 @@ impl Store {
         self.parked.iter_mut().for_each(|(_, track)| track.release(slot));
         self.live.checkpoints.retain(|checkpoint| checkpoint.slot != slot);
         Ok(slot)
+    }
+
+    fn place_of(&self, name: &Sequence) -> Option<usize> {
+        self.parked.iter().position(|(parked, _)| parked.as_ptr() == Arc::as_ptr(&name.0))
+    }
+
+    /// `age` is the track's place among [`Self::tracks`].
+    fn runs(&self, age: usize, track: &Track) -> bool {
+        track.is_running || age == self.parked.len()
     }
 
     fn parked(&self) -> impl Iterator<Item = &Track> {
@@ -193,7 +217,8 @@ impl Store {
     /// too, as long as there are others.
     fn shrink_parked(&mut self) -> Result<()> {
         let is_shared = |track: &Track| self.live.pages.get(track.pages.len() - 1) == track.pages.last();
-        let holders = self.parked.iter_mut().map(|(_, track)| track).filter(|track| !track.pages.is_empty());
+        let holders = self.parked.iter_mut().map(|(_, track)| track);
+        let holders = holders.filter(|track| !track.is_running && !track.pages.is_empty());
         let track = holders.min_by_key(|track| is_shared(track));
         let track = track.ok_or_else(|| error!(ContextFull, "the attention cache is full"))?;
         track.cut((track.pages.len() - 1) * PAGE_ROWS as usize);

@@ -4,7 +4,7 @@
 //! far as it still has a whole window, and the window at its mark is its checkpoint.
 
 use super::{Need, Store};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::graph::NO_PAGE;
 
 impl Store {
@@ -22,14 +22,19 @@ impl Store {
     }
 
     /// A page to copy the live track's page at this place to, if another track shares it.
-    pub(super) fn ring_page_to_copy(&mut self, at: usize) -> Option<u32> {
-        let shared =
-            *self.live.ring.get(at).filter(|&page| self.parked().any(|track| track.ring.get(at) == Some(page)))?;
+    pub(super) fn ring_page_to_copy(&mut self, at: usize) -> Result<Option<u32>> {
+        let Some(&page) = self.live.ring.get(at) else { return Ok(None) };
+        let holders = || self.parked().filter(|track| track.ring.get(at) == Some(&page));
+        if holders().next().is_none() {
+            return Ok(None);
+        }
+        let may_take = holders().all(|track| !track.is_running);
         let copy = self.free_ring_page();
         if copy.is_none() {
-            self.take_from_parked(shared);
+            ensure!(may_take, ContextFull, "the window's cache is full");
+            self.take_from_parked(page);
         }
-        copy
+        Ok(copy)
     }
 
     pub(super) fn spare_ring_pages(&mut self) -> usize {
@@ -50,7 +55,7 @@ impl Store {
         for (_, track) in &mut self.parked {
             if let Some(at) = track.ring.iter().position(|&held| held == page) {
                 track.ring[at] = NO_PAGE;
-                track.cut(track.rows);
+                track.mend();
             }
         }
     }
@@ -63,11 +68,11 @@ impl Store {
             // Steps in flight may be forgotten, and the last token may run again.
             let settled = track.rows.min(track.tokens.len().saturating_sub(1));
             let last = track.window_pages(settled).start;
-            let marked = track.parting.map_or(0..0, |parting| track.window_pages(parting));
+            let marked = [track.parting, track.common].map(|rows| rows.map_or(0..0, |rows| track.window_pages(rows)));
             for (at, &page) in track.ring.iter().enumerate().filter(|(_, page)| **page != NO_PAGE) {
                 let need = match at >= last {
-                    true if age == self.parked.len() => Need::Running,
-                    _ if marked.contains(&at) => Need::NextStart,
+                    true if self.runs(age, track) => Need::Running,
+                    _ if marked.iter().any(|pages| pages.contains(&at)) => Need::NextStart,
                     true => Need::End,
                     false => Need::Rewinding,
                 };

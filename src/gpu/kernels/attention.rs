@@ -23,8 +23,8 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             .min(layout.config.pages * PAGE_ROWS / cache.stride)
     };
     let pages = most_keys(first).max(most_keys(last)).div_ceil(PAGE_ROWS).max(1);
-    let tile =
-        choice::attention(rows, space == Space::Tokens && mask.is_none() && last.stride == 1, heads, &first, pages);
+    let shares_keys = space == Space::Tokens && !recorder.apart && mask.is_none() && last.stride == 1;
+    let tile = choice::attention(rows, shares_keys, heads, &first, pages);
     let shards = ids.iter().map(|id| layout.pools[id.0].len() as u32).sum();
 
     let queries = stage(recorder, parts, heads, scale, space);

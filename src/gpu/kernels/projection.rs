@@ -38,6 +38,11 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
             let shuffle = layout.capabilities.shuffle(4 * slices).max(4);
             ("matvec", TILE_ROWS, 1, json!({ "slices": slices, "shuffle": shuffle, "norm": norm.is_some() }))
         }
+        ProjectionKernel::MatvecRows { slices, lanes, tokens } => {
+            let shuffle = layout.capabilities.shuffle(lanes * slices).max(lanes);
+            let tuning = json!({ "slices": slices, "lanes": lanes, "shuffle": shuffle, "tokens": tokens });
+            ("matvec_rows", TILE_ROWS, tokens, tuning)
+        }
         ProjectionKernel::Matmul { tokens } => ("matmul", 64 / matrices, 8 * tokens, json!({ "tokens": tokens })),
     };
     let Formulas { leaves, operands } = Formulas::single(recorder, &projection.epilogue, &mut tuning);

@@ -10,6 +10,8 @@ pub struct Recorder<'a> {
     pub layout: &'a Layout,
     /// Where the batch's raw rows are written, in a plan that takes any.
     pub raw: Option<View>,
+    /// No two rows are of one sequence.
+    pub apart: bool,
     token_rows: u32,
     output_rows: u32,
     reuse: bool,
@@ -23,7 +25,7 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(layout: &'a Layout, token_rows: u32, output_rows: u32, reuse: bool) -> Self {
         let (dispatches, scratch, free, homes) = Default::default();
-        Self { layout, raw: None, token_rows, output_rows, reuse, dispatches, scratch, free, homes }
+        Self { layout, raw: None, apart: false, token_rows, output_rows, reuse, dispatches, scratch, free, homes }
     }
 
     pub fn finish(self) -> (Vec<Dispatch>, Vec<u64>) {
@@ -32,6 +34,10 @@ impl<'a> Recorder<'a> {
 
     pub fn push(&mut self, dispatch: Dispatch) {
         self.dispatches.push(dispatch);
+    }
+
+    pub fn count(&self) -> usize {
+        self.dispatches.len()
     }
 
     /// The most rows that the plan serves.

@@ -19,7 +19,7 @@ pub fn sample(recorder: &mut Recorder, logits: View) {
     };
     recorder.push(
         dispatch("sample_score", json!({}), Grid::threads(hands))
-            .reads([logits.buffer, Resource::Records])
+            .reads([logits.buffer, Resource::Records, Resource::Masks])
             .writes([scores, summaries]),
     );
     let settings = json!({ "threads": PICK_THREADS, "shuffle": layout.capabilities.shuffle(PICK_THREADS) });

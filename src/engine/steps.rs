@@ -1,0 +1,158 @@
+//! The token loop: steps that serve any number of answers, with several in flight.
+
+use super::decode::Decoder;
+use super::runner::Runner;
+use crate::error::{Result, ensure};
+use crate::graph::{Batch, Draw, Input};
+use std::collections::VecDeque;
+
+/// So few rows, such as those that a grammar forces, go ahead of longer prompts.
+const FEW_ROWS: usize = 16;
+/// Beside answers that are being written, prompts get a quarter of a step, but no less than this.
+const LEAST_SHARED_ROWS: usize = 32;
+
+#[derive(Default)]
+pub struct Steps {
+    /// For each step in flight that draws, the slot of each draw. `None` once nobody wants that token.
+    flights: VecDeque<Vec<Option<u32>>>,
+}
+
+/// What one answer has in a step.
+struct Share {
+    decoder: usize,
+    rows: usize,
+    draw: Option<Draw>,
+}
+
+impl Steps {
+    /// Submits a step, or else waits for the tokens of the oldest one. The earlier decoders' prompts come first.
+    ///
+    /// If the future is dropped, at most a step that was half submitted is done again. After an error, the decoders
+    /// can go on once one of them has been [forgotten](Self::forget), or all if the error is not for lack of room.
+    pub async fn advance(&mut self, runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Result<()> {
+        if self.flights.iter().flatten().all(Option::is_none) {
+            self.flights.clear();
+            runner.backend.discard_tokens();
+        }
+        if self.flights.is_empty() || self.may_run_ahead(runner, decoders) {
+            let (batch, shares) = assemble(runner, decoders).await?;
+            if !shares.is_empty() {
+                return self.submit(runner, decoders, &batch, &shares).await;
+            }
+        }
+        let Some(slots) = self.flights.front() else { return Ok(()) };
+        let tokens = runner.backend.take_tokens().await?;
+        ensure!(tokens.len() == slots.len(), Device, "a step gave no token");
+        for (slot, token) in self.flights.pop_front().into_iter().flatten().zip(tokens) {
+            if let Some(decoder) = decoders.iter_mut().find(|decoder| Some(decoder.slot) == slot) {
+                self.deliver(runner, decoder, token);
+            }
+        }
+        Ok(())
+    }
+
+    /// Abandons a decoder's draws in flight. Its next step starts again from its tokens.
+    pub fn forget(&mut self, decoder: &mut Decoder) {
+        decoder.in_flight = None;
+        self.flights.iter_mut().flatten().filter(|slot| **slot == Some(decoder.slot)).for_each(|slot| *slot = None);
+    }
+
+    /// All wait for any that cannot, so that they stay in the same steps.
+    fn may_run_ahead(&self, runner: &Runner, decoders: &[&mut Decoder]) -> bool {
+        let depth = (runner.most_in_flight / decoders.len().max(1)).max(runner.most_in_flight.min(2));
+        self.flights.len() < depth && runner.backend.has_room() && decoders.iter().all(|each| each.may_run_ahead())
+    }
+
+    async fn submit(
+        &mut self,
+        runner: &mut Runner,
+        decoders: &mut [&mut Decoder],
+        batch: &Batch,
+        shares: &[Share],
+    ) -> Result<()> {
+        let drawing = Vec::from_iter(shares.iter().filter(|share| share.draw.is_some()).map(|share| share.decoder));
+        let (on_host, mut drawn) = (drawing.iter().any(|&at| decoders[at].top_logprobs.is_some()), Vec::new());
+        if on_host {
+            let draw = |logits: &[f32]| {
+                drawn.push(decoders[drawing[drawn.len()]].draw_on_host(logits));
+                Ok(())
+            };
+            runner.backend.logits(batch, draw).await?;
+        } else {
+            for &at in &drawing {
+                if !decoders[at].has_records {
+                    runner.backend.set_records(decoders[at].slot, &decoders[at].records()).await?;
+                    decoders[at].has_records = true;
+                }
+            }
+            let draws = Vec::from_iter(shares.iter().filter_map(|share| share.draw));
+            let masks = || drawing.iter().filter_map(|&at| decoders[at].mask()).collect();
+            runner.backend.submit(batch, &draws, masks).await?;
+            self.flights.extend((!draws.is_empty()).then(|| draws.iter().map(|draw| Some(draw.slot)).collect()));
+        }
+        for share in shares {
+            let decoder = &mut decoders[share.decoder];
+            runner.store.select(&decoder.sequence)?;
+            runner.commit(share.rows);
+            decoder.in_flight = decoder.in_flight.map(|count| count + usize::from(share.draw.is_some()));
+            if decoder.has_failed() {
+                self.forget(decoder);
+            }
+        }
+        for (&at, (token, logprobs)) in drawing.iter().zip(drawn) {
+            if !decoders[at].has_failed() {
+                decoders[at].logprobs.extend(logprobs);
+                self.deliver(runner, decoders[at], token);
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, runner: &mut Runner, decoder: &mut Decoder, token: Option<u32>) {
+        if let Err(cause) = decoder.receive(runner, token) {
+            decoder.fail(cause);
+            self.forget(decoder);
+        }
+    }
+}
+
+/// A row for each answer that is being written, and rows of prompts for what is left of the step.
+async fn assemble(runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Result<(Batch, Vec<Share>)> {
+    let (mut waiting, mut depth, mut has_streams) = (Vec::new(), 0, false);
+    for (at, decoder) in decoders.iter_mut().enumerate() {
+        runner.store.select(&decoder.sequence)?;
+        if decoder.in_flight.is_none() && decoder.wants_draw() {
+            decoder.start(runner);
+        }
+        if decoder.wants_draw() {
+            let rows = runner.store.live.rows;
+            let known = decoder.tokens.len().saturating_sub(rows);
+            (depth, has_streams) = (depth.max(rows), has_streams || (decoder.has_drawn && known <= FEW_ROWS));
+            waiting.push((known.min(FEW_ROWS + 1), at));
+        }
+    }
+    waiting.sort_unstable();
+    let whole = runner.backend.step_rows(depth as u32, None) as usize;
+    let paced = if has_streams { (whole / 4).max(whole.min(LEAST_SHARED_ROWS)) } else { whole };
+    // However many answers there are, prompts move too.
+    let mut left = paced.max(runner.backend.step_rows(depth as u32, Some(2 * waiting.len() as u32)) as usize);
+
+    let (mut batch, mut shares) = (Batch::default(), Vec::new());
+    for (known, at) in waiting {
+        let decoder = &decoders[at];
+        runner.store.select(&decoder.sequence)?;
+        let start = runner.store.live.rows;
+        let own = match known {
+            _ if left == 0 => None,
+            0 => Some(runner.step(vec![Input::Sampled], start).await?),
+            _ => runner.next_step(Some(left as u32), decoder.tokens.len() - 1).await?,
+        };
+        let Some(mut own) = own else { break };
+        let rows = own.rows.len();
+        own.sequences[0].slot = decoder.slot;
+        shares.push(Share { decoder: at, rows, draw: (!own.outputs.is_empty()).then(|| decoder.draw(start + rows - 1)) });
+        batch.append(own, runner.raw.width);
+        left -= rows;
+    }
+    Ok((batch, shares))
+}
