@@ -47,13 +47,14 @@ mod text;
 mod web;
 
 pub use engine::{
-    Backend, EncodedImage, Event, FinishReason, GenerateOptions, Generation, LoadOptions, Message, Model, Part,
-    Pooling, Quantization, Row, Sequence, Tables, Usage,
+    Answer, Backend, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation, LoadOptions, Message,
+    Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Tables, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;
 pub use graph::KvType;
 pub use image::Image;
+pub use text::{Format, Piece, Tool, ToolChoice};
 /// The version of wgpu that [`LoadOptions::device`] takes.
 pub use wgpu;
 

@@ -80,7 +80,12 @@ impl AnyBackend {
     }
 
     /// Starts a step that draws a token for each output row. `masks` gives those of the draws that use one.
-    pub async fn submit(&mut self, batch: &Batch, draws: &[Draw], masks: impl FnOnce() -> Vec<TokenMask>) -> Result<()> {
+    pub async fn submit(
+        &mut self,
+        batch: &Batch,
+        draws: &[Draw],
+        masks: impl FnOnce() -> Vec<TokenMask>,
+    ) -> Result<()> {
         match self {
             Self::Cpu(cpu) => {
                 pause().await;

@@ -1,9 +1,9 @@
 //! Decides which of many requests are being answered, and which earlier sequences are kept for later ones.
 
+use super::Sequence;
 use super::runner::{Runner, WORTH_A_CHECKPOINT};
 use super::steps::Steps;
 use super::writer::Writer;
-use super::Sequence;
 use crate::error::{Error, ErrorKind};
 use std::collections::VecDeque;
 

@@ -27,8 +27,8 @@ struct Share {
 impl Steps {
     /// Submits a step, or else waits for the tokens of the oldest one. The earlier decoders' prompts come first.
     ///
-    /// If the future is dropped, at most a step that was half submitted is done again. After an error, the decoders
-    /// can go on once one of them has been [forgotten](Self::forget), or all if the error is not for lack of room.
+    /// If the future is dropped, at most a step that was half submitted is done again. After an error that is not for
+    /// lack of room, every decoder must be [forgotten](Self::forget).
     pub async fn advance(&mut self, runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Result<()> {
         if self.flights.iter().flatten().all(Option::is_none) {
             self.flights.clear();
@@ -49,6 +49,11 @@ impl Steps {
             }
         }
         Ok(())
+    }
+
+    /// [`Self::advance`] for one decoder, which can try again after an error.
+    pub async fn advance_alone(&mut self, runner: &mut Runner, decoder: &mut Decoder) -> Result<()> {
+        self.advance(runner, &mut [&mut *decoder]).await.inspect_err(|_| self.forget(decoder))
     }
 
     /// Abandons a decoder's draws in flight. Its next step starts again from its tokens.
@@ -150,7 +155,11 @@ async fn assemble(runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Result<
         let Some(mut own) = own else { break };
         let rows = own.rows.len();
         own.sequences[0].slot = decoder.slot;
-        shares.push(Share { decoder: at, rows, draw: (!own.outputs.is_empty()).then(|| decoder.draw(start + rows - 1)) });
+        shares.push(Share {
+            decoder: at,
+            rows,
+            draw: (!own.outputs.is_empty()).then(|| decoder.draw(start + rows - 1)),
+        });
         batch.append(own, runner.raw.width);
         left -= rows;
     }

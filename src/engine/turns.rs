@@ -1,8 +1,8 @@
 //! Who may use a shared model, and when. There is no thread of its own: whoever waits for an answer runs the steps.
 
+use super::Model;
 use super::scheduler::Scheduler;
 use super::writer::{Progress, Update};
-use super::Model;
 use crate::error::{Error, Result, ensure};
 use std::collections::{HashMap, VecDeque};
 use std::ops::{Deref, DerefMut};
@@ -18,7 +18,6 @@ pub struct Core {
 }
 
 /// What has been written of an answer and not yet read.
-#[derive(Default)]
 pub struct Mailbox {
     pub updates: VecDeque<Update>,
     pub progress: Progress,
@@ -115,15 +114,15 @@ pub struct Ticket {
 impl Ticket {
     /// The model, once the calls before this one have had it.
     pub async fn turn(&self) -> Lease {
+        let is_due = |state: &State| state.first_may_go() && state.line[0].0 == self.id;
         loop {
-            let is_mine = |state: &State| state.first_may_go() && state.line[0].0 == self.id;
-            if let Some(mut lease) = self.wait(|_| false, is_mine).await {
-                if self.turns.state().line.front().is_none_or(|first| first.0 != self.id) || !lease.is_due {
-                    lease.advance().await;
-                } else {
+            match self.wait(|_| false, is_due).await {
+                Some(lease) if lease.is_due => {
                     self.turns.state().line.pop_front();
                     return lease;
                 }
+                Some(lease) => lease.advance().await,
+                None => {}
             }
         }
     }
@@ -131,7 +130,11 @@ impl Ticket {
     /// Returns once its mailbox has something.
     pub async fn news(&self) {
         let has_news = |state: &State| state.mail.get(&self.id).is_none_or(Mailbox::has_news);
-        while let Some(mut lease) = self.wait(has_news, |_| false).await {
+        if !has_news(&self.turns.state()) {
+            // Requests that were made together start together.
+            let_others_run().await;
+        }
+        while let Some(lease) = self.wait(has_news, |_| false).await {
             lease.advance().await;
         }
     }
@@ -172,10 +175,25 @@ pub struct Lease {
 }
 
 impl Lease {
-    async fn advance(&mut self) {
-        let Core { model, scheduler } = &mut **self;
+    async fn advance(mut self) {
+        let Core { model, scheduler } = &mut *self;
         scheduler.advance(&mut model.runner).await;
+        drop(self);
+        let_others_run().await;
     }
+}
+
+/// A step on the CPU never waits, so other tasks of the same thread would have no chance to join in.
+async fn let_others_run() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| match std::mem::replace(&mut has_yielded, true) {
+        true => Poll::Ready(()),
+        false => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await;
 }
 
 impl Deref for Lease {

@@ -113,7 +113,12 @@ impl GpuBackend {
     /// Queues the batch, and a draw for each output row. It does not wait for the result.
     ///
     /// If a draw uses a mask, `masks` is called once the device has all the work before the sampler.
-    pub async fn submit(&mut self, batch: &Batch, draws: &[Draw], masks: impl FnOnce() -> Vec<TokenMask>) -> Result<()> {
+    pub async fn submit(
+        &mut self,
+        batch: &Batch,
+        draws: &[Draw],
+        masks: impl FnOnce() -> Vec<TokenMask>,
+    ) -> Result<()> {
         ensure!(draws.len() <= self.layout.slice_rows(false) as usize, InvalidInput, "too many draws in one step");
         self.run(PlanKey::of(batch, draws.len(), true), batch, &batch.outputs, draws, true, masks).await
     }
@@ -167,7 +172,15 @@ impl GpuBackend {
     }
 
     /// Runs the head on `outputs`, after the body if that is asked for.
-    async fn run(&mut self, key: PlanKey, batch: &Batch, outputs: &[u32], draws: &[Draw], body: bool, masks: impl FnOnce() -> Vec<TokenMask>) -> Result<()> {
+    async fn run(
+        &mut self,
+        key: PlanKey,
+        batch: &Batch,
+        outputs: &[u32],
+        draws: &[Draw],
+        body: bool,
+        masks: impl FnOnce() -> Vec<TokenMask>,
+    ) -> Result<()> {
         let limit = self.layout.step_rows() as usize;
         ensure!((1..=limit).contains(&batch.rows.len()), InvalidInput, "a step has 1 to {limit} rows");
         if !self.plans.contains_key(&key) {

@@ -51,6 +51,7 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         context: settings["ctx"].as_u64().map(|context| context as u32),
         kv: named(KvType::NAMES, &settings["kv"]).unwrap_or_default(),
         attention: named(AttentionPath::NAMES, &settings["attention"]).unwrap_or_default(),
+        concurrency: settings["concurrency"].as_u64().map(|count| count.min(u32::MAX.into()) as u32),
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
         pre_tokenizer: settings["preTokenizer"].as_str().map(String::from),

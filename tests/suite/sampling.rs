@@ -10,7 +10,8 @@ fn assert_distribution(rule: SamplingRule, weights: [f32; 5]) {
     const DRAWS: u32 = 40_000;
     let mut counts = [0.0; 5];
     for position in 0..DRAWS {
-        counts[sample(&PROBABILITIES.map(f32::ln), &Draw { slot: 0, position, rule }, &mut [], &[]).unwrap() as usize] +=
+        counts
+            [sample(&PROBABILITIES.map(f32::ln), &Draw { slot: 0, position, rule }, &mut [], &[]).unwrap() as usize] +=
             1.0;
     }
     for (count, weight) in counts.into_iter().zip(weights) {

@@ -32,9 +32,8 @@ impl Store {
 
     /// Whether the live track goes on from all that the next prompt on this parked sequence was expected to keep.
     pub fn continues(&self, name: &Sequence) -> bool {
-        self.find(name).is_some_and(|track| {
-            track.parting.unwrap_or(track.tokens.len()) <= track.shared_with(&self.live.tokens)
-        })
+        self.find(name)
+            .is_some_and(|track| track.parting.unwrap_or(track.tokens.len()) <= track.shared_with(&self.live.tokens))
     }
 
     /// Whether a running track will soon have at least `least` more rows of state for `tokens` than any has now.
