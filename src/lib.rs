@@ -47,8 +47,8 @@ mod text;
 mod web;
 
 pub use engine::{
-    Backend, EncodedImage, Event, FinishReason, GenerateOptions, Generation, LoadOptions, Message, Model, Part,
-    Pooling, Quantization, Row, Sequence, Tables, Usage,
+    Answer, Backend, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation, LoadOptions, Message,
+    Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Tables, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;

@@ -12,7 +12,7 @@ use clap::{ArgGroup, Args};
 use serde_json::{Value as Json, json};
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "profile", "bandwidth"])))]
+#[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "requests", "profile", "bandwidth"])))]
 pub struct Bench {
     #[arg(required_unless_present = "part")]
     model: Option<String>,
@@ -40,6 +40,9 @@ pub struct Bench {
     /// Repeats; the median is reported, or with --weight-types and --sparse the least
     #[arg(short, value_name = "N", default_value_t = 3, value_parser = positive())]
     r: u32,
+    /// Also time this many requests that decode at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=32), conflicts_with = "d")]
+    requests: Option<u32>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -75,6 +78,7 @@ impl Bench {
         let opened = locate(name, &options)?.open(&options).await?;
         let workloads = [("prefill", Workload::prefill(self.p, self.d)), ("decode", Workload::decode(self.n, self.d))];
         let needed = workloads[0].1.context().max(workloads[1].1.context());
+        options.concurrency = self.requests.or(options.concurrency);
         let context = *options.context.get_or_insert(default_context(&models::build(&opened.container)?).max(needed));
         ensure!(needed <= context, ContextFull, "this benchmark needs a context of {needed} tokens, not {context}");
         let copy_rate = match &gpu {
@@ -115,6 +119,11 @@ impl Bench {
         for (phase, workload) in profiled.into_iter().filter(|(_, workload)| self.profile && workload.rows() > 0) {
             report["profile"][phase] = bench::profile(&mut model, workload).await?.map_or(Json::Null, Profile::table);
         }
+        if let Some(requests) = self.requests.filter(|_| self.n > 0) {
+            report["requests"] = json!(requests);
+            report["requests_at_once"] = json!(model.runner.seats);
+            report["requests_tok_s"] = json!(bench::measure_together(&model.share(), requests, self.n, self.r).await?);
+        }
         Ok(report)
     }
 
@@ -138,6 +147,11 @@ fn print_report(report: &Json) -> Result<()> {
         if let Some(speed) = report[format!("{phase}_tok_s")].as_f64() {
             say!("{phase:11} {speed:.1} tokens/s ({} tokens at depth {})", report[tokens], report["depth"])?;
         }
+    }
+    if let Some(speed) = report["requests_tok_s"].as_f64() {
+        let (requests, at_once) = (&report["requests"], &report["requests_at_once"]);
+        let ratio = speed / number(&report["decode_tok_s"]);
+        say!("requests    {speed:.1} tokens/s for {requests}, {at_once} at a time ({ratio:.2} times one)")?;
     }
     if let Some(bytes) = report["bytes_per_token"].as_u64() {
         let [dispatches, writes, groups, buffers] = ["dispatches", "buffer_writes", "new_bind_groups", "new_buffers"]

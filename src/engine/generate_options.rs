@@ -106,6 +106,7 @@ impl GenerateOptions {
             presence_penalty,
             frequency_penalty,
             uses_records: penalizes || !self.logit_bias.is_empty(),
+            uses_mask: false,
             seed: self.seed.unwrap_or_else(clock),
         })
     }

@@ -4,6 +4,7 @@ use super::adapter::Attached;
 use super::runner::Runner;
 use super::task::Task;
 use super::vision::Vision;
+use super::writer::Writer;
 use super::{GenerateOptions, Generation, Message, Pooling, Row};
 use crate::error::{Result, ensure};
 use crate::format::Fingerprint;
@@ -46,19 +47,22 @@ impl Model {
     fn complete_after(&mut self, kept: usize, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
         let tokens = match kept {
-            0 => tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed)),
+            0 => self.prompt_of(text)?,
             _ => [&self.tokens()[..kept], &tokenizer.encode_continuation(text)].concat(),
         };
-        self.complete_tokens(tokens, options)
-    }
-
-    pub(crate) fn complete_tokens(&mut self, tokens: Vec<u32>, options: &GenerateOptions) -> Result<Generation<'_>> {
         let task = self.completion_task(tokens, options)?;
         self.start(task, options)
     }
 
+    /// The tokens of a text that starts a sequence.
+    pub(crate) fn prompt_of(&self, text: &str) -> Result<Vec<u32>> {
+        let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
+        Ok(tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed)))
+    }
+
     fn start(&mut self, task: Task, options: &GenerateOptions) -> Result<Generation<'_>> {
-        Generation::new(&mut self.runner, self.tokenizer.as_ref().map_err(Clone::clone)?, task, options)
+        let writer = Writer::new(self, task, options)?;
+        Ok(Generation::new(&mut self.runner, writer))
     }
 
     /// The token ids of `text`, with control tokens parsed and no BOS added.

@@ -3,20 +3,18 @@
 use super::files::{JsFolder, fetched};
 use super::rows::{Attachments, ids};
 use super::{cancellable, generate, items, parse};
-use crate::Model;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::text::{Specials, Tokenizer};
+use crate::{Model, SharedModel};
 use js_sys::{Array, Float32Array, Function, Promise, Uint8Array};
 use serde_json::json;
-use std::cell::RefCell;
-use std::rc::Rc;
 use std::sync::Arc;
 use wasm_bindgen::prelude::*;
 
-/// It serves one call at a time, besides those on text alone.
+/// Answers are written together. Every other call, but those on text alone, has the model to itself, in its turn.
 #[wasm_bindgen]
 pub struct Engine {
-    model: Rc<RefCell<Model>>,
+    model: SharedModel,
     tokenizer: Result<Arc<Tokenizer>>,
     info: String,
 }
@@ -26,17 +24,12 @@ impl Engine {
         let (device, context, vocabulary) = (model.device_name(), model.context(), model.runner.vocabulary);
         let backend = if device == "CPU" { "cpu" } else { "gpu" };
         let info = json!({ "backend": backend, "device": device, "architecture": architecture, "context": context, "vocabulary": vocabulary });
-        Self { tokenizer: model.tokenizer.clone(), model: Rc::new(RefCell::new(model)), info: info.to_string() }
+        Self { tokenizer: model.tokenizer.clone(), model: model.share(), info: info.to_string() }
     }
 
-    // The borrow is what marks the model as busy.
-    #[allow(clippy::await_holding_refcell_ref)]
     fn with_model(&self, cancel: Promise, call: impl AsyncFnOnce(&mut Model) -> Result<JsValue> + 'static) -> Promise {
         let model = self.model.clone();
-        cancellable(cancel, async move {
-            let mut model = model.try_borrow_mut().map_err(|_| error!(InvalidInput, "the model is busy"))?;
-            call(&mut model).await
-        })
+        cancellable(cancel, async move { call(&mut *model.exclusive().await?).await })
     }
 }
 
@@ -51,8 +44,9 @@ impl Engine {
     /// Tells `listener` each piece of an answer, and resolves to how it ended.
     #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
     pub fn generate(&self, request: String, attachments: Attachments, listener: Function, cancel: Promise) -> Promise {
-        self.with_model(cancel, async move |model| {
-            Ok(generate::run(model, &parse(&request)?, &attachments, &listener).await?.to_string().into())
+        let model = self.model.clone();
+        cancellable(cancel, async move {
+            Ok(generate::run(&model, &parse(&request)?, &attachments, &listener).await?.to_string().into())
         })
     }
 

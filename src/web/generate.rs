@@ -3,9 +3,10 @@
 use super::rows::{self, Attachments};
 use super::{request, tell};
 use crate::engine::logprobs::Logprobs;
+use crate::engine::writer::{Progress, Update, Writer};
 use crate::error::Result;
-use crate::text::Tokenizer;
-use crate::{FinishReason, Model};
+use crate::text::{Piece, Tokenizer};
+use crate::{FinishReason, Model, SharedModel};
 use js_sys::Function;
 use serde_json::{Value as Json, json};
 use web_time::Instant;
@@ -21,50 +22,53 @@ fn describe(tokenizer: &Tokenizer, logprobs: &Logprobs) -> Json {
     described
 }
 
-pub async fn run(model: &mut Model, request: &Json, attachments: &Attachments, listener: &Function) -> Result<Json> {
-    let (options, tokenizer, started) = (request::options(request)?, model.tokenizer.clone()?, Instant::now());
-    let mut generation = match &request["prompt"] {
-        Json::String(text) => model.complete(text, &options)?,
+fn event(tokenizer: &Tokenizer, Update { piece, logprobs }: Update) -> Json {
+    match piece {
+        Piece::Text(text) => {
+            json!({ "text": text, "logprobs": Json::from_iter(logprobs.iter().map(|each| describe(tokenizer, each))) })
+        }
+        Piece::Reasoning(text) => json!({ "reasoning": text }),
+        Piece::ToolCall { index, name } => json!({ "call": index, "name": name }),
+        Piece::Arguments { index, text } => json!({ "call": index, "arguments": text }),
+    }
+}
+
+async fn writer(model: &mut Model, request: &Json, attachments: &Attachments) -> Result<Writer> {
+    let options = request::options(request)?;
+    let task = match &request["prompt"] {
+        Json::String(text) => model.completion_task(model.prompt_of(text)?, &options)?,
         list @ Json::Array(_) => {
             let ids = rows::ids(model, list, attachments).await?;
-            model.complete_tokens(ids, &options)?
+            model.completion_task(ids, &options)?
         }
         _ => {
             let messages = rows::messages(model, &request["messages"], attachments).await?;
-            model.chat(&messages, &options)?
+            model.chat_task(&messages, &options)?
         }
     };
-    generation.decoder.top_logprobs = request["top_logprobs"].as_u64().map(|count| count as usize);
+    let mut writer = Writer::new(model, task, &options)?;
+    writer.decoder.top_logprobs = request["top_logprobs"].as_u64().map(|count| count as usize);
+    Ok(writer)
+}
+
+pub async fn run(model: &SharedModel, request: &Json, attachments: &Attachments, listener: &Function) -> Result<Json> {
+    let mut turn = model.turn().await?;
+    let (tokenizer, started) = (turn.model().tokenizer.clone()?, Instant::now());
+    let writer = writer(turn.model(), request, attachments).await?;
+    let mut answer = turn.start(writer);
     tell(listener, &json!({ "started": true }));
-
-    // A token is described along with its text, so those of a stop string never are.
-    let (mut text_bytes, mut token_bytes) = (0, 0);
-    while let Some(text) = generation.next().await? {
-        text_bytes += text.len();
-        let mut logprobs = Vec::new();
-        let out_bytes = text_bytes + generation.reply.dropped();
-        let is_out = |token_bytes, next: &Logprobs| token_bytes < out_bytes && !generation.is_end(next.drawn.0);
-        for next in &generation.decoder.logprobs {
-            if !is_out(token_bytes, next) {
-                break;
-            }
-            token_bytes += tokenizer.bytes(next.drawn.0).len();
-            logprobs.push(describe(&tokenizer, next));
-        }
-        generation.decoder.logprobs.drain(..logprobs.len());
-        tell(listener, &json!({ "text": text, "logprobs": logprobs }));
+    while let Some(update) = answer.next_update().await? {
+        tell(listener, &event(&tokenizer, update));
     }
 
-    // Tokens that print nothing may end an answer that was cut short.
-    if generation.finish_reason() == Some(FinishReason::Length) && !generation.decoder.logprobs.is_empty() {
-        let logprobs = Vec::from_iter(generation.decoder.logprobs.iter().map(|rest| describe(&tokenizer, rest)));
-        tell(listener, &json!({ "text": "", "logprobs": logprobs }));
-    }
-
-    let (usage, ended) = (generation.usage(), Instant::now());
-    let first = generation.first_token_at.unwrap_or(ended);
+    let (Progress { usage, finish, first_token_at }, ended) = (answer.progress, Instant::now());
+    let first = first_token_at.unwrap_or(ended);
     Ok(json!({
-        "finish": if generation.finish_reason() == Some(FinishReason::Stop) { "stop" } else { "length" },
+        "finish": match finish {
+            Some(FinishReason::Stop) => "stop",
+            Some(FinishReason::ToolCalls) => "tool_calls",
+            _ => "length",
+        },
         "prompt": usage.prompt_tokens,
         "cached": usage.cached_tokens,
         "drawn": usage.completion_tokens,
