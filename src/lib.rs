@@ -30,6 +30,7 @@ mod engine;
 mod error;
 mod format;
 mod gpu;
+mod grammar;
 mod graph;
 #[cfg(all(feature = "hub", not(target_arch = "wasm32")))]
 mod hub;
@@ -48,7 +49,7 @@ mod web;
 
 pub use engine::{
     Answer, Backend, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation, LoadOptions, Message,
-    Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Tables, Usage,
+    Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Tables, ToolCall, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;

@@ -15,6 +15,7 @@ mod io;
 mod perplexity;
 mod progress;
 mod run;
+mod shape;
 mod text;
 mod write;
 

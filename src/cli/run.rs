@@ -1,10 +1,11 @@
 //! `weft run`.
 
 use super::flags::Lora;
-use super::io::{note, print, say};
+use super::io::note;
+use super::shape::{Printer, Shape};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::format::file::OutputFile;
-use crate::{FinishReason, GenerateOptions, Image, LoadOptions, Message, Model, Part, state_file};
+use crate::{FinishReason, GenerateOptions, Image, LoadOptions, Message, Model, Part, ToolCall, state_file};
 use clap::Args;
 use std::io::{IsTerminal, Write, stderr, stdin};
 use std::path::PathBuf;
@@ -61,6 +62,8 @@ pub struct Run {
     /// The same seed gives the same draws
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    #[command(flatten)]
+    shape: Shape,
 }
 
 fn parse_bias(text: &str) -> std::result::Result<(u32, f32), &'static str> {
@@ -82,9 +85,10 @@ impl Run {
             frequency_penalty: self.frequency_penalty,
             logit_bias: self.logit_bias.clone(),
             seed: self.seed,
-            ..GenerateOptions::default()
+            ..self.shape.options()?
         };
         generate.rule()?;
+        generate.request().check()?;
         // A file that cannot be written should not cost an answer first.
         self.state.as_deref().map(OutputFile::create).transpose()?;
         let images = self.image.iter().map(Image::open).collect::<Result<Vec<_>>>()?;
@@ -170,7 +174,15 @@ impl Run {
         options: &GenerateOptions,
     ) -> Result<()> {
         parts.push(Part::Text(text.into()));
-        let (asked, context) = ([messages.as_slice(), &[Message::user_parts(parts)]].concat(), model.context());
+        let turn = match unanswered(messages) {
+            [] => Message::user_parts(parts),
+            [call] => Message::tool_result(call, text),
+            [call, ..] => {
+                messages.push(Message::tool_result(&call.clone(), text));
+                return self.save(model, messages).await;
+            }
+        };
+        let (asked, context) = ([messages.as_slice(), &[turn]].concat(), model.context());
         let started = match (self.raw, &self.state) {
             (true, Some(_)) => model.resume(text, options),
             (true, None) => model.complete(text, options),
@@ -180,17 +192,21 @@ impl Run {
             ErrorKind::Template => error!(Template, "{cause} (--raw continues a text without one)"),
             _ => cause,
         })?;
-        let (mut answer, mut first) = (String::new(), None);
-        while let Some(piece) = generation.next().await? {
+        let (mut answer, mut printer, mut first) = (Message::assistant(""), Printer::default(), None);
+        while let Some(piece) = generation.next_piece().await? {
             first.get_or_insert((Instant::now(), generation.usage().completion_tokens));
-            print(&piece)?;
-            answer += &piece;
+            printer.show(&piece)?;
+            answer.push(piece);
         }
-        say!("")?;
+        let is_cut = generation.finish_reason() == Some(FinishReason::Length);
+        printer.finish(is_cut)?;
+        if is_cut && (options.format.is_some() || !answer.tool_calls().is_empty()) {
+            note("note: the answer ran into its limit, so it may be incomplete");
+            // A template cannot render half a call.
+            answer = Message::assistant(answer.text());
+        }
         let usage = generation.usage();
-        if generation.finish_reason() == Some(FinishReason::Length)
-            && usage.prompt_tokens + usage.completion_tokens == context
-        {
+        if is_cut && usage.prompt_tokens + usage.completion_tokens == context {
             note(format_args!("note: the answer stopped because the context of {context} tokens is full (see --ctx)"));
         }
         if let Some((start, before)) = first.filter(|first| stderr().is_terminal() && usage.completion_tokens > first.1)
@@ -199,7 +215,7 @@ impl Run {
             note(format_args!("({} tokens, {speed:.1} a second)", usage.completion_tokens));
         }
         if !self.raw {
-            *messages = [asked, vec![Message::assistant(answer)]].concat();
+            *messages = [asked, vec![answer]].concat();
         }
         self.save(model, messages).await
     }
@@ -209,6 +225,12 @@ impl Run {
         let chat = serde_json::json!({ "messages": Vec::from_iter(messages.iter().map(Message::to_json)) });
         state_file::save(model, path, chat.to_string().as_bytes()).await
     }
+}
+
+/// The calls that still await their results.
+fn unanswered(messages: &[Message]) -> &[ToolCall] {
+    let results = messages.iter().rev().take_while(|message| message.is_tool()).count();
+    messages.iter().nth_back(results).and_then(|message| message.tool_calls().get(results..)).unwrap_or_default()
 }
 
 fn read_line(interactive: bool) -> Result<Option<String>> {

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::graph::SamplingRule;
-use crate::text::{Format, Tool, ToolChoice};
+use crate::text::{Format, Request, Tool, ToolChoice};
 use serde_json::{Map, Value as Json};
 use web_time::{SystemTime, UNIX_EPOCH};
 
@@ -76,6 +76,18 @@ impl Default for GenerateOptions {
 }
 
 impl GenerateOptions {
+    pub(crate) fn request(&self) -> Request<'_> {
+        Request {
+            stop: &self.stop,
+            format: self.format.as_ref(),
+            tools: &self.tools,
+            tool_choice: &self.tool_choice,
+            parallel_tool_calls: self.parallel_tool_calls,
+            reasoning: self.reasoning,
+            variables: &self.variables,
+        }
+    }
+
     /// Refuses values that make no sense, whatever the model.
     pub(crate) fn rule(&self) -> Result<SamplingRule> {
         let Self { temperature, top_k, top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty, .. } =

@@ -13,6 +13,7 @@ pub mod load;
 mod location;
 pub mod logprobs;
 pub mod memory;
+mod message;
 mod model;
 mod options;
 pub mod perplexity;
@@ -31,9 +32,9 @@ mod turns;
 mod vision;
 pub mod writer;
 
-pub use chat::{Message, Part};
 pub use generate_options::GenerateOptions;
 pub use generation::Generation;
+pub use message::{Message, Part, ToolCall};
 pub use model::Model;
 pub use options::{Backend, Event, LoadOptions, Pooling, Quantization, Tables};
 pub use raw::{EncodedImage, Row};

@@ -4,7 +4,7 @@ use super::chat::Prompter;
 use super::decode::Prompt;
 use super::{GenerateOptions, Message, Model};
 use crate::error::Result;
-use crate::text::{Matcher, Reply, Tokenizer};
+use crate::text::{Conversation, Matcher, Reply, Tokenizer, continuation};
 
 pub struct Task {
     pub prompt: Prompt,
@@ -21,26 +21,26 @@ impl Model {
         self.runner.forget_unheld_rows();
         let (tokenizer, template) =
             (self.tokenizer.as_ref().map_err(Clone::clone)?, self.template.as_ref().map_err(Clone::clone)?);
-        let variables = &options.variables;
-        let tokens = Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.prompt(messages)?;
+        let has_calls = messages.iter().any(|message| !message.tool_calls().is_empty());
+        let conversation = &Conversation::new(template, tokenizer, options.request(), has_calls)?;
+        let (text, tokens) = Prompter { conversation, raw: &mut self.runner.raw }.prompt(messages)?;
         self.runner.admit(&tokens, 1)?;
         let marks = match self.runner.store.live.takes_marks() {
             true => {
                 let cached = self.runner.reusable(&tokens, tokens.len());
-                Prompter { template, variables, tokenizer, raw: &mut self.runner.raw }.marks(messages, &tokens, cached)
+                Prompter { conversation, raw: &mut self.runner.raw }.marks(messages, &tokens, cached)
             }
             false => Vec::new(),
         };
-        // An answer is a text of its own.
-        let reply = Reply::new(tokenizer.stream(&[], &options.stop));
-        Ok(Task { prompt: Prompt { tokens, marks }, reply, matcher: None, is_end: Tokenizer::ends_turn })
+        let (reply, matcher) = conversation.answer(&text, &mut self.grammars)?;
+        Ok(Task { prompt: Prompt { tokens, marks }, reply, matcher, is_end: Tokenizer::ends_turn })
     }
 
     pub(crate) fn completion_task(&mut self, tokens: Vec<u32>, options: &GenerateOptions) -> Result<Task> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
+        let (reply, matcher) = continuation(tokenizer, &tokens, options.request(), &mut self.grammars)?;
         // The same text may be continued again.
         let marks = vec![tokens.len()];
-        let reply = Reply::new(tokenizer.stream(&tokens, &options.stop));
-        Ok(Task { prompt: Prompt { tokens, marks }, reply, matcher: None, is_end: Tokenizer::ends_text })
+        Ok(Task { prompt: Prompt { tokens, marks }, reply, matcher, is_end: Tokenizer::ends_text })
     }
 }

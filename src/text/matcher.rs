@@ -1,26 +1,165 @@
 //! Says which tokens may come next in an answer.
+//!
+//! Reasoning and the text before a call are free, and never reach a parser.
 
-use crate::error::Result;
+use super::Tokenizer;
+use super::sections::{Section, Sections};
+use crate::error::{Error, Result, ensure, error};
+use crate::grammar::Parser;
+use std::sync::Arc;
 
-/// What a model's grammars share.
-#[derive(Default)]
-pub struct Grammars {}
+pub struct Matcher {
+    tokenizer: Arc<Tokenizer>,
+    is_end: fn(&Tokenizer, u32) -> bool,
+    sections: Sections,
+    /// With both a format and tools, each stays until a token rules it out.
+    text: Option<Parser>,
+    calls: Option<Parser>,
+    /// The white space that is still to come between the reasoning and a grammar.
+    gap: Vec<u32>,
+}
 
-pub struct Matcher {}
+fn failed(cause: String) -> Error {
+    error!(InvalidInput, "the answer cannot be held to its grammar: {cause}")
+}
+
+fn set(mask: &mut [u32], token: u32, is_allowed: bool) {
+    let (word, bit) = (&mut mask[token as usize / 32], token % 32);
+    *word = *word & !(1 << bit) | u32::from(is_allowed) << bit;
+}
 
 impl Matcher {
+    pub(super) fn new(
+        tokenizer: Arc<Tokenizer>,
+        is_end: fn(&Tokenizer, u32) -> bool,
+        sections: Sections,
+        [text, calls]: [Option<Parser>; 2],
+    ) -> Self {
+        Self { tokenizer, is_end, sections, text, calls, gap: Vec::new() }
+    }
+
     /// Bit `id % 32` of word `id / 32` is set for each token of the tokenizer that is allowed. `None` allows all.
     pub fn mask(&mut self) -> Result<Option<Vec<u32>>> {
-        Ok(None)
+        let mut mask = if let Some(&token) = self.gap.first() {
+            let mut mask = self.filled(false);
+            set(&mut mask, token, true);
+            mask
+        } else if self.is_parsing() {
+            self.parsers_mask()?
+        } else if self.sections.layout.is_bound {
+            // Reasoning that ended the answer would leave it without its format.
+            let mut mask = self.filled(true);
+            self.allow_ends(&mut mask, false);
+            mask
+        } else if self.sections.awaited().is_empty() {
+            return Ok(None);
+        } else {
+            self.filled(true)
+        };
+        self.ban_overruns(&mut mask);
+        Ok(Some(mask))
     }
 
     /// Takes a token that was drawn. It may be the one that ends the answer.
-    pub fn consume(&mut self, _token: u32) -> Result<()> {
+    pub fn consume(&mut self, token: u32) -> Result<()> {
+        if (self.is_end)(&self.tokenizer, token) {
+            return Ok(());
+        }
+        let (before, was_parsing) = (self.sections.section, self.is_parsing());
+        let (calls, layout) = (self.follow(token), self.sections.layout.clone());
+        match (before, self.sections.section) {
+            _ if !self.gap.is_empty() => drop(self.gap.remove(0)),
+            (_, Section::Reasoning) => {}
+            (Section::Reasoning, _) if layout.is_bound => {
+                self.gap = self.tokenizer.encode_text(layout.thinking.map_or("", |thinking| thinking.gap));
+            }
+            _ if was_parsing => self.parse(&[token])?,
+            (_, Section::Calls) => self.parse(&layout.markers.encode(&self.tokenizer, &calls))?,
+            _ => {}
+        }
         Ok(())
     }
 
-    /// The tokens that must come next, which count as consumed. None of them ends the answer.
+    /// The tokens that must come next, which count as consumed.
     pub fn take_forced(&mut self) -> Result<Vec<u32>> {
-        Ok(Vec::new())
+        let mut tokens = std::mem::take(&mut self.gap);
+        let is_settled = self.is_parsing() && self.sections.section != Section::Start;
+        if let (true, (Some(parser), None) | (None, Some(parser))) = (is_settled, (&mut self.text, &mut self.calls)) {
+            tokens.extend(parser.take_forced().map_err(failed)?);
+        }
+        tokens.iter().for_each(|&token| drop(self.follow(token)));
+        Ok(tokens)
+    }
+
+    fn is_parsing(&self) -> bool {
+        match self.sections.section {
+            Section::Reasoning => false,
+            Section::Start | Section::Text => self.sections.layout.is_bound,
+            Section::Calls => true,
+        }
+    }
+
+    /// Returns the bytes that this adds to the calls.
+    fn follow(&mut self, token: u32) -> Vec<u8> {
+        let (bytes, mut calls) = (self.sections.layout.markers.of_token(&self.tokenizer, token), Vec::new());
+        self.sections
+            .push(&bytes, &mut |section, bytes| calls.extend(bytes.iter().filter(|_| section == Section::Calls)));
+        calls
+    }
+
+    fn parse(&mut self, tokens: &[u32]) -> Result<()> {
+        if self.sections.section == Section::Calls {
+            self.text = None;
+        }
+        for slot in [&mut self.text, &mut self.calls] {
+            if let Some(parser) = slot
+                && !parser.consume(tokens).map_err(failed)?
+            {
+                *slot = None;
+            }
+        }
+        ensure!(self.text.is_some() || self.calls.is_some(), InvalidInput, "a token broke the answer's grammar");
+        Ok(())
+    }
+
+    fn filled(&self, is_allowed: bool) -> Vec<u32> {
+        let size = self.tokenizer.size();
+        let mut mask = vec![if is_allowed { u32::MAX } else { 0 }; size.div_ceil(32) as usize];
+        (size..size.next_multiple_of(32)).for_each(|token| set(&mut mask, token, false));
+        mask
+    }
+
+    fn parsers_mask(&mut self) -> Result<Vec<u32>> {
+        let mut mask = self.filled(false);
+        for parser in [&mut self.text, &mut self.calls].into_iter().flatten() {
+            mask.iter_mut().zip(parser.mask().map_err(failed)?).for_each(|(word, allowed)| *word |= allowed);
+        }
+        let end = self.tokenizer.end_tokens()[0];
+        let may_end = mask[end as usize / 32] >> (end % 32) & 1 == 1;
+        set(&mut mask, end, false);
+        self.allow_ends(&mut mask, may_end);
+        let layout = &self.sections.layout;
+        let open = layout.thinking.and_then(|thinking| layout.markers.token(thinking.open));
+        if let (Section::Start, Some(open)) = (self.sections.section, open) {
+            set(&mut mask, open, true);
+        }
+        Ok(mask)
+    }
+
+    fn allow_ends(&self, mask: &mut [u32], is_allowed: bool) {
+        let ends = self.tokenizer.end_tokens().iter().filter(|&&token| (self.is_end)(&self.tokenizer, token));
+        ends.for_each(|&token| set(mask, token, is_allowed));
+    }
+
+    /// A token that finished a marker and went on would put bytes before the parser that it has had no say in.
+    fn ban_overruns(&self, mask: &mut [u32]) {
+        let awaited = self.sections.awaited();
+        let Some(shortest) = awaited.iter().map(|end| end.len()).min() else { return };
+        for token in 0..self.tokenizer.size() {
+            let bytes = self.tokenizer.bytes(token);
+            if bytes.len() > shortest && awaited.iter().any(|end| bytes.len() > end.len() && bytes.starts_with(end)) {
+                set(mask, token, false);
+            }
+        }
     }
 }

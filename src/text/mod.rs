@@ -1,28 +1,36 @@
-//! Text in and out: tokenizers, chat templates and streaming.
+//! Text in and out: tokenizers, chat templates, streaming, reasoning and tool calls.
 
 mod added;
 mod byte_level;
+mod calls;
+mod conversation;
+mod grammars;
 pub mod import;
 mod index;
 mod keys;
 mod longest;
+mod markers;
 mod matcher;
 mod merging;
 mod pattern;
 mod reply;
 mod request;
 mod schemes;
+mod sections;
 mod sentencepiece;
 mod stream;
 mod template;
+mod thinking;
 mod tokenizer;
 mod trie;
 mod vocabulary;
 mod wordpiece;
 
-pub use matcher::{Grammars, Matcher};
+pub use conversation::{Conversation, continuation};
+pub use grammars::Grammars;
+pub use matcher::Matcher;
 pub use reply::{Piece, Reply};
-pub use request::{Format, Tool, ToolChoice};
+pub use request::{Format, Request, Tool, ToolChoice};
 pub use schemes::{check_pre_tokenizer, override_pre_tokenizer};
 pub use stream::TextStream;
 pub use template::ChatTemplate;

@@ -1,5 +1,7 @@
 //! Turns the tokens of an answer into its pieces.
 
+use super::calls::{CallReader, Found};
+use super::sections::{Section, Sections};
 use super::{TextStream, Tokenizer};
 
 /// A piece of an answer. Its strings are whole characters.
@@ -27,43 +29,118 @@ pub enum Piece {
 }
 
 pub struct Reply {
+    sections: Sections,
+    calls: Option<CallReader>,
+    /// The bytes that the tokens have printed.
+    printed: usize,
+    pieces: Pieces,
+}
+
+struct Pieces {
+    /// Stop strings apply to this alone.
     text: TextStream,
+    text_bytes: usize,
+    /// Reasoning, and then arguments.
+    other: TextStream,
+    calls: usize,
     ready: Vec<Piece>,
 }
 
 impl Reply {
-    pub fn new(text: TextStream) -> Self {
-        Self { text, ready: Vec::new() }
+    pub(super) fn new(sections: Sections, calls: Option<CallReader>, text: TextStream) -> Self {
+        let pieces = Pieces { text, text_bytes: 0, other: TextStream::new(&[]), calls: 0, ready: Vec::new() };
+        Self { sections, calls, printed: 0, pieces }
     }
 
     pub fn push(&mut self, tokenizer: &Tokenizer, token: u32) {
-        let text = self.text.push(tokenizer.bytes(token));
-        self.ready.extend((!text.is_empty()).then_some(Piece::Text(text)));
+        self.printed += tokenizer.bytes(token).len();
+        let bytes = self.sections.layout.markers.of_token(tokenizer, token);
+        self.read(|sections, out| sections.push(&bytes, out));
     }
 
     /// Lets go of what was held back.
     pub fn finish(&mut self) {
-        let text = self.text.finish();
-        self.ready.extend((!text.is_empty()).then_some(Piece::Text(text)));
+        self.read(Sections::finish);
+        self.pieces.end_reasoning();
+        let text = self.pieces.text.finish();
+        self.pieces.post(Piece::Text(text));
+    }
+
+    fn read(&mut self, cut: impl FnOnce(&mut Sections, &mut dyn FnMut(Section, &[u8]))) {
+        let (layout, pieces) = (self.sections.layout.clone(), &mut self.pieces);
+        cut(&mut self.sections, &mut |section, bytes| match (section, &mut self.calls) {
+            _ if bytes.is_empty() || pieces.text.stopped() => {}
+            (Section::Calls, Some(calls)) => {
+                calls.push(&layout.markers, bytes, &mut |found| pieces.add_to_calls(found))
+            }
+            (Section::Reasoning, _) => {
+                let text = pieces.other.push(&layout.markers.printed(bytes));
+                pieces.post(Piece::Reasoning(text));
+            }
+            _ => pieces.add_text(&layout.markers.printed(bytes)),
+        });
     }
 
     /// What is ready, in order.
     pub fn take(&mut self) -> Vec<Piece> {
-        std::mem::take(&mut self.ready)
+        std::mem::take(&mut self.pieces.ready)
     }
 
     /// Whether a stop string was met.
     pub fn stopped(&self) -> bool {
-        self.text.stopped()
+        self.pieces.text.stopped()
     }
 
     pub fn called_tools(&self) -> bool {
-        false
+        self.pieces.calls > 0
     }
 
     /// The bytes that tokens printed and that will never be in a [`Piece::Text`].
-    #[allow(dead_code, reason = "only the npm package asks for this")]
     pub fn dropped(&self) -> usize {
-        self.text.dropped()
+        let held = self.sections.layout.markers.printed(self.sections.held()).len();
+        self.printed - held - self.pieces.text_bytes + self.pieces.text.dropped()
+    }
+}
+
+impl Pieces {
+    fn add_text(&mut self, bytes: &[u8]) {
+        self.end_reasoning();
+        self.text_bytes += bytes.len();
+        let text = self.text.push(bytes);
+        self.post(Piece::Text(text));
+    }
+
+    fn add_to_calls(&mut self, found: Found) {
+        match found {
+            Found::Call(name) => {
+                self.end_reasoning();
+                let text = self.text.finish();
+                self.post(Piece::Text(text));
+                self.post(Piece::ToolCall { index: self.calls, name: name.into() });
+                self.calls += 1;
+            }
+            Found::Json(json) => {
+                let text = self.other.push(json);
+                self.post(Piece::Arguments { index: self.calls.saturating_sub(1), text });
+            }
+        }
+    }
+
+    /// It may have stopped within a character.
+    fn end_reasoning(&mut self) {
+        if self.calls == 0 {
+            let text = self.other.finish();
+            self.post(Piece::Reasoning(text));
+        }
+    }
+
+    fn post(&mut self, piece: Piece) {
+        match (self.ready.last_mut(), piece) {
+            (_, Piece::Text(text) | Piece::Reasoning(text) | Piece::Arguments { text, .. }) if text.is_empty() => {}
+            (Some(Piece::Text(last)), Piece::Text(text))
+            | (Some(Piece::Reasoning(last)), Piece::Reasoning(text))
+            | (Some(Piece::Arguments { text: last, .. }), Piece::Arguments { text, .. }) => *last += &text,
+            (_, piece) => self.ready.push(piece),
+        }
     }
 }

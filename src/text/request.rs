@@ -1,7 +1,11 @@
 //! What a caller can ask of an answer's shape.
 
 use crate::error::{Result, ensure, error};
-use serde_json::{Value as Json, json};
+use crate::grammar::dialect::is_in_name;
+use serde_json::{Map, Value as Json, json};
+
+const MAX_TOOLS: usize = 128;
+const MAX_NAME_BYTES: usize = 64;
 
 /// The shape that an answer must have. Tokens that would break it are never drawn.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +35,12 @@ impl Tool {
         Self { name: name.into(), description: description.into(), parameters }
     }
 
+    /// In OpenAI's shape, which templates expect.
+    pub(crate) fn to_json(&self) -> Json {
+        let function = json!({ "name": self.name, "description": self.description, "parameters": self.parameters });
+        json!({ "type": "function", "function": function })
+    }
+
     /// From OpenAI's shape.
     pub(crate) fn from_json(json: &Json) -> Result<Self> {
         ensure!(json["type"] == "function", InvalidInput, "the type of a tool must be \"function\"");
@@ -57,4 +67,59 @@ pub enum ToolChoice {
     Required,
     /// It calls this one, once.
     Named(String),
+}
+
+/// The part of a request that concerns its text.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub stop: &'a [String],
+    pub format: Option<&'a Format>,
+    pub tools: &'a [Tool],
+    pub tool_choice: &'a ToolChoice,
+    pub parallel_tool_calls: bool,
+    pub reasoning: Option<bool>,
+    pub variables: &'a Map<String, Json>,
+}
+
+impl<'a> Request<'a> {
+    /// Refuses what makes no sense, whatever the model.
+    pub fn check(&self) -> Result<()> {
+        let count = self.tools.len();
+        ensure!(count <= MAX_TOOLS, InvalidInput, "there are {count} tools, and the limit is {MAX_TOOLS}");
+        for (index, Tool { name, .. }) in self.tools.iter().enumerate() {
+            ensure!(
+                (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_in_name),
+                InvalidInput,
+                "a tool's name must be 1 to {MAX_NAME_BYTES} letters, digits, dots, dashes and underscores, not \"{name:.80}\""
+            );
+            ensure!(
+                self.tools[..index].iter().all(|tool| tool.name != *name),
+                InvalidInput,
+                "two tools are named {name}"
+            );
+        }
+        if let ToolChoice::Named(name) = self.tool_choice {
+            ensure!(
+                !self.callable().is_empty(),
+                InvalidInput,
+                "the tool choice names {name:.80}, and no tool has that name"
+            );
+        }
+        ensure!(count > 0 || !self.must_call(), InvalidInput, "a tool call is required, and there are no tools");
+        Ok(())
+    }
+
+    /// The tools that the prompt lists.
+    pub fn listed(&self) -> &'a [Tool] {
+        if *self.tool_choice == ToolChoice::None { &[] } else { self.tools }
+    }
+
+    pub fn callable(&self) -> &'a [Tool] {
+        let ToolChoice::Named(name) = self.tool_choice else { return self.listed() };
+        self.tools.iter().find(|tool| tool.name == *name).map(std::slice::from_ref).unwrap_or_default()
+    }
+
+    pub fn must_call(&self) -> bool {
+        matches!(self.tool_choice, ToolChoice::Required | ToolChoice::Named(_))
+    }
 }

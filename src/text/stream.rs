@@ -30,7 +30,6 @@ impl TextStream {
     }
 
     /// The bytes at the start that did not become text.
-    #[allow(dead_code, reason = "only the npm package asks for this")]
     pub fn dropped(&self) -> usize {
         self.dropped
     }

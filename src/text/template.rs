@@ -14,6 +14,7 @@ const RWKV_WORLD: &str = "{% for message in messages %}{{ message.role | capital
     {% endfor %}{% if add_generation_prompt %}Assistant:{% endif %}";
 
 pub struct ChatTemplate {
+    source: String,
     program: Program,
     /// Some models have another for chats with tools. If it is broken, the other chats still work.
     for_tools: Option<Result<Program>>,
@@ -22,7 +23,7 @@ pub struct ChatTemplate {
 
 impl ChatTemplate {
     pub fn new(source: &str) -> Result<Self> {
-        Ok(Self { program: parse(source)?, for_tools: None, special_tokens: Map::new() })
+        Ok(Self { source: source.into(), program: parse(source)?, for_tools: None, special_tokens: Map::new() })
     }
 
     /// The model's own template, which knows its `bos_token`, `eos_token` and so on.
@@ -41,6 +42,10 @@ impl ChatTemplate {
         Ok(template)
     }
 
+    pub fn mentions(&self, text: &str) -> bool {
+        self.source.contains(text)
+    }
+
     /// `tools` may be null.
     pub fn render(&self, messages: Json, tools: Json, variables: Map<String, Json>) -> Result<String> {
         Ok(self.render_attributed(messages, tools, variables)?.as_str().into())
@@ -52,9 +57,11 @@ impl ChatTemplate {
             Some(program) if !tools.is_null() => program.as_ref().map_err(Clone::clone)?,
             _ => &self.program,
         };
-        let defaults = [("documents", &Json::Null), ("tools", &tools)];
+        // A tool's description may come from anywhere.
+        let tools = Variable { name: "tools", value: &tools, author: |_, _| Author::Outsider };
+        let defaults = [Variable::plain(("documents", &Json::Null)), tools];
         let given = self.special_tokens.iter().chain(&variables).map(|(name, value)| (name.as_str(), value));
-        let mut variables: Vec<_> = defaults.into_iter().chain(given).map(Variable::plain).collect();
+        let mut variables: Vec<_> = defaults.into_iter().chain(given.map(Variable::plain)).collect();
         variables.push(Variable { name: "messages", value: &messages, author: author_of_field });
         program.render(NAME, &variables)
     }
@@ -67,6 +74,8 @@ fn parse(source: &str) -> Result<Program> {
 /// A role is the caller's choice from a few words, and some templates build a token from it.
 fn author_of_field(message: &Json, field: &str) -> Author {
     match message["role"].as_str() {
+        // A call's arguments often quote a user.
+        None if field == "arguments" => Author::Outsider,
         None => Author::Template,
         Some(_) if field == "role" => Author::Template,
         Some("system" | "developer" | "assistant") => Author::Insider,

@@ -133,6 +133,20 @@ impl Tokenizer {
         self.encode_from(&Attributed::new(text, Author::Template), false)
     }
 
+    /// For text that follows other tokens, and that spells no marker or control token.
+    pub fn encode_text(&self, text: &str) -> Vec<u32> {
+        self.encode_from(&Attributed::new(text, Author::Outsider), false)
+    }
+
+    /// The marker or control token with this spelling.
+    pub fn marker(&self, spelling: &str) -> Option<u32> {
+        let is_it = |id: &u32| match self.vocabulary.kind(*id) {
+            Kind::Marker => self.bytes(*id) == spelling.as_bytes(),
+            _ => self.control_name(*id) == Some(spelling),
+        };
+        self.encode_continuation(spelling).into_iter().find(is_it)
+    }
+
     /// In the order of `tokenizers`: added tokens, normalising, added tokens again, then the method.
     fn encode_from(&self, text: &Attributed, is_start: bool) -> Vec<u32> {
         let (mut ids, prefix) = (Vec::new(), self.method.prefix());
@@ -184,6 +198,15 @@ impl Tokenizer {
         self.bos.filter(|_| self.adds_bos).into_iter().chain(ids).chain(self.closing).collect()
     }
 
+    pub fn size(&self) -> u32 {
+        self.vocabulary.size()
+    }
+
+    /// Whether a token stands for nothing but what it prints.
+    pub fn is_text(&self, id: u32) -> bool {
+        matches!(self.vocabulary.kind(id), Kind::Normal | Kind::Byte | Kind::Word) && !self.ends_turn(id)
+    }
+
     /// What a token prints within a text. It may be part of a character.
     pub fn bytes(&self, id: u32) -> &[u8] {
         self.vocabulary.bytes(id)
@@ -210,9 +233,12 @@ impl Tokenizer {
     }
 
     /// How a token that prints nothing is spelled.
-    #[allow(dead_code, reason = "only the npm package asks for this")]
     pub fn control_name(&self, id: u32) -> Option<&str> {
         self.control_names.get(&id).map(|name| &**name)
+    }
+
+    pub fn end_tokens(&self) -> &[u32] {
+        &self.end_tokens
     }
 
     pub fn ends_turn(&self, id: u32) -> bool {

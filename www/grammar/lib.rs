@@ -52,7 +52,9 @@ fn respond(work: impl FnOnce(&mut State, &[u8]) -> Outcome) {
 }
 
 fn with_parser(handle: usize, work: impl FnOnce(&mut Parser, &[u8]) -> Outcome) {
-    respond(|state, input| work(state.parsers.get_mut(handle).and_then(Option::as_mut).ok_or("no such parser")?, input));
+    respond(|state, input| {
+        work(state.parsers.get_mut(handle).and_then(Option::as_mut).ok_or("no such parser")?, input)
+    });
 }
 
 fn tokens_of(text: &str) -> Vec<u32> {

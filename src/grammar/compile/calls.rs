@@ -27,7 +27,12 @@ pub fn grammar(request: &Json, check: &dyn Fn(&Json) -> Result<()>) -> Result<St
     Ok(lark.finish())
 }
 
-fn arguments(lark: &mut Lark, dialect: &Dialect, parameters: &Json, check: &dyn Fn(&Json) -> Result<()>) -> Result<String> {
+fn arguments(
+    lark: &mut Lark,
+    dialect: &Dialect,
+    parameters: &Json,
+    check: &dyn Fn(&Json) -> Result<()>,
+) -> Result<String> {
     let mut schema = schema::prepared(parameters)?;
     if schema.get("type").is_some_and(|kind| kind != "object") {
         return Err("their type must be \"object\"".into());

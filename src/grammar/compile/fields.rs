@@ -57,7 +57,8 @@ impl Writer<'_, '_> {
         let extra = object.get("additionalProperties").unwrap_or(&Json::Bool(true));
         listed.extend(required.iter().filter(|key| object["properties"].get(key).is_none()).map(|key| (*key, extra)));
         let is_plain = |key: &str| {
-            key.starts_with(|first: char| !first.is_whitespace() && !"\"'<})".contains(first)) && !key.contains(&after_key[..1])
+            key.starts_with(|first: char| !first.is_whitespace() && !"\"'<})".contains(first))
+                && !key.contains(&after_key[..1])
         };
         let keywords = ["type", "properties", "required", "additionalProperties"];
         if !has_only(object, &keywords) || !listed.iter().all(|field| is_plain(field.0)) {
@@ -72,7 +73,8 @@ impl Writer<'_, '_> {
         let (mut rest, mut first) = (String::new(), String::new());
         if extra != false {
             let taken = String::from_iter(listed.iter().map(|field| format!(" & ~{}", key_of(field.0))));
-            let key = self.lark.terminal(&format!("{} {FREE_KEY} {}{taken}", literal(before_key), literal(after_key)))?;
+            let key =
+                self.lark.terminal(&format!("{} {FREE_KEY} {}{taken}", literal(before_key), literal(after_key)))?;
             let field = format!("{key} {}", self.field_value(extra, is_top)?);
             rest = self.lark.rule(&format!("({comma} {field})*"))?;
             first = format!("({field} {rest})?");

@@ -42,7 +42,11 @@ pub struct Compiler(ParserFactory);
 impl Compiler {
     /// In `tokens`, each token's bytes follow their length, a little-endian `u16`. Those of a token that is no text
     /// start with 0xFF. A mask allows `end` wherever the text may stop.
-    pub fn new(mut tokens: &[u8], end: u32, tokenize: impl Fn(&str) -> Vec<u32> + Send + Sync + 'static) -> Result<Self> {
+    pub fn new(
+        mut tokens: &[u8],
+        end: u32,
+        tokenize: impl Fn(&str) -> Vec<u32> + Send + Sync + 'static,
+    ) -> Result<Self> {
         let mut words = Vec::new();
         while let Some((length, rest)) = tokens.split_first_chunk() {
             let (word, rest) = rest.split_at(u16::from_le_bytes(*length).into());
@@ -131,7 +135,9 @@ fn within_limit(source: &str) -> Result<()> {
 /// One line, without llguidance's notes for its own developers.
 fn cause(error: impl Display) -> String {
     let whole = format!("{error:#}");
-    let wanted = ["\n<non-verbose/>", "\n<backtrace>"].iter().fold(&*whole, |text, note| text.split(note).next().unwrap_or(text));
+    let wanted = ["\n<non-verbose/>", "\n<backtrace>"]
+        .iter()
+        .fold(&*whole, |text, note| text.split(note).next().unwrap_or(text));
     format!("{:.600}", Vec::from_iter(wanted.split_whitespace()).join(" "))
 }
 

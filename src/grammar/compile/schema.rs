@@ -51,9 +51,10 @@ pub fn reworded(cause: String) -> String {
     if cause.contains("coerce_one_of") {
         return "the choices of a oneOf must exclude each other, by type or by a required constant; use anyOf".into();
     }
-    cause
-        .replace("Unimplemented keys", "these keywords are not supported")
-        .replace("Only absolute $ref's (#/...) are supported without 'referencing' feature;", "a $ref must start with #/:")
+    cause.replace("Unimplemented keys", "these keywords are not supported").replace(
+        "Only absolute $ref's (#/...) are supported without 'referencing' feature;",
+        "a $ref must start with #/:",
+    )
 }
 
 /// Visits the schema and those within it.

@@ -1,0 +1,8 @@
+//! Tool calls in a model's own words.
+
+mod reader;
+mod style;
+mod value;
+
+pub use reader::{CallReader, Found};
+pub use style::ToolStyle;

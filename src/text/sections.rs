@@ -1,0 +1,134 @@
+//! Cuts an answer into its reasoning, its text and its tool calls. The reader and the matcher each follow a copy.
+
+use super::markers::Markers;
+use super::thinking::Thinking;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Section {
+    /// Reasoning may yet begin.
+    Start,
+    Reasoning,
+    Text,
+    /// From the trigger, which is part of it, to the end.
+    Calls,
+}
+
+#[derive(Default)]
+pub struct Layout {
+    pub markers: Markers,
+    pub thinking: Option<&'static Thinking>,
+    /// The prompt has opened the reasoning.
+    pub starts_reasoning: bool,
+    pub triggers: Vec<Vec<u8>>,
+    /// Calls cannot follow text.
+    pub calls_come_first: bool,
+    /// A grammar holds from the first byte of the text, so no white space is dropped.
+    pub is_bound: bool,
+}
+
+#[derive(Clone)]
+pub struct Sections {
+    pub layout: Arc<Layout>,
+    pub section: Section,
+    open: Vec<u8>,
+    close: Vec<u8>,
+    /// It is dropped if it comes next.
+    lead: &'static str,
+    /// The start of a marker, or white space that goes if a marker follows.
+    held: Vec<u8>,
+    awaits_calls: bool,
+}
+
+impl Sections {
+    pub fn new(layout: Layout) -> Self {
+        let markers = layout.thinking.map(|thinking| [thinking.open, thinking.close]);
+        let [open, close] = markers.unwrap_or_default().map(|marker| layout.markers.of_markup(marker));
+        let section = match layout.thinking {
+            Some(_) if layout.starts_reasoning => Section::Reasoning,
+            Some(_) => Section::Start,
+            None => Section::Text,
+        };
+        let awaits_calls = !layout.triggers.is_empty();
+        Self { layout: Arc::new(layout), section, open, close, lead: "", held: Vec::new(), awaits_calls }
+    }
+
+    pub fn held(&self) -> &[u8] {
+        &self.held
+    }
+
+    /// What `out` is given does not depend on how the bytes were cut.
+    pub fn push(&mut self, bytes: &[u8], out: &mut dyn FnMut(Section, &[u8])) {
+        self.held.extend(bytes);
+        while self.skip_lead() && self.advance(out) {}
+    }
+
+    pub fn finish(&mut self, out: &mut dyn FnMut(Section, &[u8])) {
+        out(if self.section == Section::Start { Section::Text } else { self.section }, &std::mem::take(&mut self.held));
+    }
+
+    /// The missing ends of markers that have begun, and after which a grammar takes over.
+    pub fn awaited(&self) -> Vec<&[u8]> {
+        let markers = match self.section {
+            Section::Reasoning if self.layout.is_bound => std::slice::from_ref(&self.close),
+            Section::Start | Section::Text if self.awaits_calls => &self.layout.triggers,
+            _ => &[],
+        };
+        let begun = self.held.trim_ascii_start();
+        markers.iter().filter_map(|marker| marker.strip_prefix(begun).filter(|_| !begun.is_empty())).collect()
+    }
+
+    /// Whether that is settled.
+    fn skip_lead(&mut self) -> bool {
+        let lead = self.lead.as_bytes();
+        if lead.len() > self.held.len() && lead.starts_with(&self.held) {
+            return false;
+        }
+        let newlines = || self.held.iter().zip(lead).take_while(|pair| *pair == (&b'\n', &b'\n')).count();
+        self.held.drain(..if self.held.starts_with(lead) { lead.len() } else { newlines() });
+        self.lead = "";
+        true
+    }
+
+    /// Whether another section has begun.
+    fn advance(&mut self, out: &mut dyn FnMut(Section, &[u8])) -> bool {
+        let (layout, held) = (&*self.layout, &self.held);
+        let first = if layout.is_bound { 0 } else { held.len() - held.trim_ascii_start().len() };
+        let (markers, last) = match self.section {
+            Section::Start => (std::slice::from_ref(&self.open), first),
+            Section::Reasoning => (std::slice::from_ref(&self.close), held.len()),
+            Section::Text if self.awaits_calls => {
+                (&layout.triggers[..], if layout.calls_come_first { first } else { held.len() })
+            }
+            section => {
+                out(section, &std::mem::take(&mut self.held));
+                return false;
+            }
+        };
+        let found = (first..=last).find_map(|at| {
+            let whole = markers.iter().find(|marker| held[at..].starts_with(marker)).map(Vec::len);
+            (whole.is_some() || markers.iter().any(|marker| marker.starts_with(&held[at..]))).then_some((at, whole))
+        });
+        let Some((at, whole)) = found else {
+            // Only a marker that must come first can be ruled out.
+            self.awaits_calls &= self.section == Section::Start;
+            self.section = Section::Text;
+            return true;
+        };
+        let before = held[..at].trim_ascii_end().len();
+        out(self.section, &held[..before]);
+        let Some(length) = whole else {
+            self.held.drain(..before);
+            return false;
+        };
+        let (label, gap) = layout.thinking.map(|thinking| (thinking.label, thinking.gap)).unwrap_or_default();
+        let taken;
+        (self.section, self.lead, taken) = match self.section {
+            Section::Start => (Section::Reasoning, label, at + length),
+            Section::Reasoning => (Section::Text, gap, at + length),
+            _ => (Section::Calls, "", at),
+        };
+        self.held.drain(..taken);
+        true
+    }
+}
