@@ -1,8 +1,10 @@
 //! Times prompts and greedy decoding, through the same loop that generation uses.
 
-use super::Model;
 use super::decode::{Decoder, Prompt};
 use super::runner::Runner;
+use super::steps::Steps;
+use super::writer::Writer;
+use super::{GenerateOptions, Model, SharedModel};
 use crate::error::Result;
 use crate::gpu::{Counts, Profile};
 use crate::graph::{PAGE_ROWS, SamplingRule};
@@ -67,6 +69,33 @@ pub async fn measure(model: &mut Model, workload: Workload, repeats: u32) -> Res
     Ok(runs[runs.len() / 2])
 }
 
+/// The median of the tokens a second that this many requests draw in all, after a warm-up. Each has its own prompt of
+/// one token, and no token ends it.
+pub async fn measure_together(model: &SharedModel, requests: u32, drawn: u32, repeats: u32) -> Result<f64> {
+    let mut speeds = Vec::new();
+    for round in 0..=repeats.max(1) {
+        let drawn = if round == 0 { drawn.min(4) } else { drawn };
+        let options = GenerateOptions { max_tokens: Some(drawn), temperature: 0.0, ..GenerateOptions::default() };
+        let (start, mut answers, mut random) = (Instant::now(), Vec::new(), Random::new(round.into()));
+        for _ in 0..requests {
+            let mut turn = model.turn().await?;
+            let prompt = vec![random.below(turn.model().runner.vocabulary)];
+            let mut task = turn.model().completion_task(prompt, &options)?;
+            task.is_end = |_, _| false;
+            let writer = Writer::new(turn.model(), task, &options)?;
+            answers.push(turn.start(writer));
+        }
+        let mut tokens = 0;
+        for mut answer in answers {
+            answer.text().await?;
+            tokens += answer.usage().completion_tokens;
+        }
+        speeds.extend((round > 0).then(|| f64::from(tokens) / start.elapsed().as_secs_f64()));
+    }
+    speeds.sort_by(f64::total_cmp);
+    Ok(speeds[speeds.len() / 2])
+}
+
 /// Time by kernel over one run. `None` on the CPU.
 pub async fn profile(model: &mut Model, workload: Workload) -> Result<Option<Profile>> {
     let runner = &mut model.runner;
@@ -97,7 +126,11 @@ async fn run(runner: &mut Runner, workload: Workload) -> Result<Run> {
         Decoder::new(runner, Prompt { tokens, marks: Vec::new() }, Some(workload.drawn), SamplingRule::GREEDY, &[])?;
     let counts = |runner: &mut Runner| runner.backend.gpu().map(|gpu| *gpu.gpu.counts()).unwrap_or_default();
     let (before, start) = (counts(runner), Instant::now());
-    while decoder.next(runner).await?.is_some() {}
+    let mut steps = Steps::default();
+    while decoder.room() > 0 {
+        steps.advance_alone(runner, &mut decoder).await?;
+        while decoder.take()?.is_some() {}
+    }
     let tokens_per_second = f64::from(workload.rows()) / start.elapsed().as_secs_f64();
     Ok(Run { tokens_per_second, before, after: counts(runner) })
 }

@@ -1,42 +1,15 @@
 //! One answer, from a request that the package has checked.
 
 use super::rows::{self, Attachments};
-use super::{items, tell};
+use super::{request, tell};
 use crate::engine::logprobs::Logprobs;
+use crate::engine::writer::{Progress, Update, Writer};
 use crate::error::Result;
-use crate::text::Tokenizer;
-use crate::{FinishReason, GenerateOptions, Model};
+use crate::text::{Piece, Tokenizer};
+use crate::{FinishReason, Model, SharedModel};
 use js_sys::Function;
 use serde_json::{Value as Json, json};
 use web_time::Instant;
-
-/// OpenAI's way to ban a token.
-const BANNING_BIAS: f64 = -100.0;
-
-fn options(request: &Json) -> GenerateOptions {
-    let default = GenerateOptions::default();
-    let number = |name: &str, default: f32| request[name].as_f64().map_or(default, |number| number as f32);
-    let count = |name: &str| request[name].as_u64().map(|count| count as u32);
-    let bias = |(token, bias): (&String, &Json)| {
-        Some((
-            token.parse().ok()?,
-            bias.as_f64().map(|bias| if bias <= BANNING_BIAS { f32::MIN } else { bias as f32 })?,
-        ))
-    };
-    GenerateOptions {
-        max_tokens: count("max_tokens"),
-        stop: items(&request["stop"]).filter_map(Json::as_str).map(String::from).collect(),
-        temperature: number("temperature", default.temperature),
-        top_k: count("top_k").unwrap_or(default.top_k),
-        top_p: number("top_p", default.top_p),
-        min_p: number("min_p", default.min_p),
-        repetition_penalty: number("repetition_penalty", default.repetition_penalty),
-        presence_penalty: number("presence_penalty", default.presence_penalty),
-        frequency_penalty: number("frequency_penalty", default.frequency_penalty),
-        logit_bias: request["logit_bias"].as_object().into_iter().flatten().filter_map(bias).collect(),
-        seed: request["seed"].as_i64().map(|seed| seed as u64),
-    }
-}
 
 fn describe(tokenizer: &Tokenizer, logprobs: &Logprobs) -> Json {
     let one = |&(token, logprob): &(u32, f32)| {
@@ -49,51 +22,53 @@ fn describe(tokenizer: &Tokenizer, logprobs: &Logprobs) -> Json {
     described
 }
 
-pub async fn run(model: &mut Model, request: &Json, attachments: &Attachments, listener: &Function) -> Result<Json> {
-    let (options, tokenizer, started) = (options(request), model.tokenizer.clone()?, Instant::now());
-    let mut generation = match &request["prompt"] {
-        Json::String(text) => model.complete(text, &options)?,
+fn event(tokenizer: &Tokenizer, Update { piece, logprobs }: Update) -> Json {
+    match piece {
+        Piece::Text(text) => {
+            json!({ "text": text, "logprobs": Json::from_iter(logprobs.iter().map(|each| describe(tokenizer, each))) })
+        }
+        Piece::Reasoning(text) => json!({ "reasoning": text }),
+        Piece::ToolCall { index, name } => json!({ "call": index, "name": name }),
+        Piece::Arguments { index, text } => json!({ "call": index, "arguments": text }),
+    }
+}
+
+async fn writer(model: &mut Model, request: &Json, attachments: &Attachments) -> Result<Writer> {
+    let options = request::options(request)?;
+    let task = match &request["prompt"] {
+        Json::String(text) => model.completion_task(model.prompt_of(text)?, &options)?,
         list @ Json::Array(_) => {
             let ids = rows::ids(model, list, attachments).await?;
-            model.complete_tokens(ids, &options)?
+            model.completion_task(ids, &options)?
         }
         _ => {
             let messages = rows::messages(model, &request["messages"], attachments).await?;
-            let variables = request["variables"].as_object().cloned().unwrap_or_default();
-            model.chat_with(&messages, &variables, &options)?
+            model.chat_task(&messages, &options)?
         }
     };
-    generation.decoder.top_logprobs = request["top_logprobs"].as_u64().map(|count| count as usize);
+    let mut writer = Writer::new(model, task, &options)?;
+    writer.decoder.top_logprobs = request["top_logprobs"].as_u64().map(|count| count as usize);
+    Ok(writer)
+}
+
+pub async fn run(model: &SharedModel, request: &Json, attachments: &Attachments, listener: &Function) -> Result<Json> {
+    let mut turn = model.turn().await?;
+    let (tokenizer, started) = (turn.model().tokenizer.clone()?, Instant::now());
+    let writer = writer(turn.model(), request, attachments).await?;
+    let mut answer = turn.start(writer);
     tell(listener, &json!({ "started": true }));
-
-    // A token is described along with its text, so those of a stop string never are.
-    let (mut text_bytes, mut token_bytes) = (0, 0);
-    while let Some(text) = generation.next().await? {
-        text_bytes += text.len();
-        let mut logprobs = Vec::new();
-        let out_bytes = text_bytes + generation.stream.dropped();
-        let is_out = |token_bytes, next: &Logprobs| token_bytes < out_bytes && !generation.is_end(next.drawn.0);
-        for next in &generation.decoder.logprobs {
-            if !is_out(token_bytes, next) {
-                break;
-            }
-            token_bytes += tokenizer.bytes(next.drawn.0).len();
-            logprobs.push(describe(&tokenizer, next));
-        }
-        generation.decoder.logprobs.drain(..logprobs.len());
-        tell(listener, &json!({ "text": text, "logprobs": logprobs }));
+    while let Some(update) = answer.next_update().await? {
+        tell(listener, &event(&tokenizer, update));
     }
 
-    // Tokens that print nothing may end an answer that was cut short.
-    if generation.finish_reason() == Some(FinishReason::Length) && !generation.decoder.logprobs.is_empty() {
-        let logprobs = Vec::from_iter(generation.decoder.logprobs.iter().map(|rest| describe(&tokenizer, rest)));
-        tell(listener, &json!({ "text": "", "logprobs": logprobs }));
-    }
-
-    let (usage, ended) = (generation.usage(), Instant::now());
-    let first = generation.first_token_at.unwrap_or(ended);
+    let (Progress { usage, finish, first_token_at }, ended) = (answer.progress, Instant::now());
+    let first = first_token_at.unwrap_or(ended);
     Ok(json!({
-        "finish": if generation.finish_reason() == Some(FinishReason::Stop) { "stop" } else { "length" },
+        "finish": match finish {
+            Some(FinishReason::Stop) => "stop",
+            Some(FinishReason::ToolCalls) => "tool_calls",
+            _ => "length",
+        },
         "prompt": usage.prompt_tokens,
         "cached": usage.cached_tokens,
         "drawn": usage.completion_tokens,

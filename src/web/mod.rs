@@ -5,6 +5,7 @@ mod diagnostics;
 mod engine;
 mod files;
 mod generate;
+mod request;
 mod rows;
 
 use crate::error::{Error, ErrorKind, Result, error};
@@ -83,6 +84,7 @@ impl From<Error> for JsValue {
             ErrorKind::Device => "device",
             ErrorKind::NonFinite => "non_finite",
             ErrorKind::InvalidState => "invalid_state",
+            ErrorKind::Busy => "busy",
         };
         let thrown = js_sys::Error::new(&error.to_string());
         let _ = Reflect::set(&thrown, &"weftCode".into(), &code.into());
