@@ -6,8 +6,10 @@ import { globals } from 'webgpu';
 import { load } from 'weft-llm';
 import { END, agentModel, asSchema, joined, person, user } from './agent.js';
 import { answer, fixtures, question } from './fixtures.js';
+import { mockServer } from './mock-server.js';
 import { patched } from './page/faults.js';
 import { rejects } from './rejects.js';
+import * as vision from './vision.js';
 
 const cpu = { backend: 'cpu', kv: 'f32' };
 const endless = { prompt: 'a', logit_bias: { 0: -100, [END]: -100 } };
@@ -111,6 +113,20 @@ test('a stream that nobody reads holds up no other answer, and keeps its text in
   for await (const chunk of late) texts.push(chunk.choices[0].text);
   assert.equal(texts.join(''), choices[0].text);
   assert.ok(texts.length > 256 && texts.length < 280, `${texts.length} chunks`);
+});
+
+test("a picture's slow server holds up no other answer", async (t) => {
+  const [llm, controller] = [await open(t, `${fixtures}/qwen3vl`, cpu), new AbortController()];
+  const server = await mockServer({ '/slow.png': vision.bytesOf('wide.png') });
+  t.after(server.close);
+  const asked = new Promise((resolve) => (server.always = { stallAt: 10, then: resolve }));
+  const slow = vision.questionWith(() => `${server.url}/slow.png`);
+  const stalled = rejects(llm.chat.completions.create(slow, { signal: controller.signal }), 'aborted');
+  await asked;
+  const others = [llm.chat.completions.create(vision.questionWith()), llm.chat.completions.create(vision.questionWith())];
+  assert.deepEqual((await Promise.all(others)).map(textOf), [vision.answer, vision.answer]);
+  controller.abort();
+  await stalled;
 });
 
 test('256 requests may wait, and the next is busy, behind an answer or behind another call', async (t) => {

@@ -15,12 +15,19 @@ const [ROUNDS, CLIENTS] = [10, 12];
 const SLACK = { js: 1e6, wasm: 2 ** 20, gpu: 0 };
 
 const [memories, buffers] = [[], new Map()];
-const { instantiate } = WebAssembly;
+const { instantiate, Instance } = WebAssembly;
 WebAssembly.instantiate = async (...args) => {
   const made = await instantiate(...args);
   memories.push((made.instance ?? made).exports.memory);
   return made;
 };
+WebAssembly.Instance = new Proxy(Instance, {
+  construct(_, args) {
+    const instance = new Instance(...args);
+    memories.push(instance.exports.memory);
+    return instance;
+  },
+});
 const tracking = {
   'GPUDevice.createBuffer': (call, wanted) => {
     const buffer = call(wanted);

@@ -44,7 +44,7 @@ export type ResponseFormat =
       };
     }
   | { type: 'regex'; /** It must match the whole answer. */ regex: string }
-  | { type: 'grammar'; /** In llguidance's Lark syntax. */ grammar: string };
+  | { type: 'grammar'; /** In Lark or GBNF. */ grammar: string };
 
 export interface Tool {
   type: 'function';

@@ -8,7 +8,6 @@ import type {
   LanguageModelV3ToolCall,
   SharedV3Warning,
 } from '@ai-sdk/provider';
-import { isJsonObject } from '../client/tools.js';
 import type { ChatCompletion, ChatCompletionChunk, FinishReason, ToolCall } from '../openai.js';
 import type { Stream } from '../types.js';
 
@@ -31,9 +30,18 @@ function metadata({ id, created, model }: ChatCompletion | ChatCompletionChunk):
   return { id, timestamp: new Date(created * 1000), modelId: model };
 }
 
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** A call that was cut short is left out: the SDK would take empty arguments for `{}`, and run the tool. */
 function finished({ id, function: { name, arguments: input } }: ToolCall): LanguageModelV3ToolCall[] {
-  return isJsonObject(input) ? [{ type: 'tool-call', toolCallId: id, toolName: name, input }] : [];
+  return isJson(input) ? [{ type: 'tool-call', toolCallId: id, toolName: name, input }] : [];
 }
 
 export function toResult(answer: ChatCompletion): Omit<LanguageModelV3GenerateResult, 'warnings'> {

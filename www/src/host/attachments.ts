@@ -1,8 +1,11 @@
 /** What a request holds besides JSON. The engine asks for each in turn, so only one picture is decoded at a time. */
 
 import type { Attachment } from '../../wasm/weft.js';
-import { type Decoder, readPicture } from '../images/read.js';
+import { type Decoder, fetchPicture, readPicture } from '../images/read.js';
 import type { GenerateRequest, RowSpec } from '../protocol.js';
+
+/** Past this, pictures are fetched as the engine asks for them. */
+const PREFETCHED_BYTES = 256 << 20;
 
 export class Attachments {
   readonly #items: Exclude<RowSpec, number>[] = [];
@@ -28,6 +31,17 @@ export class Attachments {
   detachAll({ prompt, messages, ...settings }: GenerateRequest): unknown {
     const detached = messages?.map((message) => ({ ...message, content: this.detach(message.content) }));
     return { ...settings, prompt: this.detach(prompt), messages: detached };
+  }
+
+  /** The engine waits for each picture with every other answer paused, so it must not wait for a server. */
+  async prefetch(): Promise<void> {
+    let bytes = 0;
+    for (const [index, item] of this.#items.entries()) {
+      if (!('image' in item) || bytes >= PREFETCHED_BYTES) continue;
+      const image = await fetchPicture(item.image, this.#signal);
+      if (image !== item.image && image instanceof Blob) bytes += image.size;
+      this.#items[index] = { image };
+    }
   }
 
   /** Runs a call of the engine. A picture's own error wins, since only its message crosses the engine. */

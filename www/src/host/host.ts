@@ -6,6 +6,7 @@ import { withFolder } from '../files/open.js';
 import type { CallContext, Calls, Endpoint, Ending, HostEvent, Method, Settings, SourceSpec } from '../protocol.js';
 import type { Benchmark, KernelCheck, ModelInfo, ModelReport } from '../types.js';
 import { Attachments } from './attachments.js';
+import { loadGrammars } from './grammar.js';
 import { isTrap, onPanic, startModule } from './module.js';
 import type { Platform, WebGpu } from './platform.js';
 import { describeDevice, judge } from './probe.js';
@@ -151,6 +152,11 @@ export function createHost(platform: Platform): Endpoint {
     async generate(request, { signal, emit, cancel }) {
       const attachments = new Attachments(platform.decodeImage, signal);
       const json = toJson(attachments.detachAll(request));
+      const mayCall = Boolean(request.tools?.length) && request['tool_choice'] !== 'none';
+      // Other requests may need the module, so an abort leaves it loading.
+      if (request.format || mayCall) await Promise.race([loadGrammars(platform), cancel]);
+      await attachments.prefetch();
+      throwIfAborted(signal);
       // A picture may need the projector, whose download is this call's to watch and to abort.
       const release = attachments.hasPictures ? running.claim({ signal, emit }) : undefined;
       const { listener } = withEmit({ signal, cancel }, (event) => {

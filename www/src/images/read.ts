@@ -1,7 +1,7 @@
 /** From any kind of picture to its pixels. */
 
 import { checkImageSize } from '../../wasm/weft.js';
-import { WeftError, messageOf, toWeftError } from '../errors.js';
+import { WeftError, messageOf, throwIfAborted, toWeftError } from '../errors.js';
 import { withoutQuery } from '../files/names.js';
 import type { Pixels } from '../openai.js';
 import type { PictureSpec } from '../protocol.js';
@@ -37,6 +37,7 @@ function fromDataUrl(url: string): Uint8Array<ArrayBuffer> {
 }
 
 async function download(url: string, signal: AbortSignal): Promise<Blob> {
+  throwIfAborted(signal);
   const own = new AbortController();
   const cancel = (): void => {
     own.abort();
@@ -63,6 +64,11 @@ async function download(url: string, signal: AbortSignal): Promise<Blob> {
     signal.removeEventListener('abort', cancel);
     cancel();
   }
+}
+
+/** The file behind an address, or else the picture as it is. */
+export async function fetchPicture(picture: PictureSpec, signal: AbortSignal): Promise<PictureSpec> {
+  return typeof picture === 'string' && !/^data:/i.test(picture) ? download(picture, signal) : picture;
 }
 
 async function fileOf(picture: string | Blob, signal: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {

@@ -6,6 +6,10 @@ export async function chat(source, options) {
   const stream = await llm.chat.completions.create({ messages, stream: true, temperature: 0, max_tokens: 24 });
   let text = '';
   for await (const chunk of stream) text += chunk.choices[0].delta.content ?? '';
+  // This needs the second wasm module.
+  const response_format = { type: 'regex', regex: 'weft' };
+  const held = (await llm.chat.completions.create({ messages, response_format })).choices[0].message.content;
+  if (held !== 'weft') throw new Error(`the format gave ${held}`);
   await llm.dispose();
   return { text, backend: llm.info.backend };
 }
