@@ -1,11 +1,13 @@
 //! The native tests, as one program so that they link once. Those that need a GPU fail without an adapter.
 
+mod answers;
 mod command;
 mod conformance;
 mod device;
 mod embeddings;
 mod experts;
 mod files;
+mod formats;
 mod generation;
 mod gguf;
 mod hub;
@@ -24,6 +26,7 @@ mod settings;
 mod shaders;
 mod sparse;
 mod state;
+mod structured;
 mod support;
 mod templates;
 mod text;
@@ -31,6 +34,7 @@ mod text_conformance;
 mod text_files;
 mod text_properties;
 mod tokenizers;
+mod tools;
 mod vision;
 mod weights;
 mod windows;
