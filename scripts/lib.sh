@@ -141,12 +141,15 @@ need_chromium() {
   export CHROMIUM
 }
 
-need_python_linters() {
-  if [ -x "$TOOLS/python/bin/mypy" ]; then return; fi
+# need_python_program PROGRAM PACKAGE...: installs the packages into $TOOLS/python, unless it has the program.
+need_python_program() {
+  if [ -x "$TOOLS/python/bin/$1" ]; then return; fi
   python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv || fail "Python 3 with venv is needed"
   python3 -m venv "$TOOLS/python"
-  "$TOOLS/python/bin/pip" install -q ruff mypy
+  "$TOOLS/python/bin/pip" install -q "${@:2}"
 }
+
+need_python_linters() { need_python_program mypy ruff mypy; }
 
 # Sets LLAMA, the folder of llama.cpp's programs.
 need_llama_cpp() {
