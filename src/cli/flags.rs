@@ -112,6 +112,7 @@ impl Shared {
             kv: self.kv,
             attention: self.attention,
             state_memory: self.state_memory.map(|mebibytes| u64::from(mebibytes) << 20),
+            concurrency: None,
             quantize: self.quant,
             pre_tokenizer: self.pre_tokenizer.clone(),
             mmproj: self.mmproj.clone(),

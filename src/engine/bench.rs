@@ -140,3 +140,15 @@ async fn run(runner: &mut Runner, workload: Workload) -> Result<Run> {
 pub fn rows_run(model: &Model) -> usize {
     model.runner.rows_run
 }
+
+/// How many steps its answers have taken.
+#[cfg(feature = "internals")]
+pub fn steps_run(model: &Model) -> usize {
+    model.runner.steps_run
+}
+
+/// The size of one copy of its recurrent state.
+#[cfg(feature = "internals")]
+pub fn slot_bytes(model: &Model) -> u64 {
+    4 * model.runner.size.slot
+}

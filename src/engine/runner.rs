@@ -27,6 +27,8 @@ pub struct Runner {
     pub seats: u32,
     /// Rows of all the steps so far.
     pub rows_run: usize,
+    /// Steps of the token loop so far.
+    pub steps_run: usize,
 }
 
 pub fn non_finite(position: usize) -> Error {
@@ -59,6 +61,7 @@ impl Runner {
             most_in_flight,
             seats,
             rows_run: 0,
+            steps_run: 0,
         }
     }
 

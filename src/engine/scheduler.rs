@@ -74,7 +74,7 @@ impl Scheduler {
         let mut decoders = Vec::from_iter(self.seated.iter_mut().map(|job| &mut job.writer.decoder));
         match self.steps.advance(runner, &mut decoders).await {
             Ok(()) => {}
-            Err(cause) if is_lack_of_room(&cause) && self.seated.len() > 1 => self.make_room(runner),
+            Err(cause) if is_lack_of_room(&cause) && decoders.len() > 1 => self.make_room(runner),
             Err(cause) => decoders.into_iter().for_each(|decoder| {
                 decoder.fail(cause.clone());
                 self.steps.forget(decoder);

@@ -95,6 +95,7 @@ impl Steps {
             runner.backend.submit(batch, &draws, masks).await?;
             self.flights.extend((!draws.is_empty()).then(|| draws.iter().map(|draw| Some(draw.slot)).collect()));
         }
+        runner.steps_run += 1;
         for share in shares {
             let decoder = &mut decoders[share.decoder];
             runner.store.select(&decoder.sequence)?;

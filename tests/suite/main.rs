@@ -1,6 +1,7 @@
 //! The native tests, as one program so that they link once. Those that need a GPU fail without an adapter.
 
 mod command;
+mod concurrent;
 mod conformance;
 mod device;
 mod embeddings;

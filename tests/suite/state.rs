@@ -92,6 +92,7 @@ fn sequences_that_share_batches_equal_their_solo_runs() {
             config: StateConfig { kv: KvType::F32, pages: 3, ring_pages: 3, slots: 3, state_slots: 6 },
             steps: batches,
             records: Vec::new(),
+            masks: Vec::new(),
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,
             attention: weft_llm::AttentionPath::Sparse,
