@@ -2,6 +2,7 @@
 
 mod answers;
 mod command;
+mod concurrent;
 mod conformance;
 mod device;
 mod embeddings;
