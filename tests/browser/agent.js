@@ -3,12 +3,12 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { fixtures, temporaryFolder } from './fixtures.js';
 
-export const [END, CLOSE_REASONING, OPEN_CALL] = [2, 327, 328];
+export const [END, OPEN_CALL] = [2, 328];
 
 /** The folder of a copy of that checkpoint, with a longer context. The new markers take ids that it leaves unused. */
 export function agentModel(name, folder = temporaryFolder()) {
   cpSync(`${fixtures}/${name}`, folder, { recursive: true });
-  cpSync(new URL('agent.jinja', import.meta.url), `${folder}/chat_template.jinja`);
+  cpSync(`${fixtures}/tools/hermes.jinja`, `${folder}/chat_template.jinja`);
   const change = (file, edit) => {
     const json = JSON.parse(readFileSync(`${folder}/${file}`, 'utf8'));
     edit(json);
@@ -22,11 +22,11 @@ export function agentModel(name, folder = temporaryFolder()) {
   return folder;
 }
 
-/** Settings under which any model draws these tokens, which must differ, and then ends. */
+/** Settings under which any model draws these tokens, up to six that differ, and then ends. */
 export async function saying(llm, ...pieces) {
   const tokens = [...(await Promise.all(pieces.map((piece) => llm.tokenize(piece)))).flat(), END];
-  const logit_bias = Object.fromEntries(tokens.map((token, at) => [token, 50 * (tokens.length - at)]));
-  return { logit_bias, presence_penalty: 10_000, temperature: 0 };
+  const logit_bias = Object.fromEntries(tokens.map((token, at) => [token, 25 * (tokens.length - at)]));
+  return { logit_bias, presence_penalty: 100, frequency_penalty: 100, temperature: 0 };
 }
 
 export const objectOf = (properties) => ({

@@ -118,14 +118,18 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
 
   test(`${name} runs no tool whose call was cut short`, async () => {
     const tools = { roll: tool({ inputSchema: sides.partial(), execute: () => 1 }) };
-    const settings = { model: languageModel(agent), prompt: 'Roll', tools, seed: 1 };
-    const providerOptions = { weft: { parallel_tool_calls: false, tool_choice: 'required' } };
-    const { usage } = await run({ ...settings, providerOptions });
-    for (let maxOutputTokens = 1; maxOutputTokens < usage.outputTokens; maxOutputTokens++) {
-      const [{ finishReason, toolCalls }] = (await run({ ...settings, providerOptions, maxOutputTokens })).steps;
-      assert.equal(finishReason, 'length');
-      assert.ok(toolCalls.length === 0 || maxOutputTokens > usage.outputTokens - 6, `${maxOutputTokens} tokens`);
-    }
+    // Scripted, since forced tokens leave no way to stop a model just before its arguments.
+    const tool_calls = ['{"sides":6}', '{"si', ''].map((text, index) => ({
+      index,
+      id: String(index),
+      type: 'function',
+      function: { name: 'roll', arguments: text },
+    }));
+    const choice = { message: { tool_calls }, delta: { tool_calls }, finish_reason: 'length' };
+    const cut = { ...(await plain.chat.completions.create({ ...question, max_tokens: 1 })), choices: [choice] };
+    const create = async ({ stream }) => (stream ? ReadableStream.from([cut]) : cut);
+    const { steps } = await run({ model: languageModel({ ...plain, chat: { completions: { create } } }), prompt: 'Roll', tools });
+    assert.deepEqual([steps[0].finishReason, ...steps[0].toolCalls.map(({ input }) => input)], ['length', { sides: 6 }]);
   });
 
   test(`${name} gives reasoning apart, and sends it back`, async () => {

@@ -70,15 +70,21 @@ test('a call names a tool, and its arguments fit that tool', async () => {
   assert.equal(called.size, 8);
 });
 
-test('tool_choice and parallel_tool_calls decide how many calls an eager model makes', async () => {
-  // Each opening of a call costs it 100, so it prefers two to ending, and ending to a third.
+test('tool_choice and parallel_tool_calls decide how many calls a model makes', async () => {
+  const count = async (more) => {
+    const { message } = await choiceOf({ tools, frequency_penalty: 100, temperature: 0, ...more });
+    return message.tool_calls?.length ?? 0;
+  };
+  const [eager, unwilling] = [{ [OPEN_CALL]: 1050, [END]: 1000 }, { [END]: 1000 }];
+  assert.equal(await count({ logit_bias: eager }), 1);
+  assert.equal(await count({ logit_bias: eager, tool_choice: 'none' }), 0);
+  assert.equal(await count({ logit_bias: unwilling }), 0);
+  assert.equal(await count({ logit_bias: unwilling, tool_choice: 'required' }), 1);
+  // A line break leads to a further call. Each call has two of its own, so it wins over the end only once.
   const [newline] = await llm.tokenize('\n');
-  const eager = { logit_bias: { [OPEN_CALL]: 1150, [END]: 1000 }, frequency_penalty: 100, temperature: 0, tools };
-  const count = async (more) => (await choiceOf({ ...eager, ...more })).message.tool_calls?.length ?? 0;
-  assert.equal(await count({ parallel_tool_calls: false }), 1);
-  assert.equal(await count({ tool_choice: 'none' }), 0);
-  assert.equal(await count({ logit_bias: { [END]: 1000 } }), 0);
-  assert.equal(await count({ logit_bias: { ...eager.logit_bias, [newline]: 1400 } }), 2);
+  const twice = { logit_bias: { [OPEN_CALL]: 2000, [newline]: 1250, [END]: 1000 } };
+  assert.equal(await count(twice), 2);
+  assert.equal(await count({ ...twice, parallel_tool_calls: false }), 1);
 });
 
 test("a call, its reasoning and its result go back in the template's own words", async () => {
@@ -90,7 +96,7 @@ test("a call, its reasoning and its result go back in the template's own words",
   const { usage } = await create({ messages, tools, max_tokens: 1 });
   const added =
     `<think>\nLuck\n</think>\n\n<tool_call>\n{"name": "roll", "arguments": {"sides": ${JSON.parse(call.arguments).sides}}}` +
-    '\n</tool_call><|im_end|>\n<|im_start|>user\n<tool_response>\nSix\n</tool_response><|im_end|>\n<|im_start|>assistant\n';
+    '\n</tool_call><|im_end|>\n<|im_start|>tool\nSix<|im_end|>\n<|im_start|>assistant\n';
   assert.equal(usage.prompt_tokens, first.usage.prompt_tokens + (await llm.tokenize(added)).length);
   assert.ok(usage.prompt_tokens_details.cached_tokens >= first.usage.prompt_tokens);
 });
