@@ -107,7 +107,7 @@ def check_answers(arguments: argparse.Namespace) -> bool:
             )
     count = len(CASES) * arguments.seeds
     print(f"{count} answers to {len(CASES)} schemas: {valid} valid, {cut} cut short, {count - valid - cut} invalid")
-    return valid + cut == count and valid > count / 2
+    return bool(valid + cut == count and valid > count / 2)
 
 
 def check_speed(arguments: argparse.Namespace, backend: str) -> bool:
