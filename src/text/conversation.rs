@@ -36,8 +36,11 @@ impl<'a> Conversation<'a> {
             "the model's chat template does not write tool calls in a known format ({})",
             DIALECTS.map(|dialect| dialect.name).join(", ")
         );
-        let is_known = |marker| template.mentions(marker) || tokenizer.marker(marker).is_some();
-        let thinking = THINKING.iter().find(|thinking| template.mentions(thinking.open) || is_known(thinking.close));
+        let mentioned = THINKING
+            .iter()
+            .find(|thinking| [thinking.open, thinking.close].iter().any(|marker| template.mentions(marker)));
+        let thinking =
+            mentioned.or_else(|| THINKING.iter().find(|thinking| tokenizer.marker(thinking.close).is_some()));
         Ok(Self { template, tokenizer, request, style, thinking })
     }
 

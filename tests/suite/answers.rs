@@ -130,13 +130,14 @@ impl Stage {
         };
         let closers = "\n</parameter>|\"|>'),]}";
         let is_closing = |id: &u32| !tokenizer.is_text(*id) || closers.as_bytes().contains(&tokenizer.bytes(*id)[0]);
-        // A marker that is spelled out never comes by chance.
-        let (markers, mut script) = (["\n</parameter>", "<|\"|>", "</think>"].map(|text| self.spell(text)), Vec::new());
+        // What takes several tokens to close a string hardly ever comes by chance.
+        let (markers, mut script) =
+            (["\n</parameter>", "<|\"|>", "</think>", "', ", "')"].map(|text| self.spell(text)), Vec::new());
         for _ in 0..20_000 {
             tokens.extend(matcher.take_forced().unwrap());
             let mut choices = allowed(&mut matcher, tokenizer);
-            if script.is_empty() && random() % 8 == 0 {
-                script = markers[random() % 3].iter().rev().copied().collect();
+            if script.is_empty() && random() % 4 == 0 {
+                script = markers[random() % markers.len()].iter().rev().copied().collect();
             }
             match script.pop().filter(|token| choices.contains(token)) {
                 Some(token) => choices = vec![token],
@@ -253,6 +254,9 @@ pub fn schemas() -> Vec<Json> {
             json!({ "mixed": { "anyOf": [word, { "type": "array", "items": { "type": "boolean" } }, object_of(json!({ "n": digit }))] } }),
         ),
         json!({ "$ref": "#/$defs/tree", "$defs": { "tree": tree } }),
+        object_of(
+            json!({ "some": { "type": "string", "minLength": 1 }, "long": { "type": "string", "minLength": 3, "maxLength": 20 } }),
+        ),
         json!({ "type": "object", "additionalProperties": digit }),
         closed(object_of(json!({ "shape": { "oneOf": [closed(tagged("box")), closed(tagged("ball"))] } }))),
         closed(object_of(

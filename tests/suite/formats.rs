@@ -117,6 +117,7 @@ fn t10_what_cannot_be_enforced_is_refused_with_its_cause() {
         (json!({ "type": "array", "uniqueItems": true }), "not supported: [\"uniqueItems\"]"),
         (json!({ "not": { "type": "null" }, "x-guidance": { "lenient": true } }), "[\"not\"]"),
         (json!({ "type": "string", "format": "colour" }), "colour"),
+        (json!({ "$schema": "http://json-schema.org/draft-04/schema#", "if": {} }), "[\"if\"]"),
         (json!({ "type": "strnig" }), "strnig"),
         (json!({ "oneOf": [{ "type": "integer" }, { "type": "number" }] }), "must exclude each other"),
         (json!({ "$ref": "other.json" }), "a $ref must start with #/"),

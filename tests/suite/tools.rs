@@ -233,6 +233,28 @@ fn bad_tools_are_refused_with_their_cause() {
     assert_mentions(error, "does not write tool calls in a known format");
 }
 
+#[test]
+#[ignore = "needs the conformance cases"]
+fn long_bounded_strings_can_be_followed_through_a_real_vocabulary() {
+    let vocabulary = open(&cases("tokenizers").join("smollm/vocab.gguf"), &Default::default()).unwrap();
+    let tokenizer = vocabulary.tokenizer().unwrap().into();
+    let schema = object_of(json!({
+        "a": { "type": "string", "minLength": 1, "maxLength": 5000 },
+        "b": { "type": ["string", "null"], "maxLength": 300 },
+        "c": { "type": "string", "pattern": "^[A-Z].*$", "maxLength": 300 },
+        "d": { "type": "string", "pattern": "weft" },
+        "e": { "type": "string", "format": "uri", "maxLength": 200 },
+    }));
+    let text = "The weft is the thread that is drawn through the warp,\tover and under.";
+    let made = call("f", json!({ "a": "a < b", "b": text, "c": text, "d": text, "e": "https://example.com/a?b=c#d" }));
+    let options = offering(vec![Tool::new("f", "", schema)], ToolChoice::Required);
+    for name in DIALECTS {
+        let mut stage = Stage::new(&own_template(name), &tokenizer);
+        let text = rendered(&stage, json!({ "tool_calls": [made] }));
+        assert!(stage.allows(&options, &text), "{text}");
+    }
+}
+
 /// The text of the first assistant's turn in a recorded prompt, from its reasoning to the end of its calls.
 fn recorded_turn(prompt: &str) -> &str {
     let openings = ["<|im_start|>assistant\n", "<|turn>model\n", "assistant<|end_header_id|>\n\n"];

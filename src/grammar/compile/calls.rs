@@ -44,7 +44,7 @@ fn arguments(
     let is_bare = |(keyword, value): (&String, &Json)| match keyword.as_str() {
         "properties" => value.as_object().is_some_and(Map::is_empty),
         "required" => value.as_array().is_some_and(Vec::is_empty),
-        other => ["type", "title", "description", "$schema"].contains(&other),
+        other => ["type", "title", "description"].contains(&other),
     };
     if schema.get("properties").is_some() && schema.as_object().is_some_and(|node| node.iter().all(is_bare)) {
         schema["additionalProperties"] = false.into();

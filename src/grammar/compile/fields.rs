@@ -5,7 +5,7 @@
 use super::dialect::{Fields, Values};
 use super::kinds::{Kinds, object_of, referent};
 use super::lark::{Lark, choice, literal};
-use super::strings::{self, Place};
+use super::strings::{Content, Place};
 use super::{Result, schema};
 use serde_json::{Value as Json, json};
 use std::collections::HashMap;
@@ -133,7 +133,7 @@ impl Writer<'_, '_> {
             Json::Null => return self.of_type(&json!({}), "null", place),
             Json::Bool(true) => "(\"true\" | \"True\")".into(),
             Json::Bool(false) => "(\"false\" | \"False\")".into(),
-            Json::String(text) => return self.string(&json!({ "const": text }), Some(literal(text)), place),
+            Json::String(text) => return self.string(&json!({ "const": text }), Some(Content::exactly(text)), place),
             _ => return self.json(&json!({ "const": value }), place),
         };
         Ok(self.ended(written, place))
@@ -145,7 +145,7 @@ impl Writer<'_, '_> {
         let written = match (name, self.notation.values) {
             ("null", _) => Some("(\"null\" | \"None\")".into()),
             ("boolean", _) => Some("(\"true\" | \"True\" | \"false\" | \"False\")".into()),
-            ("string", _) => return self.string(&schema, strings::content(&schema)?, place),
+            ("string", _) => return self.string(&schema, Content::of(&schema)?, place),
             ("array", Values::Python | Values::Marked(_)) => self.list(&schema)?,
             ("object", Values::Marked(_)) => self.fields(&schema, false)?.map(|fields| format!("\"{{\" {fields}")),
             _ => None,
@@ -156,10 +156,9 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// `content` matches what stands between the quotes.
-    fn string(&mut self, schema: &Json, content: Option<String>, place: Place) -> Result<String> {
+    fn string(&mut self, schema: &Json, content: Option<Content>, place: Place) -> Result<String> {
         let Some(content) = content else { return self.json(schema, place) };
-        let own = strings::quoted(self.lark, self.notation, &content, place)?;
+        let own = content.quoted(self.lark, self.notation, place)?;
         // Python has either quote, and only in double ones can every string be written.
         if self.notation.values == Values::Python { Ok(choice([own, self.json(schema, place)?])) } else { Ok(own) }
     }

@@ -45,6 +45,12 @@ impl<'a> Lark<'a> {
         self.define(&name, body).map(|()| name)
     }
 
+    /// A terminal that ends at its first match.
+    pub fn shortest(&mut self, body: &str) -> Result<String> {
+        let name = self.name();
+        self.define(&format!("{name}[lazy]"), body).map(|()| name)
+    }
+
     pub fn token(&self, marker: &str) -> Option<String> {
         self.tokens.get(marker).map(|id| format!("<[{id}]>"))
     }

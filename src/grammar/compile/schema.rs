@@ -86,13 +86,13 @@ fn is_deeper(value: &Json, depth: usize) -> bool {
     children(value).any(|child| depth == 0 || is_deeper(child, depth - 1))
 }
 
-/// Keywords that generators write, that rule nothing out, and that llguidance would refuse. Its own options go too,
-/// since they can make it skip what it does not support.
+/// Keywords that generators write, that rule nothing out, and that llguidance would refuse. Its own options and
+/// the name of an old draft go too, since either can make it skip what it does not support.
 fn is_idle(keyword: &str, value: &Json) -> bool {
     match keyword {
         "uniqueItems" => value == false,
         "propertyNames" => *value == json!({ "type": "string" }),
-        "deprecated" | "x-guidance" => true,
+        "deprecated" | "x-guidance" | "$schema" => true,
         _ => false,
     }
 }

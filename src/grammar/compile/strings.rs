@@ -22,40 +22,83 @@ const LOOKALIKES: [(Kinds, &str); 5] = [
     (Kinds::OBJECT, r"/\{(?s:.*)/"),
 ];
 
-/// A terminal's body for the strings of a schema, or `None` if its format is not among these.
-pub fn content(schema: &Json) -> Result<Option<String>> {
-    let (least, most) = (schema["minLength"].as_u64().unwrap_or(0), schema["maxLength"].as_u64());
-    let mut parts = vec![format!("/(?s:.{{{least},{}}})/", most.map(|most| most.to_string()).unwrap_or_default())];
-    if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !pattern.is_empty()) {
-        // A pattern is searched for. Where only some of its branches have an anchor, this takes all to have it.
-        let pad = |is_anchored: bool| if is_anchored { "" } else { ANY_TEXT };
-        let (before, after) = (pad(pattern.replace("[^", "").contains('^')), pad(pattern.contains('$')));
-        parts.push(format!("{before} {} {after}", regex(pattern)?));
-    }
-    if let Some(name) = schema["format"].as_str() {
-        let Some(pattern) = format(name) else { return Ok(None) };
-        parts.push(regex(&pattern)?);
-    }
-    Ok(Some(parts.join(" & ")))
+/// What may stand between a string's quotes.
+pub struct Content {
+    least: u64,
+    most: Option<u64>,
+    /// Further expressions that it must match, each after an `&`.
+    rules: String,
 }
 
-/// The string with its quotes, and with the `after_value` of a field.
-pub fn quoted(lark: &mut Lark, notation: &Fields, content: &str, place: Place) -> Result<String> {
-    let without = |text: &str| format!("{content} & ~({ANY_TEXT} {} {ANY_TEXT})", literal(text));
-    match (notation.values, place) {
-        (Values::Bare, _) => {
-            let others = LOOKALIKES.iter().filter(|other| matches!(place, Place::Field(kinds) if kinds.has(other.0)));
-            let others = String::from_iter(others.map(|other| format!(" & ~{}", other.1)));
-            lark.terminal(&format!("({}{others}) {}", without(notation.after_value), literal(notation.after_value)))
-        }
-        // The reader ends it at a quote before a comma or a bracket, so that an apostrophe can stay as it is.
-        (Values::Python, Place::Field(_)) => lark.terminal(&format!("\"'\" ({content} & /([^']|'+[^',)])*/) \"'\"")),
-        (Values::Python, Place::Nested) => lark.terminal(&format!(r#""'" ({content} & /[^'\\\x00-\x1F]*/) "'""#)),
-        (Values::Marked(marker), _) => match lark.token(marker) {
-            Some(token) => Ok(format!("{token} {} {token}", lark.terminal(content)?)),
-            None => lark.terminal(&format!("{0} ({1}) {0}", literal(marker), without(marker))),
-        },
+impl Content {
+    pub fn exactly(text: &str) -> Self {
+        Self { least: 0, most: None, rules: format!(" & {}", literal(text)) }
     }
+
+    /// `None` if the schema's format has no pattern here.
+    pub fn of(schema: &Json) -> Result<Option<Self>> {
+        let mut rules = String::new();
+        if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !pattern.is_empty()) {
+            // A pattern is searched for. Where only some of its branches have an anchor, this takes all to have it.
+            let pad = |is_anchored: bool| if is_anchored { "" } else { ANY_TEXT };
+            let (before, after) = (pad(pattern.replace("[^", "").contains('^')), pad(pattern.contains('$')));
+            rules += &format!(" & {before} {} {after}", regex(pattern)?);
+        }
+        if let Some(name) = schema["format"].as_str() {
+            let Some(pattern) = format(name) else { return Ok(None) };
+            rules += &format!(" & {}", regex(&pattern)?);
+        }
+        Ok(Some(Self { least: schema["minLength"].as_u64().unwrap_or(0), most: schema["maxLength"].as_u64(), rules }))
+    }
+
+    /// The string with its quotes, and with the `after_value` of a field.
+    ///
+    /// A count of characters is never intersected with a search for a closer: that runs llguidance out of fuel.
+    pub fn quoted(&self, lark: &mut Lark, notation: &Fields, place: Place) -> Result<String> {
+        let mut python = |content: String| lark.terminal(&format!("\"'\" ({content}) \"'\""));
+        match (notation.values, place) {
+            // The reader ends it at a quote before a comma or a bracket, so that an apostrophe can stay as it is.
+            (Values::Python, Place::Field(_)) if self.most.is_none() && self.least <= 1 => {
+                python(format!("/([^']|'+[^',)]){{{},}}/{}", self.least, self.rules))
+            }
+            (Values::Python, Place::Field(_)) => python(self.of_class("[^']")),
+            (Values::Python, Place::Nested) => python(self.of_class(r"[^'\\\x00-\x1F]")),
+            (Values::Bare, _) => {
+                let is_allowed = |kind| matches!(place, Place::Field(kinds) if kinds.has(kind));
+                let others = LOOKALIKES.iter().filter(|other| is_allowed(other.0));
+                let others = String::from_iter(others.map(|other| format!(" & ~{}", other.1)));
+                self.enclosed(lark, "", notation.after_value, &others)
+            }
+            (Values::Marked(marker), _) => match lark.token(marker) {
+                Some(token) => Ok(format!("{token} {} {token}", lark.terminal(&self.of_class("(?s:.)"))?)),
+                None => self.enclosed(lark, marker, marker, ""),
+            },
+        }
+    }
+
+    fn of_class(&self, class: &str) -> String {
+        format!("/{class}{{{},{}}}/{}", self.least, bound(self.most), self.rules)
+    }
+
+    /// Up to the first `closer`, which has a `<` for its first or second character.
+    fn enclosed(&self, lark: &mut Lark, opener: &str, closer: &str, more_rules: &str) -> Result<String> {
+        let Self { least, most, ref rules } = *self;
+        let closer = literal(closer);
+        let content = if rules.is_empty() {
+            // The shortest match ends at the first closer, so long as that cannot start before the least length.
+            let start = least.checked_sub(1).map(|count| format!(r"[^<]{{{count}}}[^<\n]")).unwrap_or_default();
+            format!("/{start}(?s:.{{0,{}}})/", bound(most.map(|most| most.saturating_sub(least))))
+        } else if (least, most) == (0, None) {
+            format!("~({ANY_TEXT} {closer} {ANY_TEXT}){rules}")
+        } else {
+            self.of_class("[^<]")
+        };
+        lark.shortest(&format!("{} ({content}{more_rules}) {closer}", literal(opener)))
+    }
+}
+
+fn bound(most: Option<u64>) -> String {
+    most.map(|most| most.to_string()).unwrap_or_default()
 }
 
 /// The usual part of each format. llguidance keeps its own patterns for strings in JSON.

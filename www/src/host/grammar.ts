@@ -55,7 +55,7 @@ function instantiate(module: WebAssembly.Module, tokenize: Tokenize): Grammars {
         bytes(exports.input(input.length), input.length).set(input);
         exports[name]?.(number);
       } catch (cause) {
-        const message = `it is too large or too deep to follow (${messageOf(cause)})`;
+        const message = `the grammar module stopped (${messageOf(cause)}), as on input that is malformed or too deep`;
         throw Object.assign(new Error(message), { fatal: true });
       }
       if (outcome instanceof Error) throw outcome;
