@@ -92,9 +92,16 @@ def experts(report_json: str) -> bool:
     return bool(abs(times[64] / times[8] - 1) < 0.2)
 
 
+def requests(report_json: str) -> bool:
+    report = json.loads(report_json)
+    one, together = report["decode_tok_s"], report["requests_tok_s"]
+    print(f"{one:.1f} tokens/s alone, {together:.1f} for {report['requests']} requests: {together / one:.2f} times")
+    return bool(together >= 1.5 * one)
+
+
 CHECKS: dict[str, Callable[..., bool]] = {
     check.__name__: check
-    for check in (logits, embeddings, perplexity, counts, hybrid, recurrence, matvec, sparse, experts)
+    for check in (logits, embeddings, perplexity, counts, hybrid, recurrence, matvec, sparse, experts, requests)
 }
 
 if __name__ == "__main__" and not CHECKS[sys.argv[1]](*sys.argv[2:]):
