@@ -25,6 +25,6 @@ fn load(model: &mut Model, data: &[u8]) {
     seal(&mut sealed);
     if block_on(model.load_state(&sealed)).is_ok() {
         let _ = block_on(model.append(&[1]));
-        let _ = block_on(model.rewind(1));
+        let _ = model.rewind(1);
     }
 }

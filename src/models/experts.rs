@@ -110,7 +110,12 @@ fn weights(net: &mut Net, layer: u32, experts: u32) -> Result<[WeightId; 3]> {
     let (down, rows) =
         (net.graph.weight(&name("down"), hidden, Some(product([experts, width])?))?, product([experts, hidden])?);
     let mut half = |at: u32| match net.graph.has(&name("gate_up")) {
-        true => net.runs(&name("gate_up"), width, [experts, 2 * hidden], &[at * hidden..(at + 1) * hidden]),
+        true => net.runs(
+            &name("gate_up"),
+            width,
+            [experts, 2 * hidden],
+            std::slice::from_ref(&(at * hidden..(at + 1) * hidden)),
+        ),
         false => net.graph.weight(&name(PARTS[at as usize]), width, Some(rows)),
     };
     Ok([half(0)?, half(1)?, down])

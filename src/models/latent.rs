@@ -97,7 +97,7 @@ fn expansions(net: &mut Net, layer: u32, Sizes { heads, rank, plain, value, .. }
         stored.pick_rows((0..stored.rows()).filter(|row| row % (plain + value) < plain))?.transpose_each(plain)?;
     Ok([
         net.graph.add_weight(&both, transposed),
-        net.runs(&both, rank, [heads, plain + value], &[plain..plain + value])?,
+        net.runs(&both, rank, [heads, plain + value], std::slice::from_ref(&(plain..plain + value)))?,
     ])
 }
 

@@ -22,7 +22,7 @@ pub fn dilated_convolution(
     let own = net.graph.tensor(name, taps, Some(channels))?.pick_rows(first..first + width)?;
     let by_tap = move |values: Vec<f32>| {
         let factor = |row: u32, channel: u32| {
-            if row % apart == 0 { values[(channel * taps + row / apart) as usize] } else { 0.0 }
+            if row.is_multiple_of(apart) { values[(channel * taps + row / apart) as usize] } else { 0.0 }
         };
         (0..reach).flat_map(|row| (0..width).map(move |channel| factor(row, channel))).collect()
     };
