@@ -14,6 +14,8 @@ pub struct Job {
     pub id: u64,
     pub writer: Writer,
     was_seated: bool,
+    /// The rows of its prompt that it waits for another to compute.
+    awaited: Option<usize>,
 }
 
 #[derive(Default)]
@@ -32,7 +34,7 @@ impl Scheduler {
     pub fn add(&mut self, runner: &mut Runner, id: u64, mut writer: Writer) {
         // This holds the prompt's images until its turn comes.
         writer.decoder.sequence = runner.store.open(writer.decoder.tokens.clone());
-        self.waiting.push_back(Job { id, writer, was_seated: false });
+        self.waiting.push_back(Job { id, writer, was_seated: false, awaited: None });
     }
 
     pub fn jobs(&mut self) -> impl Iterator<Item = &mut Job> {
@@ -86,7 +88,9 @@ impl Scheduler {
         let mut at = 0;
         while at < self.waiting.len() && self.seated.len() < runner.seats as usize && !self.is_crowded {
             // A prefix that another is computing is worth the wait.
-            if runner.store.expects_state_for(&self.waiting[at].writer.decoder.tokens, WORTH_A_CHECKPOINT) {
+            let job = &mut self.waiting[at];
+            job.awaited = runner.store.expects_state_for(&job.writer.decoder.tokens, WORTH_A_CHECKPOINT, job.awaited);
+            if job.awaited.is_some() {
                 at += 1;
             } else if let Some(job) = self.waiting.remove(at) {
                 self.start(runner, job);

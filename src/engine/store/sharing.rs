@@ -36,21 +36,22 @@ impl Store {
             .is_some_and(|track| track.parting.unwrap_or(track.tokens.len()) <= track.shared_with(&self.live.tokens))
     }
 
-    /// Whether a running track will soon have at least `least` more rows of state for `tokens` than any has now.
-    /// If so, it is told to leave a checkpoint there.
-    pub fn expects_state_for(&mut self, tokens: &[u32], least: usize) -> bool {
+    /// The rows of state for `tokens` that a running track will soon have, if that is at least `least` more than any has
+    /// now, or all that were `awaited` earlier. It is told to leave a checkpoint there.
+    pub fn expects_state_for(&mut self, tokens: &[u32], least: usize, awaited: Option<usize>) -> Option<usize> {
         let (limit, adapter) = (tokens.len().saturating_sub(1), self.live.adapter);
         let usable = self.tracks().filter(|track| track.adapter == adapter);
         let now = usable.map(|track| track.reusable(tokens, limit)).max().unwrap_or(0);
+        let enough = awaited.filter(|&rows| rows > now).unwrap_or(usize::MAX).min(now + least);
         let tracks = self.parked.iter_mut().map(|(_, track)| track).chain([&mut self.live]);
         let running = tracks.filter(|track| track.is_running);
         let promises = running.map(|track| (track.shared_with(tokens).min(limit), track));
-        let promise = promises.filter(|(shared, track)| track.rows < *shared && *shared >= now + least);
-        let Some((shared, track)) = promise.max_by_key(|(shared, _)| *shared) else { return false };
+        let promise = promises.filter(|(shared, track)| track.rows < *shared && *shared >= enough);
+        let (shared, track) = promise.max_by_key(|(shared, _)| *shared)?;
         if track.is_recurrent && !track.marks.contains(&shared) {
             track.marks.push(shared);
         }
-        true
+        Some(shared)
     }
 
     fn find(&self, name: &Sequence) -> Option<&Track> {
