@@ -31,7 +31,6 @@ test("a raw row of a token's embedding acts as that token, in logits and in a pr
   const { input } = expected('qwen3');
   const raw = input.map((token) => ({ embedding: embeddingOf('qwen3', token) }));
   const mixed = input.map((token, at) => [token, raw[at], { embedding: [...raw[at].embedding] }][at % 3]);
-  for (const rows of [raw, mixed]) assertClose(await llm.logits(rows), readNpy(`${fixtures}/qwen3/logits.npy`));
 
   const complete = (prompt) => llm.completions.create({ prompt, temperature: 0, max_tokens: 8 });
   const [ofTokens, ofRows, again] = [await complete(input), await complete(mixed), await complete(mixed)];
@@ -40,6 +39,7 @@ test("a raw row of a token's embedding acts as that token, in logits and in a pr
     [ofRows, again].map(({ usage }) => usage.prompt_tokens_details.cached_tokens),
     [1, input.length - 1],
   );
+  for (const rows of [raw, mixed]) assertClose(await llm.logits(rows), readNpy(`${fixtures}/qwen3/logits.npy`));
 
   for (const [row, code, pattern] of [
     [{ embedding: [1, 2] }, 'invalid_input', /row 1 has 2 values/],
