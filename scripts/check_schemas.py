@@ -53,7 +53,10 @@ CASES: list[tuple[str, Schema]] = [
     ("Describe a book.", {**record(title=text(), year=INTEGER, isbn=text()), "required": ["title"]}),
     ("Name a pet, with its nickname or null.", record(name=text(maxLength=12), nickname={"type": ["string", "null"]})),
     ("Describe a circle.", {"oneOf": [record(kind={"const": kind}, size=NUMBER) for kind in ["circle", "square"]]}),
-    ("Give a name, a count and a flag.", {"type": "array", "prefixItems": [text(), INTEGER, BOOLEAN], "items": False}),
+    (
+        "Give a name, a count and a flag.",
+        {"type": "array", "prefixItems": [text(), INTEGER, BOOLEAN], "items": False, "minItems": 3},
+    ),
     ("Give a small tree of numbers.", {**NODE, "$defs": {"node": record(n=INTEGER, kids=list_of(NODE, maxItems=2))}}),
     ("Count the legs of two animals.", {"type": "object", "additionalProperties": INTEGER, "maxProperties": 3}),
     ("Order two products.", record(items=list_of(record(sku=text(maxLength=10), count=INTEGER), minItems=1))),
