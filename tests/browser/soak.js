@@ -67,6 +67,8 @@ async function soak() {
   const known = systems.map((system) => ({ messages: [system, user('Hello')], temperature: 0, max_tokens: 12 }));
   const solo = [];
   for (const request of known) solo.push(await contentOf(chat(request)));
+  // Random weights that begin to reason may never stop.
+  const finishing = { reasoning_effort: 'none', max_tokens: 200 };
   const endless = { logit_bias: { [END]: -100 }, max_tokens: 300 };
   const read = async (stream, count) => {
     const chunks = stream[Symbol.asyncIterator]();
@@ -89,16 +91,16 @@ async function soak() {
       assert.ok(choices[0].logprobs.token_logprobs.every((logprob) => logprob <= 0));
     },
     async schema() {
-      assert.ok(isPerson(JSON.parse(await contentOf(chat({ response_format: asSchema(person), max_tokens: 200 })))));
+      assert.ok(isPerson(JSON.parse(await contentOf(chat({ response_format: asSchema(person), ...finishing })))));
     },
     // A grammar that no other request has.
     async newSchema() {
       const most = below(1e6);
       const response_format = asSchema(objectOf({ n: { type: 'integer', minimum: 0, maximum: most } }));
-      assert.ok(JSON.parse(await contentOf(chat({ response_format, max_tokens: 200 }))).n <= most);
+      assert.ok(JSON.parse(await contentOf(chat({ response_format, ...finishing }))).n <= most);
     },
     async tool() {
-      const settings = { tools: [tools[1]], tool_choice: 'required', parallel_tool_calls: false, max_tokens: 200 };
+      const settings = { tools: [tools[1]], tool_choice: 'required', parallel_tool_calls: false, ...finishing };
       const { message } = await joined(chat({ ...settings, messages: [user(String(below(1e6)))], stream: true }));
       assert.ok(isRoll(JSON.parse(message.tool_calls[0].function.arguments)));
     },

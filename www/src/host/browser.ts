@@ -16,7 +16,7 @@ export const browser: Platform = {
   async grammarWasm() {
     const url = leftBehind('wasm/weft_grammar.wasm') ?? new URL('../../wasm/weft_grammar.wasm', import.meta.url);
     const response = await fetch(url);
-    if (!response.ok) throw new Error(`${url.href} gave status ${response.status}`);
+    if (!response.ok) throw new Error(`${url.href} gave status ${String(response.status)}`);
     return response.arrayBuffer();
   },
   shelf: openOpfs,
