@@ -204,13 +204,16 @@ export function createHost(platform: Platform): Endpoint {
     call(method, argument, { signal, emit }) {
       const run = async (): Promise<Calls[typeof method][1]> => {
         throwIfAborted(signal);
-        const cancel = new Promise((resolve) => {
-          signal.addEventListener('abort', resolve);
-        });
+        let settle: (value?: unknown) => void = () => undefined;
+        const cancel = new Promise((resolve) => (settle = resolve));
+        signal.addEventListener('abort', settle);
         try {
           return await handlers[method](argument, withEmit({ signal, cancel }, emit));
         } catch (cause) {
           throw signal.aborted ? abortError(signal) : toWeftError(cause, isTrap(cause) ? 'crashed' : 'io');
+        } finally {
+          // The wasm module frees what it attached to a promise only when that settles.
+          settle();
         }
       };
       // Text needs no turn, so it does not wait for an answer that is being written.
