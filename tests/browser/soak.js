@@ -6,25 +6,21 @@ import { setImmediate } from 'node:timers/promises';
 import Ajv from 'ajv';
 import { globals } from 'webgpu';
 import { load } from 'weft-llm';
+import startWasm from '../../www/wasm/weft.js';
 import { END, agentModel, asSchema, joined, objectOf, person, tools, user } from './agent.js';
 import { patched } from './page/faults.js';
 
 const [name, requests = 1000] = process.argv.slice(2);
 const [ROUNDS, CLIENTS] = [10, 12];
-/** What each may grow by over the second half. The first half fills the caches. */
-const SLACK = { js: 1e6, wasm: 2 ** 20, gpu: 0 };
+/** The bytes that each may grow by over the second half. A rare size of step may still get its plan then. */
+const SLACK = { js: 500e3, wasm: 500e3, grammar: 500e3, gpu: 100e3 };
 
-const [memories, buffers] = [[], new Map()];
-const { instantiate, Instance } = WebAssembly;
-WebAssembly.instantiate = async (...args) => {
-  const made = await instantiate(...args);
-  memories.push((made.instance ?? made).exports.memory);
-  return made;
-};
-WebAssembly.Instance = new Proxy(Instance, {
-  construct(_, args) {
+const [memories, buffers] = [{}, new Map()];
+// The package makes the grammar module's instance, and does not export it.
+WebAssembly.Instance = new Proxy(WebAssembly.Instance, {
+  construct(Instance, args) {
     const instance = new Instance(...args);
-    memories.push(instance.exports.memory);
+    if ('input' in instance.exports) memories.grammar = instance.exports.memory;
     return instance;
   },
 });
@@ -47,7 +43,8 @@ async function measure() {
   const { heapUsed, arrayBuffers } = process.memoryUsage();
   return {
     js: heapUsed + arrayBuffers,
-    wasm: sum(memories.map(({ buffer }) => buffer.byteLength)),
+    wasm: memories.engine.buffer.byteLength,
+    grammar: memories.grammar.buffer.byteLength,
     gpu: sum(buffers.values()),
   };
 }
@@ -61,6 +58,7 @@ const newChat = () => [systems[below(3)], user(String(below(1e6)).repeat(1 + bel
 
 async function soak() {
   const llm = await load(agentModel(name), { backend: 'gpu', kv: 'f32', ctx: 768 });
+  memories.engine = (await startWasm()).memory;
   const chat = (more, options) =>
     llm.chat.completions.create({ messages: newChat(), seed: below(1e6), max_tokens: 1 + below(16), ...more }, options);
   const contentOf = async (answer) => (await answer).choices[0].message.content;
@@ -127,6 +125,10 @@ async function soak() {
     },
   };
 
+  // The largest steps come first, since their buffers are made on demand and kept.
+  const long = (length, index) => chat({ messages: [user(`${length} ${index} ${'7'.repeat(length)}`)] });
+  for (const length of [300, 80]) await Promise.all(Array.from({ length: 8 }, (_, index) => long(length, index)));
+
   const [names, counts, samples] = [Object.keys(kinds), {}, []];
   for (let round = 1; round <= ROUNDS; round++) {
     let left = requests / ROUNDS;
@@ -151,7 +153,7 @@ async function soak() {
       .join(', '),
   );
 
-  assert.deepEqual([memories.length, buffers.size], [2, 0], 'both wasm modules were measured, and every buffer freed');
+  assert.equal(buffers.size, 0, 'buffers outlived the model');
   for (const [place, slack] of Object.entries(SLACK)) {
     const [early, late] = [samples.slice(0, ROUNDS / 2), samples.slice(ROUNDS / 2)].map((half) =>
       Math.max(...half.map((sample) => sample[place])),
