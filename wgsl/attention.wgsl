@@ -152,8 +152,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let held = locate(token, entry);
         present = present && held.x < params.pages;
 #else
-        let held = vec2(shard_page(token, page), thread);
-        if (held.x >= params.pages) { continue; }
+        // Tested before it joins `thread` in a vector, all of which Tint then takes as non-uniform.
+        let held_page = shard_page(token, page);
+        if (held_page >= params.pages) { continue; }
+        let held = vec2(held_page, thread);
 #endif
         let start = page_start(held.x, tile.kv_head);
 
