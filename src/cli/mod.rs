@@ -40,7 +40,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Chat with a model; interactive without PROMPT
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Write the logits of every input row
     Eval(eval::Eval),
     /// Give the embedding of each text

@@ -173,8 +173,14 @@ impl Run {
         text: &str,
         options: &GenerateOptions,
     ) -> Result<()> {
+        let calls = unanswered(messages);
+        ensure!(
+            calls.is_empty() || parts.is_empty(),
+            InvalidInput,
+            "a tool's result is due, and cannot show a picture"
+        );
         parts.push(Part::Text(text.into()));
-        let turn = match unanswered(messages) {
+        let turn = match calls {
             [] => Message::user_parts(parts),
             [call] => Message::tool_result(call, text),
             [call, ..] => {

@@ -164,3 +164,16 @@ test('T10: a format or a tool that cannot be honoured is refused by name', async
   }
   await choiceOf({ response_format: asSchema(z.toJSONSchema(z.object({ on: z.boolean() }))), seed: 1 });
 });
+
+test('a trap in the grammar module fails its request, and the next one gets a new instance', async () => {
+  // llguidance panics as it shortens this value for its message.
+  const trapping = asSchema({ type: 'array', minItems: 'é'.repeat(80) });
+  await rejects(create({ response_format: trapping }), 'invalid_input', /the grammar module stopped/);
+  assertFits(person, (await create({ response_format: asSchema(person) })).choices[0].message.content);
+});
+
+test('the widest object within the limits fits the stack of the grammar module', async () => {
+  const wide = objectOf(Object.fromEntries(Array.from({ length: 1000 }, (_, key) => [`k${key}`, { type: 'null' }])));
+  const { choices } = await create({ response_format: asSchema(wide), max_tokens: 12 });
+  assert.match(choices[0].message.content, /^\{"k0": null/);
+});
