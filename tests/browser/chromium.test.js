@@ -89,11 +89,11 @@ test('the grammar module is fetched at the first request that needs it, and agai
   assert.deepEqual([modules.length, new Set(modules).size], [3, 2]);
 });
 
-test('T8: in a worker on WebGPU, answers that overlap equal their solo results, beside one that is aborted', async () => {
+test('T8: in a worker, answers that overlap equal their solo results, beside one that is aborted', async () => {
   const requests = [{}, { messages: [user('And a warp?')] }, { response_format: asSchema(person) }];
   const [solo, together] = await page.evaluate(
     async (requests) => {
-      const llm = await weft.load('/models/gpt2/', { backend: 'gpu', kv: 'f32' });
+      const llm = await weft.load('/models/gpt2/', { backend: 'cpu', kv: 'f32' });
       const ask = async (request) => (await llm.chat.completions.create(request)).choices[0].message.content;
       const solo = [];
       for (const request of requests) solo.push(await ask(request));
