@@ -41,6 +41,7 @@ fn ask(model: &mut Model, messages: &[Message], options: &GenerateOptions) -> (M
 
 #[test]
 fn answers_fit_their_format_on_both_backends() {
+    let code = regex::Regex::new("^ [0-9]{3}-[a-f]{2}$").unwrap();
     for (family, load) in ["qwen3", "qwen35"].into_iter().flat_map(|family| both_backends().map(|load| (family, load)))
     {
         let (mut model, question) = (agent(family, "hermes", &load), [Message::user("Who?")]);
@@ -58,7 +59,7 @@ fn answers_fit_their_format_on_both_backends() {
         let mut options = sampling(0);
         options.format = Some(Format::Regex(r" \d{3}-[a-f]{2}".into()));
         let text = block_on(model.complete("Code:", &options).unwrap().text()).unwrap();
-        assert!(regex::Regex::new("^ [0-9]{3}-[a-f]{2}$").unwrap().is_match(&text), "{text:?}");
+        assert!(code.is_match(&text), "{text:?}");
 
         // The limit falls among forced tokens.
         (options.format, options.max_tokens) = (Some(Format::Regex("0123456789".into())), Some(4));
