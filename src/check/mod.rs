@@ -195,7 +195,7 @@ impl Trial {
 
     /// A row for each output, then one for each sequence's last state slot. A token is a row of one value, and -1 if
     /// its draw failed.
-    async fn results(&self, backend: &mut AnyBackend, steps: &[(Batch, Vec<Draw>)]) -> Result<Vec<Vec<f32>>> {
+    pub async fn results(&self, backend: &mut AnyBackend, steps: &[(Batch, Vec<Draw>)]) -> Result<Vec<Vec<f32>>> {
         for (slot, records) in (0..).zip(&self.records) {
             backend.set_records(slot, records).await?;
         }

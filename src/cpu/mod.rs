@@ -84,6 +84,11 @@ impl CpuBackend {
 
     /// The logits of the batch's output rows.
     pub fn logits(&mut self, batch: &Batch) -> Result<Vec<f32>> {
+        self.traced_logits(batch, &mut |_| {})
+    }
+
+    /// `seen` is shown the result of each node in turn.
+    pub fn traced_logits(&mut self, batch: &Batch, seen: &mut (dyn FnMut(&[f32]) + Send)) -> Result<Vec<f32>> {
         self.states.reserve(batch)?;
         let tokens: Vec<u32> = (batch.rows.iter())
             .map(|row| match row.input {
@@ -166,6 +171,7 @@ impl CpuBackend {
                     }
                 };
                 adapted.iter().for_each(|adapted| adapted.add(op, &inputs, &values, &mut made));
+                seen(&made);
                 values.push(made);
                 ended.iter().for_each(|value| values[value.0] = Vec::new());
             }
