@@ -1,1 +1,33 @@
-fn main(){}
+//! `weft-parity`: the same ops on the same inputs, through WebGPU and through the vendor's own API.
+
+mod arguments;
+mod backend;
+mod compile;
+mod isolation;
+mod judge;
+mod model;
+mod ops;
+mod report;
+mod run;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use std::process::ExitCode;
+
+type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = match &arguments.command {
+        None => run::run(&arguments),
+        Some(Command::Compile { architectures, kernels }) => compile::run(architectures, kernels),
+        Some(Command::Worker { backend, folder }) => isolation::serve(*backend, folder, &arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) => {
+            eprintln!("error: {cause}");
+            ExitCode::FAILURE
+        }
+    }
+}

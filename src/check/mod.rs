@@ -118,9 +118,9 @@ pub enum Outcome {
 /// The outcome of each of [`Variant::ALL`].
 pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
     let trial = (case.trial)()?;
-    let (expected, floor) = match &trial.exact {
-        Some(exact) => (exact.clone(), EXACT_FLOOR),
-        None => (trial.on_cpu(&trial.steps).await?, FLOOR),
+    let expected = match &trial.exact {
+        Some(exact) => exact.clone(),
+        None => trial.on_cpu(&trial.steps).await?,
     };
     let mut outcomes = Vec::new();
     for variant in Variant::ALL {
@@ -136,7 +136,7 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
             }
         };
         outcomes.push(match actual {
-            Ok(actual) => compare(&actual, &expected, trial.tolerance, floor),
+            Ok(actual) => compare(&actual, &expected, trial.tolerance, trial.floor()),
             Err(cause) => Outcome::Failed(cause.to_string()),
         });
     }
@@ -144,6 +144,10 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
 }
 
 impl Trial {
+    pub fn floor(&self) -> f64 {
+        if self.exact.is_some() { EXACT_FLOOR } else { FLOOR }
+    }
+
     fn stepwise(&self) -> Vec<(Batch, Vec<Draw>)> {
         let merges =
             |node: &Node| matches!(node.op, Op::SelectRows { x } if self.graph[x].shape.width < node.shape.width);

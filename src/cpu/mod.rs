@@ -33,6 +33,9 @@ use state::States;
 use std::collections::VecDeque;
 use weights::Weights;
 
+/// Is given the results of the nodes so far, and then that of the next node, which it may replace.
+pub type Visitor<'a> = dyn FnMut(&[Vec<f32>], &mut Vec<f32>) + 'a;
+
 pub struct CpuBackend {
     pub graph: Graph,
     adapted: Option<Adapted>,
@@ -84,11 +87,11 @@ impl CpuBackend {
 
     /// The logits of the batch's output rows.
     pub fn logits(&mut self, batch: &Batch) -> Result<Vec<f32>> {
-        self.traced_logits(batch, &mut |_| {})
+        with_threads(|| self.visited_logits(batch, &mut |_, _| {}))
     }
 
-    /// `seen` is shown the result of each node in turn.
-    pub fn traced_logits(&mut self, batch: &Batch, seen: &mut (dyn FnMut(&[f32]) + Send)) -> Result<Vec<f32>> {
+    /// The same, on the calling thread, to which a vendor's GPU context may be bound.
+    pub fn visited_logits(&mut self, batch: &Batch, visit: &mut Visitor) -> Result<Vec<f32>> {
         self.states.reserve(batch)?;
         let tokens: Vec<u32> = (batch.rows.iter())
             .map(|row| match row.input {
@@ -100,83 +103,75 @@ impl CpuBackend {
         let (Self { graph, endings, weights, states, adapted, .. }, spans) = (self, batch.spans());
         let (inputs, result) =
             (Inputs { batch, tokens, raw_width: graph.raw_width() as usize }, graph.result(batch.wants_hidden));
-        Ok(with_threads(|| {
-            let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
-            for (Node { op, shape }, ended) in graph.nodes[..=result.0].iter().zip(endings.iter()) {
-                let (rows, width) = (batch.rows_in(shape.space).len(), shape.width as usize);
-                let value = |x: ValueId| &values[x.0][..];
-                let rows_of = |x: &ValueId| values[x.0].chunks_exact(graph[*x].shape.width as usize);
-                let mut made = match op {
-                    Op::Gather { table, index, scale } => {
-                        inputs.gather(weights.matrix(*table), *index, *scale, &values)
-                    }
-                    Op::Hash { ngrams, state } => inputs.hash(ngrams, states.piece(*state)),
-                    Op::Raw { x, column, adds } => inputs.raw(x.map(|x| &values[x.0][..]), width, *column, *adds),
-                    Op::Norm { x, norm } => norm::norm(&values[x.0], norm, weights),
-                    Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight)),
-                    Op::Map(expr) => map::map(expr, [rows, width], &values, weights),
-                    Op::Slice { x, offset } => {
-                        rows_of(x).flat_map(|row| &row[*offset as usize..][..width]).copied().collect()
-                    }
-                    Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, *shape, weights),
-                    Op::Attention { parts, attention } => {
-                        let parts = Vec::from_iter(parts.iter().map(|part| part.map(value)));
-                        parts.iter().for_each(|part| states.store(*part, batch));
-                        let caches = caches_of(&parts).into_iter().map(|cache| states.pages(cache)).collect();
-                        let (sinks, flags) = (
-                            attention.sinks.map(|sinks| weights.vector(sinks)),
-                            attention.mask.map(|mask| value(mask.flags)),
-                        );
-                        Attending { attention, caches, sinks, flags }.run(&parts, batch, shape.space)
-                    }
-                    Op::Select { heads, weights, keep } => {
-                        states.store(heads.map(value), batch);
-                        let q = heads.q.map(value).unwrap_or_default();
-                        select::select(q, weights.map(value), *keep, states.pages(heads.cache), batch)
-                    }
-                    Op::Route { logits, chosen, routing } => {
-                        let experts = graph[*logits].shape.width as usize;
-                        experts::route(value(*logits), experts, chosen.map(value), routing, weights)
-                    }
-                    Op::GroupedMatMul { x, weight, groups } => experts::grouped_matmul(
-                        value(*x),
-                        rows,
-                        weights.matrix(*weight),
-                        groups,
-                        groups.routes.map(value),
-                    ),
-                    Op::Sum { x } => streams::sum(value(*x), graph[*x].shape.width as usize, width),
-                    Op::Sinkhorn { x, iterations, epsilon } => streams::sinkhorn(value(*x), *iterations, *epsilon),
-                    Op::Summarize { x, gates, summary } => {
-                        let gates = gates.map(value).zip(summary.bias.map(|bias| weights.vector(bias)));
-                        summarize::summarize(value(*x), gates, summary, batch, states.piece(summary.state))
-                    }
-                    Op::Convolve { x, convolution } => {
-                        let (taps, history) = (weights.vector(convolution.weight), states.piece(convolution.history));
-                        convolve::convolve(&values[x.0], convolution, taps, &spans, history)
-                    }
-                    Op::Recurrence { streams, recurrence, state } => {
-                        let streams = streams.map(|x| (&values[x.0][..], graph[x].shape.width as usize));
-                        recurrence::recur(&streams, recurrence, weights, &spans, states.piece(*state))
-                    }
-                    Op::SelectRows { x } => {
-                        let row = |&row: &u32| &values[x.0][row as usize * graph[*x].shape.width as usize..][..width];
-                        batch.outputs.iter().flat_map(row).copied().collect()
-                    }
-                    Op::Concat(parts) => {
-                        let mut parts: Vec<_> = parts.iter().map(rows_of).collect();
-                        let mut next_row =
-                            |_| parts.iter_mut().flat_map(|rows| rows.next()).flatten().copied().collect::<Vec<_>>();
-                        batch.rows_in(shape.space).into_iter().flat_map(&mut next_row).collect()
-                    }
-                };
-                adapted.iter().for_each(|adapted| adapted.add(op, &inputs, &values, &mut made));
-                seen(&made);
-                values.push(made);
-                ended.iter().for_each(|value| values[value.0] = Vec::new());
-            }
-            values.swap_remove(result.0)
-        }))
+        let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
+        for (Node { op, shape }, ended) in graph.nodes[..=result.0].iter().zip(endings.iter()) {
+            let (rows, width) = (batch.rows_in(shape.space).len(), shape.width as usize);
+            let value = |x: ValueId| &values[x.0][..];
+            let rows_of = |x: &ValueId| values[x.0].chunks_exact(graph[*x].shape.width as usize);
+            let mut made = match op {
+                Op::Gather { table, index, scale } => inputs.gather(weights.matrix(*table), *index, *scale, &values),
+                Op::Hash { ngrams, state } => inputs.hash(ngrams, states.piece(*state)),
+                Op::Raw { x, column, adds } => inputs.raw(x.map(|x| &values[x.0][..]), width, *column, *adds),
+                Op::Norm { x, norm } => norm::norm(&values[x.0], norm, weights),
+                Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight)),
+                Op::Map(expr) => map::map(expr, [rows, width], &values, weights),
+                Op::Slice { x, offset } => {
+                    rows_of(x).flat_map(|row| &row[*offset as usize..][..width]).copied().collect()
+                }
+                Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, *shape, weights),
+                Op::Attention { parts, attention } => {
+                    let parts = Vec::from_iter(parts.iter().map(|part| part.map(value)));
+                    parts.iter().for_each(|part| states.store(*part, batch));
+                    let caches = caches_of(&parts).into_iter().map(|cache| states.pages(cache)).collect();
+                    let (sinks, flags) = (
+                        attention.sinks.map(|sinks| weights.vector(sinks)),
+                        attention.mask.map(|mask| value(mask.flags)),
+                    );
+                    Attending { attention, caches, sinks, flags }.run(&parts, batch, shape.space)
+                }
+                Op::Select { heads, weights, keep } => {
+                    states.store(heads.map(value), batch);
+                    let q = heads.q.map(value).unwrap_or_default();
+                    select::select(q, weights.map(value), *keep, states.pages(heads.cache), batch)
+                }
+                Op::Route { logits, chosen, routing } => {
+                    let experts = graph[*logits].shape.width as usize;
+                    experts::route(value(*logits), experts, chosen.map(value), routing, weights)
+                }
+                Op::GroupedMatMul { x, weight, groups } => {
+                    experts::grouped_matmul(value(*x), rows, weights.matrix(*weight), groups, groups.routes.map(value))
+                }
+                Op::Sum { x } => streams::sum(value(*x), graph[*x].shape.width as usize, width),
+                Op::Sinkhorn { x, iterations, epsilon } => streams::sinkhorn(value(*x), *iterations, *epsilon),
+                Op::Summarize { x, gates, summary } => {
+                    let gates = gates.map(value).zip(summary.bias.map(|bias| weights.vector(bias)));
+                    summarize::summarize(value(*x), gates, summary, batch, states.piece(summary.state))
+                }
+                Op::Convolve { x, convolution } => {
+                    let (taps, history) = (weights.vector(convolution.weight), states.piece(convolution.history));
+                    convolve::convolve(&values[x.0], convolution, taps, &spans, history)
+                }
+                Op::Recurrence { streams, recurrence, state } => {
+                    let streams = streams.map(|x| (&values[x.0][..], graph[x].shape.width as usize));
+                    recurrence::recur(&streams, recurrence, weights, &spans, states.piece(*state))
+                }
+                Op::SelectRows { x } => {
+                    let row = |&row: &u32| &values[x.0][row as usize * graph[*x].shape.width as usize..][..width];
+                    batch.outputs.iter().flat_map(row).copied().collect()
+                }
+                Op::Concat(parts) => {
+                    let mut parts: Vec<_> = parts.iter().map(rows_of).collect();
+                    let mut next_row =
+                        |_| parts.iter_mut().flat_map(|rows| rows.next()).flatten().copied().collect::<Vec<_>>();
+                    batch.rows_in(shape.space).into_iter().flat_map(&mut next_row).collect()
+                }
+            };
+            adapted.iter().for_each(|adapted| adapted.add(op, &inputs, &values, &mut made));
+            visit(&values, &mut made);
+            values.push(made);
+            ended.iter().for_each(|value| values[value.0] = Vec::new());
+        }
+        Ok(values.swap_remove(result.0))
     }
 
     /// Runs the batch and draws a token for each output row.

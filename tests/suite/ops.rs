@@ -2,19 +2,25 @@ use crate::support::*;
 use weft_llm::Backend;
 use weft_llm::internals::check::{self, Outcome, Variant};
 
+/// Leaves the rows that `weft check --support` would print, from which `scripts/test-native` checks `docs/ops.md`.
 fn run_table(ops: &[&str]) {
     let device = gpu(&on(Backend::Gpu));
-    let mut failures = Vec::new();
+    let (mut failures, mut rows) = (Vec::new(), String::new());
     for case in check::cases().iter().filter(|case| ops.contains(&case.op)) {
+        rows += &format!("{},{}", case.op, case.name);
         for (variant, outcome) in Variant::ALL.iter().zip(block_on(check::run(case, Some(&device))).unwrap()) {
             match outcome {
-                Outcome::Passed(_) => {}
-                Outcome::Unavailable if *variant == Variant::Subgroup && device.capabilities.subgroup_width == 1 => {}
+                Outcome::Passed(_) => rows += ",pass",
+                Outcome::Unavailable if *variant == Variant::Subgroup && device.capabilities.subgroup_width == 1 => {
+                    rows += ",unavailable"
+                }
                 other => failures.push(format!("{} {} on {}: {other:?}", case.op, case.name, variant.name())),
             }
         }
+        rows += "\n";
     }
     assert!(failures.is_empty(), "{failures:#?}");
+    std::fs::write(format!("{}/support-{}.csv", env!("CARGO_TARGET_TMPDIR"), ops[0]), rows).unwrap();
     assert!(device.counts().dispatches > 0);
     assert_eq!(device.counts().live_bytes, 0);
 }

@@ -47,9 +47,23 @@ fn variants() -> BTreeMap<String, Shader> {
     shaders.into_iter().map(|shader| (format!("{} {}", shader.kernel, shader.settings), shader)).collect()
 }
 
+/// As wgpu does for Metal and DX12, in the oldest versions that have subgroups. Nothing here can compile the results.
+fn translate(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Result<(), Box<dyn std::error::Error>> {
+    use naga::back::{hlsl, msl};
+    let options = msl::Options { lang_version: (2, 1), ..Default::default() };
+    let (_, metal) = msl::write_string(module, info, &options, &Default::default())?;
+    let (options, mut text) =
+        (hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() }, String::new());
+    let direct3d = hlsl::Writer::new(&mut text, &options, &Default::default()).write(module, info, None)?;
+    match (&metal.entry_point_names[..], &direct3d.entry_point_names[..]) {
+        ([Ok(_)], [Ok(_)]) => Ok(()),
+        names => Err(format!("the entry points are {names:?}").into()),
+    }
+}
+
 /// Leaves the variants where the browser tests compile them with Tint.
 #[test]
-fn every_variant_compiles_under_naga_within_the_default_limits() {
+fn every_variant_translates_to_msl_and_hlsl_and_keeps_the_default_limits() {
     let variants = variants();
     let kernels: BTreeSet<_> =
         FILES.iter().filter(|file| !file.0.contains('/')).map(|file| file.0.to_owned()).collect();
@@ -62,7 +76,8 @@ fn every_variant_compiles_under_naga_within_the_default_limits() {
         let mut features = naga::valid::Capabilities::default();
         features.set(naga::valid::Capabilities::SUBGROUP, shader.settings["shuffle"].as_u64() > Some(1));
         let validated = naga::valid::Validator::new(naga::valid::ValidationFlags::all(), features).validate(&module);
-        validated.unwrap_or_else(|cause| panic!("{name}: {cause:?}"));
+        let info = validated.unwrap_or_else(|cause| panic!("{name}: {cause:?}"));
+        translate(&module, &info).unwrap_or_else(|cause| panic!("{name}: {cause}"));
 
         let globals = || module.global_variables.iter().map(|(_, global)| global);
         let in_workgroup = globals().filter(|global| global.space == naga::AddressSpace::WorkGroup);

@@ -1,11 +1,11 @@
 // Row gather, norms, RoPE and causal convolution.
 
-struct GatherParams { Matrix matrix; u32 rows; };
+struct GatherParams { Matrix matrix; u32 rows; float scale; };
 
 // A thread a value.
-KERNEL(gather, GatherParams, IN(u8) table, IN(u8) book, IN(u32) picks, IN(float) factors, OUT(float) out) {
+KERNEL(gather, GatherParams, IN(u8) table, IN(u8) book, IN(u32) picks, OUT(float) out) {
     u32 at = BLOCK * GROUP + THREAD, row = at / p.matrix.columns;
-    if (row < p.rows) out[at] = factors[row] * weight_at(p.matrix, table, book, picks[row], at % p.matrix.columns);
+    if (row < p.rows) out[at] = p.scale * weight_at(p.matrix, table, book, picks[row], at % p.matrix.columns);
 }
 
 struct NormParams { u32 size, weight_length, centers, has_bias; float epsilon; };

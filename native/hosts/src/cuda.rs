@@ -104,13 +104,16 @@ impl Device for Cuda {
     }
 
     fn launch(&self, kernel: &str, groups: u32, params: &[u32], buffers: &[&Buffer]) -> Result<()> {
-        let function = *self.kernels.get(kernel).ok_or_else(|| Error::Failed(format!("there is no kernel {kernel}")))?;
+        let function =
+            *self.kernels.get(kernel).ok_or_else(|| Error::Failed(format!("there is no kernel {kernel}")))?;
         let mut arguments: Vec<*mut c_void> = vec![params.as_ptr().cast_mut().cast()];
         for buffer in buffers {
             arguments.push((&raw const buffer.memory::<Memory>()?.0).cast_mut().cast());
         }
         // SAFETY: each argument is only read, and outlives the launch. The emulator checks their number and size.
-        unsafe { driver::launch_kernel(function, (groups, 1, 1), (GROUP, 1, 1), 0, std::ptr::null_mut(), &mut arguments)? };
+        unsafe {
+            driver::launch_kernel(function, (groups, 1, 1), (GROUP, 1, 1), 0, std::ptr::null_mut(), &mut arguments)?
+        };
         Ok(driver::ctx::synchronize()?)
     }
 }

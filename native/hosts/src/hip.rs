@@ -59,7 +59,8 @@ pub fn compile(source: &Source, architecture: Option<&str>) -> Result<Vec<u8>> {
                 call!(hiprtc, hiprtcGetProgramLogSize(program => Handle, &mut size => *mut usize))?;
                 let mut log = vec![0; size + 1];
                 call!(hiprtc, hiprtcGetProgramLog(program => Handle, log.as_mut_ptr() => *mut c_char))?;
-                let (log, target) = (CStr::from_ptr(log.as_ptr()).to_string_lossy(), architecture.unwrap_or("this GPU"));
+                let (log, target) =
+                    (CStr::from_ptr(log.as_ptr()).to_string_lossy(), architecture.unwrap_or("this GPU"));
                 return Err(Error::Failed(format!("hiprtc cannot compile for {target}: {cause}\n{}", log.trim_end())));
             }
             call!(hiprtc, hiprtcGetCodeSize(program => Handle, &mut size => *mut usize))?;
@@ -132,12 +133,15 @@ impl Device for Hip {
     fn download(&self, buffer: &Buffer) -> Result<Vec<u8>> {
         let (mut bytes, address) = (vec![0u8; buffer.bytes], buffer.memory::<Memory>()?.address);
         // SAFETY: the allocation is as long as the copy.
-        unsafe { call!(self.hip, hipMemcpyDtoH(bytes.as_mut_ptr() => *mut u8, address => Handle, bytes.len() => usize))? };
+        unsafe {
+            call!(self.hip, hipMemcpyDtoH(bytes.as_mut_ptr() => *mut u8, address => Handle, bytes.len() => usize))?
+        };
         Ok(bytes)
     }
 
     fn launch(&self, kernel: &str, groups: u32, params: &[u32], buffers: &[&Buffer]) -> Result<()> {
-        let function = *self.kernels.get(kernel).ok_or_else(|| Error::Failed(format!("there is no kernel {kernel}")))?;
+        let function =
+            *self.kernels.get(kernel).ok_or_else(|| Error::Failed(format!("there is no kernel {kernel}")))?;
         let mut arguments: Vec<Handle> = vec![params.as_ptr().cast_mut().cast()];
         for buffer in buffers {
             arguments.push((&raw const buffer.memory::<Memory>()?.address).cast_mut().cast());

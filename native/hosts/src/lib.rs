@@ -9,6 +9,7 @@ pub mod emulator;
 pub mod hip;
 #[cfg(target_os = "macos")]
 pub mod metal;
+pub mod probe;
 pub mod source;
 
 pub use device::{Buffer, Device, Error, Result};

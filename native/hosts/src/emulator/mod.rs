@@ -21,7 +21,6 @@ static LAUNCHING: Mutex<()> = Mutex::new(());
 
 struct Emulator {
     library: Library,
-    lanes: u32,
     scheduler: RefCell<Scheduler>,
 }
 
@@ -47,7 +46,7 @@ pub fn open(source: &Source, lanes: u32, folder: &Path) -> Result<Box<dyn Device
     }
     // SAFETY: it is the library that was just compiled, which has no initialisers.
     let library = unsafe { Library::new(path.as_os_str()) }.map_err(Error::failed)?;
-    Ok(Box::new(Emulator { library, lanes, scheduler: RefCell::new(Scheduler::new(lanes)?) }))
+    Ok(Box::new(Emulator { library, scheduler: RefCell::new(Scheduler::new(lanes)?) }))
 }
 
 fn compile(source: &Source, folder: &Path, library: &Path) -> Result<()> {
@@ -69,7 +68,7 @@ fn compile(source: &Source, folder: &Path, library: &Path) -> Result<()> {
 
 impl Device for Emulator {
     fn name(&self) -> String {
-        format!("emulation of {} lanes on the CPU", self.lanes)
+        "emulation on the CPU".into()
     }
 
     fn upload(&self, bytes: &[u8]) -> Result<Buffer> {

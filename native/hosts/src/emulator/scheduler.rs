@@ -30,6 +30,7 @@ pub struct Thread {
 }
 
 #[repr(u32)]
+#[expect(dead_code, reason = "kernels make the shuffles and ballots")]
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Reason {
     Barrier,
@@ -56,7 +57,7 @@ unsafe extern "C" fn wait(scheduler: *const Yielder<u64, Stop>, reason: Reason, 
     unsafe { &*scheduler }.suspend(Stop { reason, value, distance })
 }
 
-type Lane<'a> = Coroutine<u64, Stop, (), &'a mut DefaultStack>;
+type Lane = Coroutine<u64, Stop, (), DefaultStack>;
 
 pub struct Scheduler {
     lanes: u32,
@@ -83,10 +84,11 @@ impl Scheduler {
                 }
             })
         };
-        let mut threads = Vec::from_iter((0..).zip(&mut self.stacks).map(start));
+        let mut threads = Vec::from_iter((0..).zip(self.stacks.drain(..)).map(start));
         let outcome = (0..groups).try_for_each(|_| run_group(&mut threads, lanes as usize));
         // SAFETY: nothing on their stacks has a destructor.
         threads.iter_mut().for_each(|thread| unsafe { thread.force_reset() });
+        self.stacks.extend(threads.into_iter().map(Lane::into_stack));
         outcome
     }
 }

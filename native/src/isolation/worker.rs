@@ -1,0 +1,34 @@
+//! The process that holds a device.
+
+use super::reply;
+use crate::Result;
+use crate::arguments::Arguments;
+use crate::backend::Backend;
+use crate::model::Replay;
+use std::path::Path;
+use std::sync::mpsc;
+use weft_llm::internals::check;
+use weft_parity_hosts::Error;
+
+pub fn serve(backend: Backend, folder: &Path, arguments: &Arguments) -> Result<()> {
+    let (sender, requests) = mpsc::channel();
+    // On a thread of its own, so that a worker that hangs still ends with its supervisor.
+    std::thread::spawn(move || {
+        _ = std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line));
+        std::process::exit(0);
+    });
+    let device = match backend.open(arguments, folder) {
+        Ok(device) => device,
+        Err(cause) => return Ok(reply::send(&Err(cause))?),
+    };
+    let cases = arguments.select(Replay::open(arguments, folder)?.as_ref().map_or_else(check::cases, Replay::cases))?;
+    reply::send(&Ok(device.describe().into()))?;
+    let answer = |request: String| {
+        let case = cases.get(request.parse::<usize>()?).ok_or("there is no such case")?;
+        reply::pack(device.run(&(case.trial)()?)?, folder)
+    };
+    for request in requests {
+        reply::send(&answer(request).map_err(Error::failed))?;
+    }
+    Ok(())
+}

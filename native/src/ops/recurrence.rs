@@ -1,0 +1,78 @@
+//! Launches `recurrence.cu` and `chunked.cu`.
+
+use super::Work;
+use crate::Result;
+use weft_llm::internals::gpu::choice::{is_chunked, row_bucket};
+use weft_llm::internals::graph::*;
+use weft_parity_hosts::Buffer;
+use weft_parity_hosts::source::{CHUNK, LARGEST_HEAD};
+
+/// The vectors in `enum Staged`, and in `enum Decayed`.
+const STAGED: u32 = 6;
+const DECAYED: u32 = 3;
+
+impl Work<'_> {
+    pub(super) fn recur(&self, streams: Streams<ValueId>, recurrence: &Recurrence, state: StateId) -> Result<Buffer> {
+        let (launcher, Recurrence { rule, heads, head_size: size, scale, .. }) = (self.launcher, *recurrence);
+        if size > LARGEST_HEAD {
+            return Err(format!("the sidecar's recurrences take heads of up to {LARGEST_HEAD}, not {size}").into());
+        }
+        let (staged, mut out) = (self.stage(streams, recurrence)?, self.output()?);
+        let has_channel_decay = self.width(streams.log_decay) != heads;
+        for Span { rows, carry } in self.batch.spans() {
+            let ([before, after], count) = (self.carry(state, carry)?, rows.len() as u32);
+            let params = [&heads_params(recurrence)[..], &[rows.start as u32, count, scale.to_bits()]];
+            // The form that WGSL takes, so that the two can be set against each other.
+            if is_chunked(row_bucket(self.rows), self.trial.chunked_from, rule, has_channel_decay) {
+                let tasks = count.div_ceil(CHUNK) * heads;
+                let vectors = launcher.unwritten((tasks * (DECAYED * CHUNK + 1) * size) as usize)?;
+                let scores = launcher.unwritten((tasks * 2 * CHUNK * CHUNK) as usize)?;
+                launcher.groups("chunk_scores", tasks, &params, &[&staged, &vectors, &scores])?;
+                let buffers = [&staged, &vectors, &scores, &before, &after, &out];
+                launcher.threads("chunk_scan", heads * size, &params, &buffers)?;
+            } else {
+                let kernel = if matches!(size, 64 | 128) { format!("recur_{size}") } else { "recur_any".into() };
+                launcher.threads(&kernel, heads * size, &params, &[&staged, &before, &after, &out])?;
+            }
+        }
+        if let Some(norm) = &recurrence.norm {
+            out = self.norm(&out, norm)?;
+        }
+        let bonus = if let Rule::Rwkv7 { bonus } = rule { bonus } else { None };
+        if bonus.is_some() || streams.gate.is_some() {
+            let params =
+                [&heads_params(recurrence)[..], &[self.rows, bonus.is_some().into(), streams.gate.is_some().into()]];
+            let buffers = [&staged, &launcher.vector(bonus)?, &self.optional_input(streams.gate)?, &out];
+            launcher.threads("finish_heads", self.length(), &params, &buffers)?;
+        }
+        Ok(out)
+    }
+
+    fn stage(&self, streams: Streams<ValueId>, recurrence: &Recurrence) -> Result<Buffer> {
+        let Streams { q, k, v, log_decay, rate, erase, .. } = streams;
+        let inputs = [Some(q), Some(k), Some(v), Some(log_decay), rate, erase];
+        let epsilon = if let Rule::Delta { epsilon } = recurrence.rule { epsilon } else { LEAST_SQUARES };
+        let params = [
+            &heads_params(recurrence)[..],
+            &[self.rows, (recurrence.order == HeadOrder::Grouped).into()],
+            &inputs.map(|input| input.map_or(0, |input| self.width(input))),
+            &[epsilon.to_bits()],
+        ];
+        let inputs = inputs.into_iter().map(|input| self.optional_input(input)).collect::<Result<Vec<_>>>()?;
+        let staged = self.launcher.unwritten((STAGED * self.length()) as usize)?;
+        let threads = self.rows * recurrence.heads * self.launcher.lanes;
+        self.launcher.threads("stage_heads", threads, &params, &Vec::from_iter(inputs.iter().chain([&staged])))?;
+        Ok(staged)
+    }
+}
+
+/// `Heads` in `recurrence.cu`.
+fn heads_params(recurrence: &Recurrence) -> [u32; 3] {
+    let rule = match recurrence.rule {
+        Rule::Delta { .. } => 0,
+        Rule::Linear { balanced: false } => 1,
+        Rule::Linear { balanced: true } => 2,
+        Rule::Rwkv7 { .. } => 3,
+    };
+    [rule, recurrence.heads, recurrence.head_size]
+}

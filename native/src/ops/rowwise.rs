@@ -1,0 +1,68 @@
+//! Launches `rowwise.cu`.
+
+use super::Work;
+use crate::Result;
+use pollster::block_on;
+use std::f64::consts::TAU;
+use weft_llm::internals::graph::*;
+use weft_parity_hosts::Buffer;
+
+impl Work<'_> {
+    pub(super) fn gather(&self, table: WeightId, index: GatherIndex, scale: f32) -> Result<Buffer> {
+        let token = |row: &Row| if let Input::Token(token) = row.input { Some(token) } else { None };
+        let picks: Option<Vec<u32>> = match index {
+            GatherIndex::Token => self.batch.rows.iter().map(token).collect(),
+            GatherIndex::Position => Some(self.batch.rows.iter().map(|row| row.position[0]).collect()),
+            GatherIndex::Listed(list) => Some(self.values[list.0].iter().map(|row| row.to_bits()).collect()),
+            GatherIndex::Fetched | GatherIndex::Weighted(_) => None,
+        };
+        let picks = picks.ok_or("the sidecar gathers only by token, position or hash")?;
+        let (launcher, table, out) = (self.launcher, self.launcher.matrix(table)?, self.output()?);
+        let params = [&table.params[..], &[picks.len() as u32, scale.to_bits()]];
+        launcher.threads(
+            "gather",
+            self.length(),
+            &params,
+            &[&table.blocks, &table.codebook, &launcher.upload(&picks)?, &out],
+        )?;
+        Ok(out)
+    }
+
+    pub(super) fn norm(&self, x: &Buffer, norm: &Norm) -> Result<Buffer> {
+        let (weight, bias, out) =
+            (self.launcher.vector(Some(norm.weight))?, self.launcher.vector(norm.bias)?, self.output()?);
+        let (length, centers) = (self.trial.graph[norm.weight].columns(), norm.kind == NormKind::Layer);
+        let params = [norm.size, length, centers.into(), norm.bias.is_some().into(), norm.epsilon.to_bits()];
+        self.launcher.groups("normalize_runs", self.length() / norm.size, &[&params], &[x, &weight, &bias, &out])?;
+        Ok(out)
+    }
+
+    pub(super) fn rope(&self, x: ValueId, rope: &Rope) -> Result<Buffer> {
+        let divisors = rope.divisors.map(|weight| block_on(self.trial.graph[weight].read_values())).transpose()?;
+        let turn = |pair| ((rope.frequency(pair, divisors.as_deref()) / TAU).rem_euclid(1.0) * 2f64.powi(64)) as u64;
+        let turns = self.launcher.upload(&Vec::from_iter((0..rope.pairs() as usize).map(turn)))?;
+        let axes = self.launcher.upload(&Vec::from_iter(rope.axes.iter().map(|&axis| u32::from(axis))))?;
+        let positions =
+            self.batch.rows_in(self.shape.space).into_iter().map(|row| self.batch.rows[row as usize].position);
+        let (positions, x) = (self.launcher.upload(&Vec::from_iter(positions))?, self.input(x)?);
+        let (heads, is_adjacent) = (self.shape.width / rope.head_size, rope.pairing == Pairing::Adjacent);
+        let params = [
+            &[self.rows, heads, rope.head_size, rope.pairs()][..],
+            &[rope.offset, is_adjacent.into(), rope.lag, rope.magnitude.to_bits()],
+        ];
+        self.launcher.threads("rope", self.rows * heads * rope.pairs(), &params, &[&turns, &axes, &positions, &x])?;
+        Ok(x)
+    }
+
+    pub(super) fn convolve(&self, x: ValueId, convolution: &Convolution) -> Result<Buffer> {
+        let Convolution { taps, channels, weight, history } = *convolution;
+        let (x, factors, out) = (self.input(x)?, self.launcher.vector(Some(weight))?, self.output()?);
+        for Span { rows, carry } in self.batch.spans() {
+            let ([before, after], width) = (self.carry(history, carry)?, self.shape.width);
+            let params = [rows.start as u32, rows.len() as u32, taps, channels, width];
+            let threads = (rows.len() as u32 + taps - 1) * width;
+            self.launcher.threads("convolve", threads, &[&params], &[&x, &factors, &before, &after, &out])?;
+        }
+        Ok(out)
+    }
+}

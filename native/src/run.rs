@@ -1,0 +1,94 @@
+//! Takes each case to the CPU and then to each backend. They run one at a time, so that none slows another.
+
+use crate::Result;
+use crate::arguments::Arguments;
+use crate::backend::{self, Backend, Results};
+use crate::isolation::Supervisor;
+use crate::judge::compare;
+use crate::model::Replay;
+use crate::report::{Cell, Measured, Report};
+use std::path::Path;
+use std::time::Duration;
+use weft_llm::internals::check::{self, Case};
+use weft_parity_hosts::Error;
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    // A wrong folder is the user's mistake, and no backend's.
+    arguments.kernels.source()?;
+    let folder = tempfile::tempdir().map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
+    let replay = Replay::open(arguments, folder.path())?;
+    let cases = arguments.select(replay.as_ref().map_or_else(check::cases, Replay::cases))?;
+    let mut report = Report::new(arguments, &cases)?;
+    replay.iter().try_for_each(Replay::record)?;
+
+    let mut supervisors = open_backends(arguments, folder.path(), &mut report)?;
+    if !supervisors.is_empty() {
+        report.start_table()?;
+        for (number, case) in cases.iter().enumerate() {
+            let cells = run_case(number, case, &mut supervisors);
+            report.case(case, cells.map_err(|cause| format!("{} {} on the CPU: {cause}", case.op, case.name))?)?;
+        }
+    }
+    report.finish()
+}
+
+fn open_backends(arguments: &Arguments, folder: &Path, report: &mut Report) -> Result<Vec<Supervisor>> {
+    let (mut supervisors, is_default) = (Vec::new(), arguments.backends.is_empty());
+    // Says whether any of them is present, working or not.
+    let mut open = |backends: &[Backend]| -> Result<bool> {
+        let mut any_present = false;
+        for &backend in backends {
+            let mut supervisor = Supervisor::new(backend, folder, Duration::from_secs(arguments.timeout.into()));
+            let device = supervisor.start();
+            any_present |= !matches!(device, Err(Error::Absent(_)));
+            supervisors.extend(device.is_ok().then_some(supervisor));
+            report.backend(backend, device)?;
+        }
+        Ok(any_present)
+    };
+    if is_default {
+        open(&[Backend::Webgpu])?;
+        if !open(&Backend::VENDORS)? {
+            open(&Backend::EMULATED)?;
+        }
+    } else {
+        let mut backends = arguments.backends.clone();
+        backends.sort();
+        backends.dedup();
+        open(&backends)?;
+    }
+    Ok(supervisors)
+}
+
+/// The CPU's cell, then each backend's.
+fn run_case(number: usize, case: &Case, supervisors: &mut [Supervisor]) -> Result<Vec<Cell>> {
+    let trial = (case.trial)()?;
+    let on_cpu = backend::on_cpu(&trial)?;
+    let expected = trial.exact.as_ref().unwrap_or(&on_cpu.rows);
+    let against = |results: &Results, rows: &[Vec<f32>]| compare(&results.rows, rows, trial.tolerance, trial.floor());
+    let judge = |results: &Results, on_webgpu: Option<&Results>| match against(results, expected) {
+        Ok(comparison) => Cell::Measured(Measured {
+            comparison,
+            nmse_to_webgpu: on_webgpu.and_then(|other| Some(against(results, &other.rows).ok()?.nmse)),
+            seconds: results.seconds,
+            kernels: results.kernels.clone(),
+        }),
+        Err(cause) => Cell::Failed(cause),
+    };
+    let (mut cells, mut on_webgpu) = (vec![judge(&on_cpu, None)], None);
+    // Those of WebGPU come first.
+    for supervisor in supervisors {
+        let backend = supervisor.backend;
+        cells.push(match backend.supports(case.op).then(|| supervisor.run(number)) {
+            None => Cell::Unsupported,
+            Some(Err(cause)) => Cell::Failed(cause.to_string()),
+            Some(Ok(results)) if backend.is_webgpu() => {
+                let cell = judge(&results, None);
+                on_webgpu.get_or_insert(results);
+                cell
+            }
+            Some(Ok(results)) => judge(&results, on_webgpu.as_ref()),
+        });
+    }
+    Ok(cells)
+}
