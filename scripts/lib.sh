@@ -47,7 +47,7 @@ download() {
 }
 
 need_rust() {
-  have cc || apt_install build-essential || fail "a C compiler is needed to link Rust programs"
+  have cc || [ "${OS:-}" = Windows_NT ] || apt_install build-essential || fail "a C compiler is needed to link Rust programs"
   rust_is_recent || PATH=$HOME/.cargo/bin:$PATH
   if rust_is_recent; then return; fi
   if conda_rust; then

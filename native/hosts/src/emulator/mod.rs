@@ -14,7 +14,7 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
 /// Follows each buffer, to show a write past its end. As floats, these are NaNs, which shows a read too.
-const GUARD: [u8; 256] = [0xff; 256];
+static GUARD: [u8; 4096] = [0xff; 4096];
 
 /// A library's shared memory is static, whichever emulator has loaded it.
 static LAUNCHING: Mutex<()> = Mutex::new(());
