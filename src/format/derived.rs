@@ -102,7 +102,9 @@ impl ByteSource for Derived {
                         bytes.extend(lines.iter().flat_map(column).flat_map(|value| value.to_le_bytes()));
                     }
                 }
-                Recipe::Values(change) => bytes.extend(bytemuck::cast_slice(&change(from.read_values().await?))),
+                Recipe::Values(change) => {
+                    bytes.extend_from_slice(bytemuck::cast_slice(&change(from.read_values().await?)))
+                }
             }
             Ok(bytes)
         })

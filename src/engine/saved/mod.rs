@@ -162,12 +162,12 @@ pub async fn save(runner: &mut Runner, fingerprint: u64, note: &[u8]) -> Result<
     let mut bytes = room_for(header.sections(&runner.size).total())?;
     bytes.extend(bytemuck::bytes_of(&header));
     seal(&mut bytes);
-    bytes.extend(bytemuck::cast_slice(&tokens));
+    bytes.extend_from_slice(bytemuck::cast_slice(&tokens));
     bytes.extend(note);
-    bytes.extend(bytemuck::cast_slice(&raw));
+    bytes.extend_from_slice(bytemuck::cast_slice(&raw));
     runner.backend.read_rows(Pool::Full, &live.pages, live.rows, &mut bytes).await?;
     for checkpoint in [mark, last].into_iter().flatten() {
-        bytes.extend(bytemuck::cast_slice(&runner.backend.read_slot(checkpoint.slot).await?));
+        bytes.extend_from_slice(bytemuck::cast_slice(&runner.backend.read_slot(checkpoint.slot).await?));
     }
     for (places, rows) in [header.mark, header.rows()].map(|rows| header.window(&runner.size, rows)) {
         runner.backend.read_rows(Pool::Ring, live.ring.get(places).unwrap_or_default(), rows, &mut bytes).await?;
