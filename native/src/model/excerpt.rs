@@ -31,15 +31,15 @@ pub fn of(whole: &Graph, node: ValueId, recorded: &dyn Fn(ValueId) -> Result<Ten
 }
 
 /// Some ops cannot run alone. An indexer's flags and a hash's integers fit no table, and attention may read a cache
-/// that an earlier op fills.
+/// that an earlier op fills. Slices stay, so that those of one value still take one binding.
 fn add_with_companions(whole: &Graph, node: ValueId, computed: &mut BTreeSet<ValueId>) {
     computed.insert(node);
     let parts_of = |value: ValueId| if let Op::Attention { parts, .. } = &whole[value].op { &parts[..] } else { &[] };
     let (inputs, caches) = (whole[node].op.inputs(), caches_of(parts_of(node)));
     for earlier in (0..node.0).map(ValueId) {
         let fills_cache = parts_of(earlier).iter().any(|part| part.k.is_some() && caches.contains(&part.cache));
-        let fits_no_table = matches!(whole[earlier].op, Op::Select { .. } | Op::Hash { .. });
-        if fills_cache || (fits_no_table && inputs.contains(&earlier)) {
+        let stays = matches!(whole[earlier].op, Op::Select { .. } | Op::Hash { .. } | Op::Slice { .. });
+        if fills_cache || (stays && inputs.contains(&earlier)) {
             add_with_companions(whole, earlier, computed);
         }
     }
