@@ -35,6 +35,8 @@ rest of a case: element-wise expressions, routing, block summaries, and the inde
 """
 
 EMULATORS = ["emulated-32", "emulated-64"]
+# Ops of which the sidecar has only a part.
+PARTS = {"indexer": ", its attention", "fused": ", its norms and products"}
 # One backend's results for an op's cases.
 Results = list[dict[str, Any]]
 
@@ -80,11 +82,19 @@ def main(support_file: str, parity_file: str, compiled_file: str) -> None:
         kernels = kernels_of(results[0])
         cells = ["emulated" if passed else "unsupported" for passed in emulated]
         cells += ["compiled only" if kernels and kernels <= names else "unsupported" for names in compiled.values()]
-        sidecar.append([f"`{op}`", *cells, "not compiled" if kernels else "unsupported"])
+        sidecar.append([f"`{op}`{PARTS.get(op, '')}", *cells, "not compiled" if kernels else "unsupported"])
         if kernels:
             launched.append([f"`{op}`", ", ".join(f"`{name}`" for name in sorted(kernels - {"gather"} or kernels))])
 
-    parts = [INTRODUCTION, "## The runtime\n", table(runtime), "## The sidecar\n", table(sidecar), KERNELS, table(launched)]
+    parts = [
+        INTRODUCTION,
+        "## The runtime\n",
+        table(runtime),
+        "## The sidecar\n",
+        table(sidecar),
+        KERNELS,
+        table(launched),
+    ]
     sys.stdout.write("\n".join(parts))
 
 

@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::backend::Backend;
-use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{Parser, Subcommand, ValueEnum, value_parser};
 use std::path::PathBuf;
 use weft_llm::KvType;
 use weft_llm::internals::check::Case;
@@ -35,8 +35,9 @@ pub struct Arguments {
     /// Use this CUDA or HIP device
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub device: u16,
-    #[command(flatten)]
-    pub kernels: Kernels,
+    /// Take the kernel files that this folder has in place of the built-in ones
+    #[arg(long, global = true, value_name = "FOLDER")]
+    kernels: Option<PathBuf>,
     /// Instead of the table, replay each op of this model's forward pass
     #[arg(long, value_name = "FILE")]
     pub model: Option<String>,
@@ -56,24 +57,9 @@ pub enum Command {
         /// Such as sm_90 or gfx908
         #[arg(required = true, value_name = "ARCHITECTURE")]
         architectures: Vec<String>,
-        #[command(flatten)]
-        kernels: Kernels,
     },
     #[command(hide = true)]
     Worker { backend: Backend, folder: PathBuf },
-}
-
-#[derive(Args)]
-pub struct Kernels {
-    /// Take the kernel files that this folder has in place of the built-in ones
-    #[arg(long, value_name = "FOLDER")]
-    kernels: Option<PathBuf>,
-}
-
-impl Kernels {
-    pub fn source(&self) -> weft_parity_hosts::Result<Source> {
-        Source::new(self.kernels.as_deref())
-    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -95,6 +81,10 @@ impl From<Kv> for KvType {
 }
 
 impl Arguments {
+    pub fn source(&self) -> weft_parity_hosts::Result<Source> {
+        Source::new(self.kernels.as_deref())
+    }
+
     /// Those that `--only` asks for.
     pub fn select(&self, mut cases: Vec<Case>) -> crate::Result<Vec<Case>> {
         let matches = |case: &Case, text: &String| {

@@ -66,7 +66,7 @@ impl Backend {
 
     /// `folder` lasts for the run.
     pub fn open(self, arguments: &Arguments, folder: &Path) -> Result<Opened, Error> {
-        let source = arguments.kernels.source()?;
+        let source = arguments.source()?;
         let device = match self {
             Self::Webgpu | Self::WebgpuPortable => return self.open_webgpu(arguments),
             Self::Cuda => cuda::open(&source, arguments.device.into()),

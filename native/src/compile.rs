@@ -1,12 +1,12 @@
 //! `weft-parity compile`.
 
 use crate::Result;
-use crate::arguments::Kernels;
+use crate::arguments::Arguments;
 use std::io::{Write, stdout};
 use weft_parity_hosts::{cuda, hip};
 
-pub fn run(architectures: &[String], kernels: &Kernels) -> Result<()> {
-    let source = kernels.source()?;
+pub fn run(architectures: &[String], arguments: &Arguments) -> Result<()> {
+    let source = arguments.source()?;
     for architecture in architectures {
         // Each compiler's objects have a section or a symbol of this form for each kernel.
         let (api, image, [before, after]) = if architecture.starts_with("sm_") {

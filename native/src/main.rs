@@ -20,7 +20,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let outcome = match &arguments.command {
         None => run::run(&arguments),
-        Some(Command::Compile { architectures, kernels }) => compile::run(architectures, kernels),
+        Some(Command::Compile { architectures }) => compile::run(architectures, &arguments),
         Some(Command::Worker { backend, folder }) => isolation::serve(*backend, folder, &arguments),
     };
     match outcome {

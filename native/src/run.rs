@@ -14,7 +14,7 @@ use weft_parity_hosts::Error;
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     // A wrong folder is the user's mistake, and no backend's.
-    arguments.kernels.source()?;
+    arguments.source()?;
     let folder = tempfile::tempdir().map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
     let replay = Replay::open(arguments, folder.path())?;
     let cases = arguments.select(replay.as_ref().map_or_else(check::cases, Replay::cases))?;
