@@ -119,9 +119,9 @@ pub enum Outcome {
 /// The outcome of each of [`Variant::ALL`].
 pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
     let trial = (case.trial)()?;
-    let (expected, floor) = match &trial.exact {
-        Some(exact) => (exact.clone(), EXACT_FLOOR),
-        None => (trial.on_cpu(&trial.steps).await?, FLOOR),
+    let expected = match &trial.exact {
+        Some(exact) => exact.clone(),
+        None => trial.on_cpu(&trial.steps).await?,
     };
     let mut outcomes = Vec::new();
     for variant in Variant::ALL {
@@ -137,7 +137,7 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
             }
         };
         outcomes.push(match actual {
-            Ok(actual) => compare(&actual, &expected, trial.tolerance, floor),
+            Ok(actual) => compare(&actual, &expected, trial.tolerance, trial.floor()),
             Err(cause) => Outcome::Failed(cause.to_string()),
         });
     }
@@ -145,6 +145,10 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
 }
 
 impl Trial {
+    pub fn floor(&self) -> f64 {
+        if self.exact.is_some() { EXACT_FLOOR } else { FLOOR }
+    }
+
     fn stepwise(&self) -> Vec<(Batch, Vec<Draw>)> {
         let merges =
             |node: &Node| matches!(node.op, Op::SelectRows { x } if self.graph[x].shape.width < node.shape.width);
@@ -196,7 +200,7 @@ impl Trial {
 
     /// A row for each output, then one for each sequence's last state slot. A token is a row of one value, and -1 if
     /// its draw failed.
-    async fn results(&self, backend: &mut AnyBackend, steps: &[(Batch, Vec<Draw>)]) -> Result<Vec<Vec<f32>>> {
+    pub async fn results(&self, backend: &mut AnyBackend, steps: &[(Batch, Vec<Draw>)]) -> Result<Vec<Vec<f32>>> {
         for (slot, records) in (0..).zip(&self.records) {
             backend.set_records(slot, records).await?;
         }
