@@ -5,7 +5,9 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=${WEFT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/weft-tools}
 TARGET=${CARGO_TARGET_DIR:-$ROOT/target}
-WEFT=$TARGET/release/weft
+# scripts/test sets this to one that compiles sooner.
+PROFILE=${WEFT_PROFILE:-release}
+WEFT=$TARGET/$PROFILE/weft
 CONFORMANCE=${WEFT_CONFORMANCE:-$ROOT/../shared/conformance}
 MIN_RUST=1.95
 # The first version for which conda-forge has the wasm library.
@@ -47,7 +49,7 @@ download() {
 }
 
 need_rust() {
-  have cc || apt_install build-essential || fail "a C compiler is needed to link Rust programs"
+  have cc || [ "${OS:-}" = Windows_NT ] || apt_install build-essential || fail "a C compiler is needed to link Rust programs"
   rust_is_recent || PATH=$HOME/.cargo/bin:$PATH
   if rust_is_recent; then return; fi
   if conda_rust; then
@@ -65,7 +67,7 @@ need_rust() {
 
 build_weft() {
   need_rust
-  cargo build --release --locked --manifest-path "$ROOT/Cargo.toml" --bin weft
+  cargo build --profile "$PROFILE" --locked --manifest-path "$ROOT/Cargo.toml" --bin weft
 }
 
 has_wasm_library() { [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]; }
@@ -87,15 +89,6 @@ need_wasm_toolchain() {
 
 # A folder of its own, since the compiler may differ from the native one.
 wasm_cargo() { PATH=$WASM_PATH CARGO_TARGET_DIR=$TARGET/web cargo "$@"; }
-
-need_wasm_bindgen() {
-  local version
-  version=$(awk '$0 == "name = \"wasm-bindgen\"" { getline; gsub(/"/, ""); print $3 }' "$ROOT/Cargo.lock")
-  PATH=$TOOLS/wasm-bindgen-$version/bin:$PATH
-  if [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $version" ]; then return; fi
-  say "installing wasm-bindgen $version"
-  cargo install -q --debug wasm-bindgen-cli --version "$version" --bin wasm-bindgen --root "$TOOLS/wasm-bindgen-$version"
-}
 
 node_is_recent() { have npm && at_least "$(node --version)" v20.19; }
 

@@ -7,7 +7,8 @@ import { root } from './browser.js';
 
 export const fixtures = `${root}tests/fixtures`;
 export const families = readdirSync(fixtures).filter((name) => existsSync(`${fixtures}/${name}/logits.npy`));
-export const weftCommand = `${process.env.CARGO_TARGET_DIR ?? `${root}target`}/release/weft`;
+const { CARGO_TARGET_DIR = `${root}target`, WEFT_PROFILE = 'release' } = process.env;
+export const weftCommand = `${CARGO_TARGET_DIR}/${WEFT_PROFILE}/weft`;
 export const question = { messages: [{ role: 'user', content: 'What is a weft?' }], temperature: 0, max_tokens: 24 };
 export const gguf = readFileSync(`${fixtures}/rwkv7/model.gguf`);
 
