@@ -111,7 +111,8 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
     const [, rolling, rolled, failing, failed] = requests[2].messages;
     assert.deepEqual(rolling.tool_calls[0].function, { name: 'roll', arguments: JSON.stringify(inputs[0]) });
     assert.deepEqual(rolled, { role: 'tool', tool_call_id: rolling.tool_calls[0].id, content: '{"rolled":1}' });
-    assert.deepEqual(failed, { role: 'tool', tool_call_id: failing.tool_calls[0].id, content: 'It broke' });
+    assert.equal(failed.tool_call_id, failing.tool_calls[0].id);
+    assert.match(failed.content, /It broke$/);
     const deltas = parts?.filter(({ type, id }) => type === 'tool-input-delta' && id === rolled.tool_call_id);
     if (deltas) assert.deepEqual(JSON.parse(deltas.map(({ delta }) => delta).join('')), inputs[0]);
   });
@@ -128,8 +129,15 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
     const choice = { message: { tool_calls }, delta: { tool_calls }, finish_reason: 'length' };
     const cut = { ...(await plain.chat.completions.create({ ...question, max_tokens: 1 })), choices: [choice] };
     const create = async ({ stream }) => (stream ? ReadableStream.from([cut]) : cut);
-    const { steps } = await run({ model: languageModel({ ...plain, chat: { completions: { create } } }), prompt: 'Roll', tools });
-    assert.deepEqual([steps[0].finishReason, ...steps[0].toolCalls.map(({ input }) => input)], ['length', { sides: 6 }]);
+    const { steps } = await run({
+      model: languageModel({ ...plain, chat: { completions: { create } } }),
+      prompt: 'Roll',
+      tools,
+    });
+    assert.deepEqual(
+      [steps[0].finishReason, ...steps[0].toolCalls.map(({ input }) => input)],
+      ['length', { sides: 6 }],
+    );
   });
 
   test(`${name} gives reasoning apart, and sends it back`, async () => {

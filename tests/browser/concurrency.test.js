@@ -124,7 +124,10 @@ test("a picture's slow server holds up no other answer", async (t) => {
   const slow = vision.questionWith(() => `${server.url}/slow.png`);
   const stalled = rejects(llm.chat.completions.create(slow, { signal: controller.signal }), 'aborted');
   await asked;
-  const others = [llm.chat.completions.create(vision.questionWith()), llm.chat.completions.create(vision.questionWith())];
+  const others = [
+    llm.chat.completions.create(vision.questionWith()),
+    llm.chat.completions.create(vision.questionWith()),
+  ];
   assert.deepEqual((await Promise.all(others)).map(textOf), [vision.answer, vision.answer]);
   controller.abort();
   await stalled;

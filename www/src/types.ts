@@ -143,7 +143,7 @@ export interface LLM {
   loadAdapter(source: ModelSource, options?: AdapterOptions): Promise<void>;
   scaleAdapter(scale: number, options?: CallOptions): Promise<void>;
   removeAdapter(options?: CallOptions): Promise<void>;
-  /** What has been computed for the last prompt and its answer. It loads into the same model on any backend. */
+  /** What has been computed for the answer that ended last, and its prompt. It loads into the same model on any backend. */
   saveState(options?: CallOptions): Promise<Uint8Array>;
   /** A prompt that starts as the saved one did then computes only what is new. */
   restoreState(state: Uint8Array, options?: CallOptions): Promise<void>;
