@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -123,8 +124,7 @@ def check_speed(arguments: argparse.Namespace, backend: str) -> bool:
         for schema, found in zip(schemas, speeds, strict=True):
             notes = run(arguments, "List many animals, in JSON.", schema, flags)[1]
             found.append(float(re.findall(r"tokens, ([\d.]+) a second", notes)[0]))
-    # Other programs only ever slow a run down.
-    free, held = map(max, speeds)
+    free, held = map(statistics.median, speeds)
     print(f"{backend}: {free:.1f} tokens a second free, {held:.1f} held to a schema: {held / free:.0%}", flush=True)
     return held >= LEAST_SHARE_OF_SPEED * free
 

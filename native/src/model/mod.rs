@@ -104,6 +104,7 @@ impl Replay {
             config: self.config,
             steps: self.steps.iter().map(|batch| (batch.clone(), Vec::new())).collect(),
             records: Vec::new(),
+            masks: Vec::new(),
             binding_bytes: u64::MAX,
             chunked_from: CHUNKED_FROM,
             attention: AttentionPath::Auto,
