@@ -47,7 +47,7 @@ pub fn cases() -> Vec<Case> {
         cases.push(Case::new("sample", name, move || feedback(rule)));
     }
     for (name, rule) in [
-        ("a mask, greedy", GREEDY),
+        ("a mask on a greedy draw", GREEDY),
         ("a mask at a high temperature", HOT),
         ("a mask and every cut-off", SamplingRule { top_k: 40, top_p: 0.8, min_p: 0.001, ..HOT }),
         ("a mask that allows only banned tokens", SamplingRule { top_p: 0.9, uses_records: true, ..HOT }),
