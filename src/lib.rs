@@ -44,18 +44,22 @@ mod random;
 #[cfg(not(target_arch = "wasm32"))]
 mod state_file;
 mod text;
+#[cfg(not(target_arch = "wasm32"))]
+mod tune;
 #[cfg(target_arch = "wasm32")]
 mod web;
 
 pub use engine::{
     Answer, Backend, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation, LoadOptions, Message,
-    Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Tables, ToolCall, Usage,
+    Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Speculation, Tables, ToolCall, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;
 pub use graph::KvType;
 pub use image::Image;
 pub use text::{Format, Piece, Tool, ToolChoice};
+#[cfg(not(target_arch = "wasm32"))]
+pub use tune::tune;
 /// The version of wgpu that [`LoadOptions::device`] takes.
 pub use wgpu;
 

@@ -1,4 +1,4 @@
-//! What differs between native programs and wasm: threads, what may cross them, the event loop, and Unicode.
+//! What differs between native programs and wasm: threads, what may cross them, the event loop, memory, files and Unicode.
 
 mod unicode;
 
@@ -11,11 +11,29 @@ pub use unicode::{Category, category, composed, decomposed};
 mod inner {
     use super::*;
     use rayon::prelude::*;
+    use std::path::PathBuf;
 
     pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
     /// Keeps a step's activations near the processor's caches.
     pub const CPU_STEP_ROWS: u32 = 128;
+
+    /// A program that asks for too much memory is refused it.
+    pub const MEMORY_IS_REFUSED: bool = true;
+
+    /// Where `WEFT_TUNING` says, which if it is empty is nowhere, or else the user's cache folder.
+    pub fn tuning_path(name: &str) -> Option<PathBuf> {
+        let path = |variable| std::env::var_os(variable).map(PathBuf::from);
+        let is_set = |path: &PathBuf| !path.as_os_str().is_empty();
+        let cache = path("XDG_CACHE_HOME").filter(is_set).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        path("WEFT_TUNING").or(cache.map(|cache| cache.join("weft").join(name))).filter(is_set)
+    }
+
+    /// Empty if there is no such file, or it is no text of up to 1 MiB.
+    pub fn stored_tuning(name: &str) -> String {
+        let is_small = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= 1 << 20);
+        tuning_path(name).filter(is_small).and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default()
+    }
 
     /// Lets an event loop deliver an abort during long work. A native caller has other threads for that.
     pub async fn pause() {}
@@ -44,6 +62,14 @@ mod inner {
 
     /// A step blocks the only thread.
     pub const CPU_STEP_ROWS: u32 = 32;
+
+    /// A page that asks for too much memory may be killed.
+    pub const MEMORY_IS_REFUSED: bool = false;
+
+    /// The package reads it, and passes it in.
+    pub fn stored_tuning(_: &str) -> String {
+        String::new()
+    }
 
     thread_local! {
         static PAUSE: OnceCell<js_sys::Function> = const { OnceCell::new() };

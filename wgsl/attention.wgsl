@@ -3,10 +3,14 @@
 //
 // Keys are scattered if there is a mask, or if an entry stands for several rows. A tile then has one row, and a page is
 // the next 64 entries of its cache or of its list, wherever each lies.
+//
+// With `stages`, a tile has one row, and the workgroup prepares its own queries. If `stores` too, no other row is of that
+// sequence and no other tile has that key head, so the split that will read the row's key and value first writes them.
 #include "lib/batch.wgsl"
 #set vectors = tile_rows * tile_heads // 4
 #set spans = (value_size + 255) // 256
 #set scattered = masked or strided
+#set all_of = "array" if vectors > 1 else ""
 
 struct Params {
     out: vec2u,
@@ -25,13 +29,21 @@ struct Params {
     sees_whole: u32,
 #if masked
     @align(16) mask: Mask,
+#elif stages
+    staging: Staging,
 #endif
 }
 
-@group(0) @binding(2) var<storage, read> queries: array<vec4f>; // [rows, heads, KEY_QUADS]
-@group(0) @binding(3) var<storage, read> cache: array<Cached>;
-@group(0) @binding(4) var<storage, read_write> partials: array<vec4f>;
-@group(0) @binding(5) var<storage, read_write> out: array<f32>; // [rows, heads × VALUE_SIZE]
+@group(0) @binding(2) var<storage, {{ "read_write" if stores else "read" }}> cache: array<Cached>;
+@group(0) @binding(3) var<storage, read_write> partials: array<vec4f>;
+@group(0) @binding(4) var<storage, read_write> out: array<f32>; // [rows, heads × VALUE_SIZE]
+#if stages
+#with first_input = 5
+#include "lib/heads.wgsl"
+#endwith
+#else
+@group(0) @binding(5) var<storage, read> queries: array<vec4f>; // [rows, heads, KEY_QUADS]
+#endif
 #if masked
 @group(0) @binding(6) var<storage, read> flags: array<f32>;
 @group(0) @binding(7) var<storage, read> lists: array<u32>;
@@ -82,10 +94,62 @@ fn tile_of(id: vec3u) -> Tile {
 }
 
 // Queries past the edge of the tile repeat its last, and are never stored.
+#if stages
+fn query_head(tile: Tile, query: u32) -> Head { return Head(QUERY, tile.head + min(query, tile.heads - 1u), tile.row); }
+
+fn stage_queries(tile: Tile, thread: u32) {
+#if norm
+    let squares = sum_keys({{ all_of }}(
+#for v in range(vectors)
+        vec4({% for i in range(4) %}squares_of(query_head(tile, {{ 4 * v + i }}u), thread), {% endfor %}){{ "," if vectors > 1 else "" }}
+#endfor
+    ), thread);
+#endif
+#for v in range(vectors)
+#set squares = ("squares[" ~ v ~ "]" if vectors > 1 else "squares") if norm else "vec4f()"
+    let scales{{ v }} = vec4({% for i in range(4) %}head_scale(QUERY, {{ squares }}[{{ i }}]), {% endfor %});
+#endfor
+    for (var channel = thread; channel < 4u * KEY_QUADS; channel += PAGE_ROWS) {
+        let turn = rotation_of(QUERY, tile.row, channel);
+#for v in range(vectors)
+        staged[channel / 4u * VECTORS + {{ v }}u][channel % 4u] =
+            scales{{ v }} * vec4({% for i in range(4) %}rotated(query_head(tile, {{ 4 * v + i }}u), channel, turn), {% endfor %});
+#endfor
+    }
+}
+#else
 fn query_quad(tile: Tile, query: u32, quad: u32) -> vec4f {
     let row = tile.row + min(query / TILE_HEADS, tile.rows - 1u);
     return queries[(row * params.heads + tile.head + min(query % TILE_HEADS, tile.heads - 1u)) * KEY_QUADS + quad];
 }
+
+fn stage_queries(tile: Tile, thread: u32) {
+    for (var at = thread; at < KEY_QUADS * VECTORS; at += PAGE_ROWS) {
+        let query = at % VECTORS * 4u;
+        staged[at] = transpose(mat4x4f({% for i in range(4) %}query_quad(tile, query + {{ i }}u, at / VECTORS), {% endfor %}));
+    }
+}
+#endif
+
+#if stores
+fn store_entry(tile: Tile, page: u32, entry: u32, thread: u32) {
+#if norm
+    let own = vec4(squares_of(Head(KEY, tile.kv_head, tile.row), thread), squares_of(Head(VALUE, tile.kv_head, tile.row), thread), 0.0, 0.0);
+    let squares = sum_keys({{ all_of }}(own{{ ", vec4f()" * (vectors - 1) }}), thread){{ "[0]" if vectors > 1 else "" }};
+#else
+    let squares = vec2f();
+#endif
+    let start = page_start(page, tile.kv_head);
+    for (var item = thread; item < 2u * KEY_QUADS; item += PAGE_ROWS) {
+        let is_key = item < KEY_QUADS;
+        let head = Head(select(VALUE, KEY, is_key), tile.kv_head, tile.row);
+        let at = select(value_at(start, entry), key_at(start, entry), is_key);
+        let scale = head_scale(head.kind, select(squares.y, squares.x, is_key));
+        cache[at.x + item % KEY_QUADS * at.y] = to_cache(scale * rotated_quad(head, item % KEY_QUADS));
+    }
+    storageBarrier();
+}
+#endif
 
 // Adds up the sets of threads for one query, whose sums are in `shares` from `start` on.
 fn finish(tile: Tile, split: u32, query: u32, quad: u32, start: u32, highest: f32, total: f32) {
@@ -120,10 +184,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let first_page = (first_index + 1u - min(first_index + 1u, params.window)) / PAGE_ROWS;
     let lane = thread % LANES;
 
-    for (var at = thread; at < KEY_QUADS * VECTORS; at += PAGE_ROWS) {
-        let query = at % VECTORS * 4u;
-        staged[at] = transpose(mat4x4f({% for i in range(4) %}query_quad(tile, query + {{ i }}u, at / VECTORS), {% endfor %}));
+    stage_queries(tile, thread);
+#if stores
+    let own_page = shard_page(token, first_index / PAGE_ROWS);
+    if (own_page < params.pages && (first_index / PAGE_ROWS - first_page) % split_count() == id.z) {
+        store_entry(tile, own_page, first_index % PAGE_ROWS, thread);
     }
+#endif
     workgroupBarrier();
 
 #for v in range(vectors)
@@ -179,7 +246,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endif
         score{{ v }} = select(vec4(LOWEST), score{{ v }}, visible{{ v }});
 #endfor
-#set all_of = "array" if vectors > 1 else ""
         let best = max_keys({{ all_of }}({% for v in range(vectors) %}{{ ", " if v else "" }}score{{ v }}{% endfor %}), thread);
 #if shuffle == threads
         // The reduction had no barrier of its own to wait for the readers of `shares`.
@@ -225,7 +291,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
     }
 
-    let totals = sum_keys({{ "array" if vectors > 1 else "" }}({% for v in range(vectors) %}{{ ", " if v else "" }}total{{ v }}{% endfor %}), thread);
+    let totals = sum_keys({{ all_of }}({% for v in range(vectors) %}{{ ", " if v else "" }}total{{ v }}{% endfor %}), thread);
 #for s in range(spans)
 #for i in range(4)
     workgroupBarrier();

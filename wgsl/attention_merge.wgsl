@@ -1,4 +1,5 @@
-// Merges attention's partial results, and any sinks. A thread takes one quad of one head.
+// Merges attention's partial results, and any sinks. A workgroup takes 8 quads, and 8 threads share out the
+// partial results of each.
 #include "lib/batch.wgsl"
 
 struct Params {
@@ -17,26 +18,37 @@ struct Params {
 #include "lib/math.wgsl"
 #include "lib/splits.wgsl"
 
+// Weighted sums, and the sum of their weights, both relative to exp(highest).
+struct Merged {
+    sum: vec4f,
+    highest: f32,
+    total: f32,
+}
+
+var<workgroup> shares: array<Merged, 64>;
+
+fn merge(a: Merged, b: Merged) -> Merged {
+    let highest = max(a.highest, b.highest);
+    let fades = vec2(safe_exp(a.highest - highest), safe_exp(b.highest - highest));
+    return Merged(fades.x * a.sum + fades.y * b.sum, highest, fades.x * a.total + fades.y * b.total);
+}
+
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let item = group_index(id) * 64u + thread;
-    let head = item / QUADS;
-    if (head >= params.heads) { return; }
+    let item = group_index(id) * 8u + thread % 8u;
+    let head = min(item / QUADS, params.heads - 1u);
 
-    var sink = LOWEST;
-    if (params.sinks != NONE) { sink = constant_value(params.sinks + head); }
-    var highest = sink;
-    for (var partial = 0u; partial < partial_count(); partial++) {
-        highest = max(highest, partials[partial_start(id.y, head, partial) + QUADS].x);
-    }
-    var sum = vec4(0.0);
-    var total = safe_exp(sink - highest);
-    for (var partial = 0u; partial < partial_count(); partial++) {
+    var merged = Merged(vec4(0.0), LOWEST, 0.0);
+    for (var partial = thread / 8u; partial < partial_count(); partial += 8u) {
         let start = partial_start(id.y, head, partial);
         let state = partials[start + QUADS];
-        let fade = exp(state.x - highest);
-        sum += fade * partials[start + item % QUADS];
-        total += fade * state.y;
+        merged = merge(merged, Merged(partials[start + item % QUADS], state.x, state.y));
     }
-    store_result(id.y, head, item % QUADS, sum, total);
+    shares[thread] = merged;
+    workgroupBarrier();
+    if (thread >= 8u || item / QUADS >= params.heads) { return; }
+
+    for (var other = thread + 8u; other < 8u * min(partial_count(), 8u); other += 8u) { merged = merge(merged, shares[other]); }
+    if (params.sinks != NONE) { merged = merge(merged, Merged(vec4(0.0), constant_value(params.sinks + head), 1.0)); }
+    store_result(id.y, head, item % QUADS, merged.sum, merged.total);
 }

@@ -3,10 +3,9 @@
 // A workgroup of 8 × 8 threads takes 64 rows of weights (32 of each matrix, if paired) and 8 × `tokens` rows of
 // input. It stages 32 columns of both in workgroup memory, and each thread keeps 8 × `tokens` sums in registers.
 #include "lib/projection.wgsl"
-#set paired = variants[0] | length == 2
+#include "lib/matmul.wgsl"
 
 const TOKENS = {{ tokens }}u;
-const OUTPUTS = {{ 32 if paired else 64 }}u;
 
 var<workgroup> staged_weights: array<vec4f, 8u * 64u>;       // [quad, row of weights]
 var<workgroup> staged_input: array<vec4f, 8u * TOKENS * 8u>; // [row of input, quad]
@@ -28,18 +27,6 @@ fn item_of(id: vec3u, place: u32) -> vec2u {
     return vec2(id.y * 8u * TOKENS + place, {{ "group_index(id) / params.matrix_groups" if grouping else "0u" }});
 }
 #endif
-
-fn decode(part: Part, thread: u32, unit: u32) -> Unit {
-    let row = min(part.group * OUTPUTS + thread % OUTPUTS, part.rows - 1u);
-    let at = UnitAt(select(part.matrices.x, part.matrices.y, thread >= OUTPUTS), row / TILE_ROWS, row % TILE_ROWS, unit);
-#if paired and variants[0][0] != variants[0][1]
-    if (thread >= OUTPUTS) { return decode_{{ variants[0][1] }}(at); }
-#endif
-#for variant in variants[1:]
-    if (part.variant == {{ loop.index }}u) { return decode_{{ variant[0] }}(at); }
-#endfor
-    return decode_{{ variants[0][0] }}(at);
-}
 
 // Four rows of weights, eight apart, with a column of theirs in each vector.
 fn staged_rows(at: u32) -> mat4x4f {

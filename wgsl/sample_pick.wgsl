@@ -19,12 +19,7 @@ var<workgroup> bins: array<atomic<u32>, THREADS>;
 var<workgroup> bin_totals: array<u32, 16>;
 var<workgroup> chosen_bin: vec4u; // bin, the weight still needed from it, its weight
 
-// Integers that sort as the floats do, with -0 equal to 0.
-fn rank_of(score: f32) -> u32 {
-    let bits = bitcast<u32>(score);
-    return select(bits | 0x80000000u, ~bits, bits > 0x80000000u);
-}
-
+// A score's rank is its `order_of`, which this undoes.
 fn score_of(rank: u32) -> f32 { return bitcast<f32>(select(~rank, rank & 0x7fffffffu, rank >= 0x80000000u)); }
 
 // Keeps the tokens of a higher rank, and those of this rank up to `last`.
@@ -40,10 +35,10 @@ fn raised(cut: Cut, rank: u32) -> Cut { return Cut(max(cut.rank, rank), select(c
 // Runs its body, with `token` and `score`, for this thread's share of what `cut` keeps.
 #macro each_kept(cut)
     for (var hand = thread; hand < params.hands; hand += THREADS) {
-        if (rank_of(summaries[output * params.hands + hand].highest) < {{ cut }}.rank) { continue; }
+        if (order_of(summaries[output * params.hands + hand].highest) < {{ cut }}.rank) { continue; }
         for (var token = hand; token < params.vocabulary; token += params.hands) {
             let score = scores[output * params.vocabulary + token];
-            if (keeps({{ cut }}, rank_of(score), token)) {
+            if (keeps({{ cut }}, order_of(score), token)) {
 {{ caller() }}
             }
         }
@@ -87,8 +82,8 @@ fn narrow(outer: Cut, top: u32, mass: f32, goal: u32, output: u32, thread: u32) 
         atomicStore(&bins[thread], 0u);
         workgroupBarrier();
 #call each_kept("cut")
-                let key = select(rank_of(score), ~token, among_ties);
-                if (key >= range.x && key <= range.y && (!among_ties || rank_of(score) == cut.rank)) {
+                let key = select(order_of(score), ~token, among_ties);
+                if (key >= range.x && key <= range.y && (!among_ties || order_of(score) == cut.rank)) {
                     atomicAdd(&bins[(range.y - key) >> shift], weight_of(score, top, mass));
                 }
 #endcall
@@ -143,9 +138,9 @@ fn find_cut(draw: Draw, top: u32, widespread: u32, output: u32, thread: u32) -> 
         // All the tokens below this together hold less than what top-p drops.
         let negligible = highest + log((1.0 - draw.top_p) / f32(params.vocabulary)) - 1.0;
         let goal = max(u32(draw.top_p * WHOLE_MASS), 1u);
-        cut = narrow(raised(cut, rank_of(negligible)), top, mass, goal, output, thread);
+        cut = narrow(raised(cut, order_of(negligible)), top, mass, goal, output, thread);
     }
-    return raised(cut, rank_of(highest + draw.log_min_p));
+    return raised(cut, order_of(highest + draw.log_min_p));
 }
 
 // Candidates are (rank, inverted token), so that the larger wins and a tie goes to the lowest id.
@@ -161,8 +156,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var failed = 0u;
     for (var hand = thread; hand < params.hands; hand += THREADS) {
         let summary = summaries[output * params.hands + hand];
-        best = better(best, vec2(rank_of(summary.best), ~summary.winner));
-        top = max(top, rank_of(summary.highest));
+        best = better(best, vec2(order_of(summary.best), ~summary.winner));
+        top = max(top, order_of(summary.highest));
         failed |= u32(summary.winner == NONE);
     }
     var overall = uniformly(max_ranks(vec4(best.x, top, ~top, failed), thread), thread);
@@ -171,7 +166,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let cut = find_cut(draw, overall.y, ~overall.z, output, thread);
         best = vec2(0u);
 #call each_kept("cut")
-                best = better(best, vec2(rank_of(with_noise(draw, token, score)), ~token));
+                best = better(best, vec2(order_of(with_noise(draw, token, score)), ~token));
 #endcall
         overall.x = max_ranks(vec4(best.x), thread).x;
     }
@@ -179,7 +174,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     if (thread == 0u) {
         let token = select(NONE, winner, overall.w == 0u);
-        tokens[draw.slot] = token;
+        // A sequence that tries guesses has several draws.
+        if (output + 1u == batch.counts[1] || draw_word(output + 1u, 0u) != draw.slot) { tokens[draw.slot] = token; }
         tokens[params.results_at + output] = token;
         if (draw.uses_records && token != NONE) { records[draw.slot * params.vocabulary + token].y += 2u; }
     }

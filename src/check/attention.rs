@@ -60,7 +60,22 @@ pub fn cases() -> Vec<Case> {
         ),
         (
             "more pages than splits",
-            Setup { heads: [1, 1, 8], steps: &[&[512], &[512], &[512], &[512], &[200], &[1]], ..PLAIN },
+            Setup { heads: [16, 16, 4], steps: &[&[512], &[512], &[512], &[512], &[200], &[1]], ..PLAIN },
+        ),
+        (
+            "rows apart that store normed keys in shards",
+            Setup {
+                heads: [10, 2, 64],
+                rope: Some(Pairing::Halves),
+                norms: true,
+                steps: &[&[14, 2], &[16, 0], &[16, 0], &[16, 0], &[1, 1], &[1, 1], &[1, 1], &[1, 0]],
+                binding_bytes: 96 << 10,
+                ..half
+            },
+        ),
+        (
+            "one row at a time in a window",
+            Setup { reach: Reach::Window(70), steps: &[&[190], &[1], &[1], &[1]], ..half },
         ),
         ("a window shorter than a tile", Setup { reach: Reach::Window(5), ..PLAIN }),
         (

@@ -14,11 +14,14 @@ mod sketch;
 mod sparse;
 mod streams;
 pub mod timing;
+pub mod tune;
 
 use crate::cpu::CpuBackend;
 use crate::engine::backend::AnyBackend;
 use crate::error::{Result, ensure};
+use crate::gpu::choice::CHUNKED_FROM;
 use crate::gpu::layout::Layout;
+use crate::gpu::tuning::Tuning;
 use crate::gpu::{AttentionPath, Capabilities, Gpu, GpuBackend};
 use crate::graph::{Batch, Draw, Graph, Node, Op, StateConfig, StateSize, TokenMask, TokenRecord};
 use std::collections::BTreeMap;
@@ -54,6 +57,8 @@ pub struct Trial {
     /// Plans of this many rows take the chunked form of a recurrence.
     pub chunked_from: u32,
     pub attention: AttentionPath,
+    /// In place of the device's.
+    pub tuning: Tuning,
     /// The width of the ballots that the portable form imitates, or 0.
     pub emulated_lanes: u32,
     /// Results worked out in f64. Without them, the CPU's are the reference.
@@ -145,6 +150,24 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
 }
 
 impl Trial {
+    /// With the default kernels, and steps that draw nothing.
+    pub fn new(graph: Graph, config: StateConfig, steps: impl Iterator<Item = Batch>, tolerance: f64) -> Self {
+        Self {
+            graph,
+            config,
+            steps: steps.map(|batch| (batch, Vec::new())).collect(),
+            records: Vec::new(),
+            masks: Vec::new(),
+            binding_bytes: u64::MAX,
+            chunked_from: CHUNKED_FROM,
+            attention: AttentionPath::Auto,
+            tuning: Tuning::DEFAULT,
+            emulated_lanes: 0,
+            exact: None,
+            tolerance,
+        }
+    }
+
     pub fn floor(&self) -> f64 {
         if self.exact.is_some() { EXACT_FLOOR } else { FLOOR }
     }
@@ -179,7 +202,8 @@ impl Trial {
     }
 
     pub fn layout(&self, device: Capabilities) -> Result<Layout> {
-        let capabilities = Capabilities { binding_bytes: device.binding_bytes.min(self.binding_bytes), ..device };
+        let capabilities =
+            Capabilities { binding_bytes: device.binding_bytes.min(self.binding_bytes), tuning: self.tuning, ..device };
         let mut layout = Layout::new(self.graph.clone(), capabilities, self.config)?;
         (layout.chunked_from, layout.attention, layout.emulated_lanes) =
             (self.chunked_from, self.attention, self.emulated_lanes);

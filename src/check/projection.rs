@@ -5,6 +5,7 @@ use super::sketch::Sketch;
 use super::{Case, Trial};
 use crate::error::Result;
 use crate::format::DType;
+use crate::gpu::tuning::Tuning;
 use crate::graph::{Expr, NormKind, Unary};
 
 /// Rows that take each kernel.
@@ -39,8 +40,30 @@ pub fn cases() -> Vec<Case> {
             gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[1, 9, 29])
         }),
         Case::new("fused", "bias and GELU and a residual that is also the input", residual),
+        Case::new("matvec", "tuned to more slices and rows", || {
+            tuned(Tuning { slices: 200, few_rows: 32, ..Tuning::DEFAULT }, plain(DType::Q8_0, 576, 65, &[1, 29], 1.0))
+        }),
+        Case::new("matmul", "tuned to few rows and large tiles", || {
+            tuned(Tuning { few_rows: 4, tile_rows: 64, ..Tuning::DEFAULT }, plain(DType::Q8_0, 96, 65, &[9, 70], 1.0))
+        }),
+        Case::new("matmul", "cooperative", || cooperative(plain(DType::Q8_0, 96, 83, &[33, 131], 1.0))),
+        Case::new("matmul", "cooperative with activations of 70000", || {
+            cooperative(plain(DType::F16, 203, 83, &[37], 70_000.0))
+        }),
+        Case::new("fused", "cooperative SwiGLU on two types in shards", || {
+            cooperative(gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[50]))
+        }),
     ]);
     cases
+}
+
+fn tuned(tuning: Tuning, trial: Result<Trial>) -> Result<Trial> {
+    Ok(Trial { tuning, ..trial? })
+}
+
+/// The tolerance is that of f16 operands.
+fn cooperative(trial: Result<Trial>) -> Result<Trial> {
+    Ok(Trial { tuning: Tuning { cooperative: 1, ..Tuning::DEFAULT }, tolerance: 1e-6, ..trial? })
 }
 
 fn plain(dtype: DType, columns: u32, outputs: u32, rows: &[u32], scale: f32) -> Result<Trial> {

@@ -3,7 +3,6 @@
 use super::Trial;
 use crate::error::Result;
 use crate::format::{DType, Tensor};
-use crate::gpu::choice::{AttentionPath, CHUNKED_FROM};
 use crate::graph::*;
 use crate::models::synth::random_matrix;
 use crate::random::Random;
@@ -96,26 +95,10 @@ impl Sketch {
                 }
             }
             batch.outputs = (0..batch.rows.len() as u32).collect();
-            (batch, Vec::new())
+            batch
         };
-        Trial {
-            steps: steps.iter().map(batch).collect(),
-            graph: self.graph.finish(output),
-            config: StateConfig {
-                kv: KvType::F32,
-                pages: pages * slots,
-                ring_pages: pages * slots,
-                slots,
-                state_slots: 2 * slots,
-            },
-            records: Vec::new(),
-            masks: Vec::new(),
-            binding_bytes: u64::MAX,
-            chunked_from: CHUNKED_FROM,
-            attention: AttentionPath::Auto,
-            emulated_lanes: 0,
-            exact: None,
-            tolerance: 1e-9,
-        }
+        let (pages, state_slots) = (pages * slots, 2 * slots);
+        let config = StateConfig { kv: KvType::F32, pages, ring_pages: pages, slots, state_slots };
+        Trial::new(self.graph.finish(output), config, steps.iter().map(batch), 1e-9)
     }
 }

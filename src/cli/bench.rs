@@ -5,14 +5,15 @@ use super::io::{mebibytes, say};
 use crate::engine::bench::{self, Run, Workload};
 use crate::engine::load::{choose_gpu, default_context};
 use crate::error::{Result, ensure};
-use crate::gpu::{Counts, Profile, bandwidth};
+use crate::gpu::layout::Layout;
+use crate::gpu::{Counts, Profile, bandwidth, needs};
 use crate::locate::locate;
 use crate::{LoadOptions, models};
 use clap::{ArgGroup, Args};
 use serde_json::{Value as Json, json};
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "requests", "profile", "bandwidth"])))]
+#[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "requests", "profile", "bandwidth", "start_up"])))]
 pub struct Bench {
     #[arg(required_unless_present = "part")]
     model: Option<String>,
@@ -43,6 +44,9 @@ pub struct Bench {
     /// Also time this many requests that decode at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=32), conflicts_with = "d")]
     requests: Option<u32>,
+    /// Instead of the speeds, time the way from the file to the first token after the prompt
+    #[arg(long, conflicts_with_all = ["n", "d", "r", "requests", "profile", "bandwidth", "lora"])]
+    start_up: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -64,6 +68,9 @@ impl Bench {
                 _ => super::bench_recurrence::run(&options, self.r, self.json).await,
             };
         };
+        if self.start_up {
+            return super::bench_start::run(model, &options, self.p, self.json).await;
+        }
         let report = self.measure(model, options, lora).await?;
         if self.json { say!("{report}") } else { print_report(&report) }
     }
@@ -101,9 +108,12 @@ impl Bench {
         for (phase, workload) in workloads.into_iter().filter(|(_, workload)| workload.rows() > 0) {
             let run = bench::measure(&mut model, workload, self.r).await?;
             report[format!("{phase}_tok_s")] = json!(run.tokens_per_second);
+            let layout = model.runner.backend.gpu().map(|gpu| &gpu.layout);
             if phase == "decode" {
-                let bytes = model.runner.backend.gpu().map(|gpu| gpu.layout.decode_bytes(self.d + self.n / 2));
-                self.add_decode_counts(&mut report, &run, bytes, copy_rate);
+                self.add_decode_counts(&mut report, &run, layout, copy_rate);
+            } else {
+                report["prefill_multiply_adds"] =
+                    json!(layout.map(|layout| needs::multiply_adds(layout, self.p, self.d)));
             }
         }
         report["gpu_bytes"] = json!(gpu.map_or(0, |gpu| gpu.counts().live_bytes));
@@ -127,14 +137,17 @@ impl Bench {
         Ok(report)
     }
 
-    fn add_decode_counts(&self, report: &mut Json, run: &Run, bytes: Option<u64>, copy_rate: Option<f64>) {
+    fn add_decode_counts(&self, report: &mut Json, run: &Run, layout: Option<&Layout>, copy_rate: Option<f64>) {
         let per_token = |count: fn(&Counts) -> u64| json!(run.added(count) as f64 / f64::from(self.n));
         report["dispatches_per_token"] = per_token(|counts| counts.dispatches);
         report["submissions_per_token"] = per_token(|counts| counts.submissions);
         report["buffer_writes_per_token"] = per_token(|counts| counts.writes);
         report["new_bind_groups_per_token"] = per_token(|counts| counts.bind_groups);
         report["new_buffers_per_token"] = per_token(|counts| counts.buffers);
-        report["bytes_per_token"] = json!(bytes);
+        let depth = self.d + self.n.div_ceil(2);
+        let bytes = layout.map(|layout| needs::bytes_needed(layout, depth));
+        report["bytes_per_token"] = json!(layout.map(|layout| needs::bytes_read(layout, depth)));
+        report["needed_bytes_per_token"] = json!(bytes);
         report["bandwidth_share"] =
             json!(bytes.zip(copy_rate).map(|(bytes, rate)| bytes as f64 * run.tokens_per_second / rate));
     }
@@ -156,10 +169,11 @@ fn print_report(report: &Json) -> Result<()> {
     if let Some(bytes) = report["bytes_per_token"].as_u64() {
         let [dispatches, writes, groups, buffers] = ["dispatches", "buffer_writes", "new_bind_groups", "new_buffers"]
             .map(|count| (number(&report[format!("{count}_per_token")]) * 10.0).round() / 10.0);
-        let read = mebibytes(bytes);
         say!(
-            "a token     {dispatches} dispatches, {writes} buffer writes, {groups} new bind groups, {buffers} new buffers, {read} read"
+            "a token     {dispatches} dispatches, {writes} buffer writes, {groups} new bind groups, {buffers} new buffers"
         )?;
+        let needed = report["needed_bytes_per_token"].as_u64().unwrap_or_default();
+        say!("            {} read, for {} of weights, caches and state", mebibytes(bytes), mebibytes(needed))?;
     }
     if let Some(bytes @ 1..) = report["gpu_bytes"].as_u64() {
         say!("GPU memory  {}", mebibytes(bytes))?;

@@ -1,7 +1,7 @@
 //! The flags that every command takes.
 
 use super::progress::Progress;
-use crate::{AttentionPath, Backend, KvType, LoadOptions, Model, Pooling, Quantization, Result, Tables};
+use crate::{AttentionPath, Backend, KvType, LoadOptions, Model, Pooling, Quantization, Result, Speculation, Tables};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::sync::Arc;
@@ -41,6 +41,9 @@ pub struct Shared {
     /// How the GPU attends where an indexer has chosen the keys; auto goes by the depth
     #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(AttentionPath::NAMES))]
     attention: AttentionPath,
+    /// Whether an answer that repeats earlier text checks several tokens a step; auto goes by measured time
+    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Speculation::NAMES))]
+    speculation: Speculation,
     /// Memory for checkpoints of a recurrent model's state [default: 192]
     #[arg(long, global = true, value_name = "MIB")]
     state_memory: Option<u32>,
@@ -111,6 +114,7 @@ impl Shared {
             context: self.ctx,
             kv: self.kv,
             attention: self.attention,
+            speculation: self.speculation,
             state_memory: self.state_memory.map(|mebibytes| u64::from(mebibytes) << 20),
             concurrency: None,
             quantize: self.quant,

@@ -4,6 +4,7 @@ mod bench;
 mod bench_experts;
 mod bench_recurrence;
 mod bench_sparse;
+mod bench_start;
 mod bench_types;
 mod check;
 mod check_models;
@@ -17,6 +18,7 @@ mod progress;
 mod run;
 mod shape;
 mod text;
+mod tune;
 mod write;
 
 use crate::error::{Result, ensure};
@@ -61,6 +63,8 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Check every kernel, or whole models, against the CPU reference on this adapter
     Check(check::Check),
+    /// Time the choices of kernels and tiles on this adapter, and store the best for later runs
+    Tune(tune::Tune),
 }
 
 async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
@@ -81,6 +85,7 @@ async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
         Command::Convert(command) => command.run(options).await,
         Command::Synth(command) => command.run(options).await,
         Command::Inspect(command) => command.run(options).await,
+        Command::Tune(command) => command.run(options).await,
         Command::Check(command) => command.run(shared.preferring_gpu()).await,
     }
 }

@@ -1,6 +1,6 @@
 //! The innermost loops, written so that the compiler vectorises them.
 
-use super::simd::{LANES, Lanes, TILE_ROWS, TILE_TOKENS, scalar_dot, total};
+use super::lanes::{LANES, Lanes, TILE_ROWS, TILE_TOKENS, scalar_dot, total};
 
 #[inline(always)]
 fn mul_add<const FMA: bool>(a: f32, b: f32, sum: f32) -> f32 {

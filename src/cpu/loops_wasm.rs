@@ -1,6 +1,6 @@
 //! `loops.rs` in wasm SIMD. That build is optimised for size, which keeps the compiler from vectorising.
 
-use super::simd::{TILE_ROWS, TILE_TOKENS, scalar_dot};
+use super::lanes::{TILE_ROWS, TILE_TOKENS, scalar_dot};
 use bytemuck::cast;
 use std::arch::wasm32::*;
 

@@ -1,7 +1,8 @@
 //! `x · weightᵀ`, decoding a few rows of weights at a time. Activations stay in f32.
 
+use super::lanes::{TILE_ROWS, TILE_TOKENS};
 use super::loops::{accumulate, tile_products};
-use super::simd::{TILE_ROWS, TILE_TOKENS, dot, vectorized, wide_total};
+use super::simd::{dot, vectorized, wide_total};
 use super::weights::Matrix;
 use crate::format::blocks::{self, UNIT};
 use crate::platform::for_each_chunk;

@@ -6,6 +6,7 @@ mod cache;
 mod convolve;
 mod experts;
 mod gather;
+mod lanes;
 #[cfg_attr(target_feature = "simd128", path = "loops_wasm.rs")]
 mod loops;
 mod map;

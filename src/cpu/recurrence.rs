@@ -1,8 +1,9 @@
 //! The recurrences, a row at a time.
 
+use super::lanes::scalar_dot;
 use super::loops::blend;
 use super::norm::norm;
-use super::simd::{scalar_dot, vectorized};
+use super::simd::vectorized;
 use super::state::Piece;
 use super::weights::Weights;
 use crate::graph::{LEAST_SQUARES, Recurrence, Rule, Span, Streams};

@@ -1,5 +1,6 @@
 //! Sums over vectors, and the choice of instruction set at run time.
 
+use super::lanes::{LANES, scalar_dot, total};
 use super::loops::accumulate;
 
 /// Defines a function whose body is compiled for AVX2 as well, and that picks at run time.
@@ -26,24 +27,6 @@ macro_rules! vectorized {
 }
 
 pub(super) use vectorized;
-
-/// Rows of weights, and of input, whose products are summed together.
-pub const TILE_ROWS: usize = 3;
-pub const TILE_TOKENS: usize = 4;
-
-pub const LANES: usize = 8;
-pub type Lanes = [f32; LANES];
-
-#[inline(always)]
-pub fn total(lanes: &Lanes) -> f32 {
-    let half: [f32; 4] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 4]);
-    (half[0] + half[2]) + (half[1] + half[3])
-}
-
-#[inline(always)]
-pub fn scalar_dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
 
 #[inline(always)]
 pub fn dot<const FMA: bool>(a: &[f32], b: &[f32]) -> f32 {

@@ -1,18 +1,12 @@
 //! A model's LoRA adapter, which can change while the model stays loaded.
 
-use super::Model;
 use super::location::Location;
+use super::model::{Attached, Model};
 use crate::error::{Result, ensure, error};
 use crate::format::{Container, Fingerprint};
 use crate::graph::Adapter;
 use crate::models::lora;
 use twox_hash::XxHash64;
-
-pub struct Attached {
-    adapter: Adapter,
-    /// Of the adapter's tensors and alpha.
-    fingerprint: u64,
-}
 
 impl Attached {
     /// Tells this adapter, at this scale, from any other.

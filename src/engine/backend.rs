@@ -59,6 +59,11 @@ impl AnyBackend {
         }
     }
 
+    /// How many plans it holds. The step that makes one is slow.
+    pub fn plans(&self) -> usize {
+        if let Self::Gpu(gpu) = self { gpu.plans() } else { 0 }
+    }
+
     /// The most sequences that can draw in one step, with rows to spare for a prompt.
     pub fn most_draws(&self) -> u32 {
         match self {

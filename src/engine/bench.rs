@@ -82,7 +82,8 @@ pub async fn measure_together(model: &SharedModel, requests: u32, drawn: u32, re
             let prompt = vec![random.below(turn.model().runner.vocabulary)];
             let mut task = turn.model().completion_task(prompt, &options)?;
             task.is_end = |_, _| false;
-            let writer = Writer::new(turn.model(), task, &options)?;
+            let mut writer = Writer::new(turn.model(), task, &options)?;
+            writer.decoder.guesser = None;
             answers.push(turn.start(writer));
         }
         let mut tokens = 0;
@@ -94,6 +95,11 @@ pub async fn measure_together(model: &SharedModel, requests: u32, drawn: u32, re
     }
     speeds.sort_by(f64::total_cmp);
     Ok(speeds[speeds.len() / 2])
+}
+
+/// The seconds of one run, with whatever it has to compile.
+pub async fn once(model: &mut Model, workload: Workload) -> Result<f64> {
+    Ok(f64::from(workload.rows()) / run(&mut model.runner, workload).await?.tokens_per_second)
 }
 
 /// Time by kernel over one run. `None` on the CPU.
@@ -124,6 +130,8 @@ async fn run(runner: &mut Runner, workload: Workload) -> Result<Run> {
     tokens.extend((0..workload.prompt).map(|_| random.below(runner.vocabulary)));
     let mut decoder =
         Decoder::new(runner, Prompt { tokens, marks: Vec::new() }, Some(workload.drawn), SamplingRule::GREEDY, &[])?;
+    // Random weights soon repeat themselves.
+    decoder.guesser = None;
     let counts = |runner: &mut Runner| runner.backend.gpu().map(|gpu| *gpu.gpu.counts()).unwrap_or_default();
     let (before, start) = (counts(runner), Instant::now());
     let mut steps = Steps::default();

@@ -1,8 +1,9 @@
 //! The tokens of one answer: its prompt, those drawn or forced so far, and how to draw the next.
 
-use super::Sequence;
+use super::guesser::Guesser;
 use super::logprobs::Logprobs;
 use super::runner::{Runner, non_finite};
+use super::{Sequence, Speculation};
 use crate::cpu::sample::sample;
 use crate::error::{Error, Result};
 use crate::graph::{BANNED, Draw, SamplingRule, TokenMask, TokenRecord};
@@ -42,6 +43,12 @@ pub struct Decoder {
     /// The backend's token records agree with `tokens`.
     pub has_records: bool,
     pub has_drawn: bool,
+    /// `None` if it is never to guess.
+    pub guesser: Option<Guesser>,
+    /// The guesses of the step in flight.
+    pub guessed: Vec<u32>,
+    /// What that step drew while its guesses held. They are received one at a time, since any may end the answer.
+    pub checked: VecDeque<Option<u32>>,
     failure: Option<Error>,
 }
 
@@ -78,6 +85,10 @@ impl Decoder {
             in_flight: None,
             has_records: false,
             has_drawn: false,
+            // Penalties and biases would have to be taken back with a wrong guess.
+            guesser: (runner.pace.mode != Speculation::Off && !rule.uses_records).then(Guesser::default),
+            guessed: Vec::new(),
+            checked: VecDeque::new(),
             failure: None,
         })
     }
@@ -108,7 +119,31 @@ impl Decoder {
     /// Whether its next step can start before the host has seen its last token. The first token is not held back for
     /// that, since the plan for decoding may have to compile.
     pub fn may_run_ahead(&self) -> bool {
-        self.matcher.is_none() && self.top_logprobs.is_none() && (self.has_drawn || self.in_flight.unwrap_or(0) == 0)
+        self.is_free() && self.guessed.is_empty() && (self.has_drawn || self.in_flight.unwrap_or(0) == 0)
+    }
+
+    /// Whether the host has no part in its draws.
+    fn is_free(&self) -> bool {
+        self.matcher.is_none() && self.top_logprobs.is_none()
+    }
+
+    /// The tokens that are worth trying after its own, once no step is in flight. Its sequence is selected.
+    pub fn guesses(&self, runner: &Runner) -> Vec<u32> {
+        let (live, is_going) = (&runner.store.live, self.is_free() && self.in_flight.is_some() && self.wants_draw());
+        let Some(guesser) = self.guesser.as_ref().filter(|_| is_going) else { return Vec::new() };
+        let known = self.tokens.len().saturating_sub(live.rows).max(1);
+        let most = (runner.backend.most_draws() as usize).min(known + self.room() - 1);
+        let has_mark_ahead = live.marks.iter().any(|&mark| mark > live.rows);
+        let count = if has_mark_ahead { 0 } else { runner.pace.guesses(guesser.trust, known, most, live.is_recurrent) };
+        // Other ids stand for rows of images.
+        guesser.guesses(&self.tokens).take(count).take_while(|&token| token < self.vocabulary).collect()
+    }
+
+    /// Takes the draws of the step that tried its guesses.
+    pub fn check(&mut self, drawn: &[Option<u32>]) {
+        let held = self.guessed.drain(..).zip(drawn).take_while(|(guess, drawn)| Some(*guess) == **drawn).count();
+        self.checked.extend(&drawn[..=held]);
+        self.in_flight = Some(held + 1);
     }
 
     pub fn fail(&mut self, cause: Error) {
@@ -130,6 +165,13 @@ impl Decoder {
         runner.store.select(&self.sequence)?;
         self.tokens.push(token);
         (self.in_flight, self.has_drawn) = (self.in_flight.map(|count| count - 1), true);
+        if let Some(guesser) = self.guesser.as_mut().filter(|_| self.matcher.is_none()) {
+            guesser.follow(&self.tokens);
+        }
+        if self.in_flight == Some(0) && runner.store.live.rows > length {
+            // These are the rows of wrong guesses.
+            runner.store.live.cut(length);
+        }
         let consumed = self.matcher.as_mut().map_or(Ok(()), |matcher| matcher.consume(token));
         if consumed.is_ok() {
             self.force();

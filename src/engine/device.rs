@@ -7,19 +7,27 @@ use super::{Backend, Event, LoadOptions};
 use crate::cpu::CpuBackend;
 use crate::error::{Result, ensure};
 use crate::gpu::layout::Layout;
+use crate::gpu::tuning::{self, Tuning};
 use crate::gpu::{Gpu, GpuBackend, adapter};
 use crate::graph::{Graph, StateConfig};
+use crate::platform::stored_tuning;
 use std::sync::Arc;
 
 /// The device that the options ask for, or `None` for the CPU. Call it before any download.
 pub async fn choose_gpu(options: &LoadOptions) -> Result<Option<Arc<Gpu>>> {
-    choose_gpu_through(|| Ok(adapter::Search::new(false)), options).await
+    choose_gpu_through(|| Ok(adapter::Search::new(false)), &stored_tuning(tuning::FILE_NAME), options).await
 }
 
+/// `tunings` is the text that tuning runs have stored.
 pub async fn choose_gpu_through(
     search: impl FnOnce() -> Result<adapter::Search>,
+    tunings: &str,
     options: &LoadOptions,
 ) -> Result<Option<Arc<Gpu>>> {
+    let tuned = |mut gpu: Gpu| {
+        gpu.capabilities.tuning = Tuning::read(tunings, &tuning::key(&gpu.device));
+        Some(Arc::new(gpu))
+    };
     let picks_adapter = options.baseline || options.adapter.is_some();
     let insists = picks_adapter || options.device.is_some();
     if options.backend == Backend::Cpu {
@@ -32,7 +40,7 @@ pub async fn choose_gpu_through(
             InvalidInput,
             "an adapter or the baseline cannot be combined with a device of your own"
         );
-        return Ok(Some(Arc::new(Gpu::new(device, queue)?)));
+        return Gpu::new(device, queue).map(tuned);
     }
     let insists = insists || options.backend == Backend::Gpu;
     let opened = async {
@@ -42,7 +50,7 @@ pub async fn choose_gpu_through(
         adapter::open(&found, options.baseline).await
     };
     match opened.await {
-        Ok(gpu) => Ok(Some(Arc::new(gpu))),
+        Ok(gpu) => Ok(tuned(gpu)),
         Err(cause) if insists => Err(cause),
         Err(cause) => {
             options.report(Event::Notice(&format!("running on the CPU: {cause}")));

@@ -2,7 +2,9 @@
 
 use super::runner::Runner;
 use super::steps::Steps;
+use super::task::Task;
 use super::writer::{FinishReason, Usage, Writer};
+use super::{GenerateOptions, Message, Model};
 use crate::error::Result;
 use crate::text::Piece;
 
@@ -13,11 +15,40 @@ pub struct Generation<'a> {
     writer: Writer,
 }
 
-impl<'a> Generation<'a> {
-    pub(super) fn new(runner: &'a mut Runner, writer: Writer) -> Self {
-        Self { runner, steps: Steps::default(), writer }
+impl Model {
+    /// Starts the assistant's answer to `messages`, through the model's own chat template.
+    pub fn chat(&mut self, messages: &[Message], options: &GenerateOptions) -> Result<Generation<'_>> {
+        let task = self.chat_task(messages, options)?;
+        self.start(task, options)
     }
 
+    /// Starts a continuation of `text`, with no template. Control tokens that it spells count as such.
+    pub fn complete(&mut self, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
+        self.complete_after(0, text, options)
+    }
+
+    /// Like [`Self::complete`], but `text`, which may be empty, follows the tokens of the selected sequence.
+    pub fn resume(&mut self, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
+        self.complete_after(self.tokens().len(), text, options)
+    }
+
+    fn complete_after(&mut self, kept: usize, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
+        let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
+        let tokens = match kept {
+            0 => self.prompt_of(text)?,
+            _ => [&self.tokens()[..kept], &tokenizer.encode_continuation(text)].concat(),
+        };
+        let task = self.completion_task(tokens, options)?;
+        self.start(task, options)
+    }
+
+    fn start(&mut self, task: Task, options: &GenerateOptions) -> Result<Generation<'_>> {
+        let writer = Writer::new(self, task, options)?;
+        Ok(Generation { runner: &mut self.runner, steps: Steps::default(), writer })
+    }
+}
+
+impl Generation<'_> {
     /// The next piece of text, reasoning or a tool call, or `None` at the end.
     ///
     /// It is safe to drop the future: the next call goes on from the same place.

@@ -1,14 +1,12 @@
 //! From files to a [`Model`].
 
 pub use super::device::choose_gpu;
-#[cfg(target_arch = "wasm32")]
-pub use super::device::choose_gpu_through;
 pub use super::location::{Location, Opened};
 
 use super::device::load_backend;
 use super::memory::{self, Memory};
+use super::projector::Vision;
 use super::runner::Runner;
-use super::vision::Vision;
 use super::{Event, LoadOptions, Model, Tables, embed};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::format::Fingerprint;
@@ -16,6 +14,7 @@ use crate::gpu::layout::Layout;
 use crate::gpu::{Capabilities, Gpu};
 use crate::graph::{Graph, MAX_STEP_ROWS, PAGE_ROWS, StateConfig, StateSize};
 use crate::models::{self, Architecture};
+use crate::platform::MEMORY_IS_REFUSED;
 use crate::text::ChatTemplate;
 use std::sync::Arc;
 
@@ -58,7 +57,7 @@ impl Opened {
         if in_file && options.tables == Tables::Auto {
             options.report(Event::Notice("to save memory, the model's largest table of embeddings stays in the file"));
         }
-        let (metadata, runner) = (&self.container.metadata, Runner::new(backend, config, context));
+        let (metadata, runner) = (&self.container.metadata, Runner::new(backend, config, context, options.speculation));
         Ok(Model {
             grammars: Default::default(),
             pooling: embed::pooling(metadata, options.pooling, runner.is_encoder),
@@ -88,8 +87,7 @@ impl Opened {
 fn prefers_file(Architecture { graph, large_table, .. }: &Architecture, options: &LoadOptions) -> bool {
     let Some(table) = large_table.map(|table| &graph[table]) else { return false };
     let wanted = 2 * graph.weight_bytes();
-    // A page that is given too much memory may be killed rather than refused.
-    let unknown_is_tight = || cfg!(target_arch = "wasm32") || memory::admit_to_host(wanted).is_err();
+    let unknown_is_tight = || !MEMORY_IS_REFUSED || memory::admit_to_host(wanted).is_err();
     match options.tables {
         Tables::Auto => {
             table.bytes() > SMALL_TABLE_BYTES

@@ -1,13 +1,11 @@
 //! A loaded model.
 
-use super::adapter::Attached;
+use super::projector::Vision;
 use super::runner::Runner;
-use super::task::Task;
-use super::vision::Vision;
-use super::writer::Writer;
-use super::{GenerateOptions, Generation, Message, Pooling, Row};
+use super::{Pooling, Row};
 use crate::error::{Result, ensure};
 use crate::format::Fingerprint;
+use crate::graph::Adapter;
 use crate::text::{ChatTemplate, Grammars, Specials, Tokenizer};
 use std::sync::Arc;
 
@@ -27,42 +25,17 @@ pub struct Model {
     pub(crate) vision: Vision,
 }
 
+pub struct Attached {
+    pub adapter: Adapter,
+    /// Of the adapter's tensors and alpha.
+    pub fingerprint: u64,
+}
+
 impl Model {
-    /// Starts the assistant's answer to `messages`, through the model's own chat template.
-    pub fn chat(&mut self, messages: &[Message], options: &GenerateOptions) -> Result<Generation<'_>> {
-        let task = self.chat_task(messages, options)?;
-        self.start(task, options)
-    }
-
-    /// Starts a continuation of `text`, with no template. Control tokens that it spells count as such.
-    pub fn complete(&mut self, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
-        self.complete_after(0, text, options)
-    }
-
-    /// Like [`Self::complete`], but `text`, which may be empty, follows the tokens of the selected sequence.
-    pub fn resume(&mut self, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
-        self.complete_after(self.tokens().len(), text, options)
-    }
-
-    fn complete_after(&mut self, kept: usize, text: &str, options: &GenerateOptions) -> Result<Generation<'_>> {
-        let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
-        let tokens = match kept {
-            0 => self.prompt_of(text)?,
-            _ => [&self.tokens()[..kept], &tokenizer.encode_continuation(text)].concat(),
-        };
-        let task = self.completion_task(tokens, options)?;
-        self.start(task, options)
-    }
-
     /// The tokens of a text that starts a sequence.
     pub(crate) fn prompt_of(&self, text: &str) -> Result<Vec<u32>> {
         let tokenizer = self.tokenizer.as_ref().map_err(Clone::clone)?;
         Ok(tokenizer.with_bos(tokenizer.encode(text, Specials::Parsed)))
-    }
-
-    fn start(&mut self, task: Task, options: &GenerateOptions) -> Result<Generation<'_>> {
-        let writer = Writer::new(self, task, options)?;
-        Ok(Generation::new(&mut self.runner, writer))
     }
 
     /// The token ids of `text`, with control tokens parsed and no BOS added.

@@ -72,6 +72,24 @@ impl Tables {
     pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("memory", Self::Memory), ("file", Self::File)];
 }
 
+/// Whether an answer that repeats earlier text guesses how it goes on, and checks several guesses in one step. The tokens
+/// are the same either way, but for near-ties.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Speculation {
+    /// While guesses come true, and steps that check them are measured to save time.
+    #[default]
+    Auto,
+    /// Whenever there is a guess.
+    Always,
+    /// Never.
+    Off,
+}
+
+impl Speculation {
+    pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("always", Self::Always), ("off", Self::Off)];
+}
+
 /// How the hidden states of a text's tokens become its embedding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -133,6 +151,8 @@ pub struct LoadOptions {
     pub kv: KvType,
     /// Forces either way to attend where an indexer has chosen the keys.
     pub attention: AttentionPath,
+    /// Whether answers guess from earlier text.
+    pub speculation: Speculation,
     /// Bytes for copies of a recurrent model's state: for steps in flight, and for checkpoints to rewind to.
     /// The default is 192 MiB. Whatever it is, there are 4 to 32 copies.
     pub state_memory: Option<u64>,

@@ -1,6 +1,8 @@
 //! Runs the live sequence through a backend, a step at a time.
 
+use super::Speculation;
 use super::backend::AnyBackend;
+use super::pace::Pace;
 use super::raw::RawRows;
 use super::store::Store;
 use super::track::Checkpoint;
@@ -16,6 +18,7 @@ pub struct Runner {
     pub backend: AnyBackend,
     pub store: Store,
     pub raw: RawRows,
+    pub pace: Pace,
     pub context: u32,
     pub vocabulary: u32,
     pub is_encoder: bool,
@@ -36,7 +39,7 @@ pub fn non_finite(position: usize) -> Error {
 }
 
 impl Runner {
-    pub fn new(backend: AnyBackend, config: StateConfig, context: u32) -> Self {
+    pub fn new(backend: AnyBackend, config: StateConfig, context: u32, speculation: Speculation) -> Self {
         let graph = backend.graph();
         let (size, raw) = (StateSize::of(&graph.states), RawRows::new(graph.raw_width()));
         let most_in_flight = match config.state_slots {
@@ -53,6 +56,7 @@ impl Runner {
             backend,
             store,
             raw,
+            pace: Pace::new(speculation),
             is_encoder,
             context,
             vocabulary,

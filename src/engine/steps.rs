@@ -5,6 +5,7 @@ use super::runner::Runner;
 use crate::error::{Result, ensure};
 use crate::graph::{Batch, Draw, Input};
 use std::collections::VecDeque;
+use web_time::Instant;
 
 /// So few rows, such as those that a grammar forces, go ahead of longer prompts.
 const FEW_ROWS: usize = 16;
@@ -15,13 +16,28 @@ const LEAST_SHARED_ROWS: usize = 32;
 pub struct Steps {
     /// For each step in flight that draws, the slot of each draw. `None` once nobody wants that token.
     flights: VecDeque<Vec<Option<u32>>>,
+    /// The rows of the last step that had guesses.
+    guessing_rows: usize,
+    lap: Lap,
+}
+
+/// The wait for the next tokens. Time that the caller spends elsewhere is left out.
+#[derive(Default)]
+struct Lap {
+    seconds: f64,
+    /// The rows of the step that ended it, once one has.
+    rows: Option<usize>,
+    /// It had a prompt, other answers or a new plan in it.
+    is_unusual: bool,
 }
 
 /// What one answer has in a step.
 struct Share {
     decoder: usize,
     rows: usize,
-    draw: Option<Draw>,
+    /// One, or none within a prompt, and one more for each guess.
+    draws: Vec<Draw>,
+    guesses: Vec<u32>,
 }
 
 impl Steps {
@@ -30,22 +46,56 @@ impl Steps {
     /// If the future is dropped, at most a step that was half submitted is done again. After an error that is not for
     /// lack of room, every decoder must be [forgotten](Self::forget).
     pub async fn advance(&mut self, runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Result<()> {
+        if let Some((token, decoder)) = decoders.iter_mut().find_map(|each| Some((each.checked.pop_front()?, each))) {
+            self.deliver(runner, decoder, token);
+            return Ok(());
+        }
+        let (start, plans) = (Instant::now(), runner.backend.plans());
+        self.submit_or_wait(runner, decoders).await?;
+        self.lap.seconds += start.elapsed().as_secs_f64();
+        self.lap.is_unusual |= decoders.len() > 1 || runner.backend.plans() != plans;
+        if let Some(rows) = self.lap.rows {
+            let lap = std::mem::take(&mut self.lap);
+            if !lap.is_unusual {
+                runner.pace.observe(rows, lap.seconds);
+            }
+        }
+        Ok(())
+    }
+
+    async fn submit_or_wait(&mut self, runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Result<()> {
         if self.flights.iter().flatten().all(Option::is_none) {
             self.flights.clear();
             runner.backend.discard_tokens();
         }
-        if self.flights.is_empty() || self.may_run_ahead(runner, decoders) {
-            let (batch, shares) = assemble(runner, decoders).await?;
+        // Steps that serve several answers have rows enough.
+        let guesses = match decoders {
+            [decoder] => runner.store.select(&decoder.sequence).map(|()| decoder.guesses(runner))?,
+            _ => Vec::new(),
+        };
+        if self.flights.is_empty() || (guesses.is_empty() && self.may_run_ahead(runner, decoders)) {
+            let (batch, shares) = match guesses.is_empty() {
+                true => assemble(runner, decoders).await?,
+                false => with_guesses(runner, decoders[0], guesses).await?,
+            };
             if !shares.is_empty() {
-                return self.submit(runner, decoders, &batch, &shares).await;
+                self.lap.is_unusual |= batch.rows.len() > 1 && shares[0].guesses.is_empty();
+                return self.submit(runner, decoders, &batch, shares).await;
             }
         }
         let Some(slots) = self.flights.front() else { return Ok(()) };
         let tokens = runner.backend.take_tokens().await?;
         ensure!(tokens.len() == slots.len(), Device, "a step gave no token");
-        for (slot, token) in self.flights.pop_front().into_iter().flatten().zip(tokens) {
-            if let Some(decoder) = decoders.iter_mut().find(|decoder| Some(decoder.slot) == slot) {
-                self.deliver(runner, decoder, token);
+        self.lap.rows = Some(1);
+        for (slot, &token) in self.flights.pop_front().into_iter().flatten().zip(&tokens) {
+            match decoders.iter_mut().find(|decoder| Some(decoder.slot) == slot) {
+                Some(decoder) if !decoder.guessed.is_empty() => {
+                    self.lap.rows = Some(self.guessing_rows);
+                    decoder.check(&tokens);
+                    break;
+                }
+                Some(decoder) => self.deliver(runner, decoder, token),
+                None => {}
             }
         }
         Ok(())
@@ -59,6 +109,8 @@ impl Steps {
     /// Abandons a decoder's draws in flight. Its next step starts again from its tokens.
     pub fn forget(&mut self, decoder: &mut Decoder) {
         decoder.in_flight = None;
+        decoder.guessed.clear();
+        decoder.checked.clear();
         self.flights.iter_mut().flatten().filter(|slot| **slot == Some(decoder.slot)).for_each(|slot| *slot = None);
     }
 
@@ -73,9 +125,9 @@ impl Steps {
         runner: &mut Runner,
         decoders: &mut [&mut Decoder],
         batch: &Batch,
-        shares: &[Share],
+        shares: Vec<Share>,
     ) -> Result<()> {
-        let drawing = Vec::from_iter(shares.iter().filter(|share| share.draw.is_some()).map(|share| share.decoder));
+        let drawing = Vec::from_iter(shares.iter().filter(|share| !share.draws.is_empty()).map(|share| share.decoder));
         let (on_host, mut drawn) = (drawing.iter().any(|&at| decoders[at].top_logprobs.is_some()), Vec::new());
         if on_host {
             let draw = |logits: &[f32]| {
@@ -90,7 +142,7 @@ impl Steps {
                     decoders[at].has_records = true;
                 }
             }
-            let draws = Vec::from_iter(shares.iter().filter_map(|share| share.draw));
+            let draws = Vec::from_iter(shares.iter().flat_map(|share| &share.draws).copied());
             let masks = || drawing.iter().filter_map(|&at| decoders[at].mask()).collect();
             runner.backend.submit(batch, &draws, masks).await?;
             self.flights.extend((!draws.is_empty()).then(|| draws.iter().map(|draw| Some(draw.slot)).collect()));
@@ -100,7 +152,10 @@ impl Steps {
             let decoder = &mut decoders[share.decoder];
             runner.store.select(&decoder.sequence)?;
             runner.commit(share.rows);
-            decoder.in_flight = decoder.in_flight.map(|count| count + usize::from(share.draw.is_some()));
+            decoder.in_flight = decoder.in_flight.map(|count| count + share.draws.len().min(1));
+            if !share.guesses.is_empty() {
+                (decoder.guessed, self.guessing_rows) = (share.guesses, share.rows);
+            }
             if decoder.has_failed() {
                 self.forget(decoder);
             }
@@ -156,13 +211,21 @@ async fn assemble(runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Result<
         let Some(mut own) = own else { break };
         let rows = own.rows.len();
         own.sequences[0].slot = decoder.slot;
-        shares.push(Share {
-            decoder: at,
-            rows,
-            draw: (!own.outputs.is_empty()).then(|| decoder.draw(start + rows - 1)),
-        });
+        let draws = Vec::from_iter((!own.outputs.is_empty()).then(|| decoder.draw(start + rows - 1)));
+        shares.push(Share { decoder: at, rows, draws, guesses: Vec::new() });
         batch.append(own, runner.raw.width);
         left -= rows;
     }
     Ok((batch, shares))
+}
+
+/// The rows that the only answer has yet to run, then its guesses. Each row from its last token on draws.
+async fn with_guesses(runner: &mut Runner, decoder: &Decoder, guesses: Vec<u32>) -> Result<(Batch, Vec<Share>)> {
+    let (start, last) = (runner.store.live.rows, decoder.tokens.len() - 1);
+    let inputs = decoder.tokens[start..].iter().chain(&guesses).map(|&token| Input::Token(token));
+    let mut batch = runner.step(inputs.collect(), last).await?;
+    batch.sequences[0].slot = decoder.slot;
+    let draws = (last..=last + guesses.len()).map(|index| decoder.draw(index)).collect();
+    let share = Share { decoder: 0, rows: batch.rows.len(), draws, guesses };
+    Ok((batch, vec![share]))
 }

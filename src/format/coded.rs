@@ -3,8 +3,8 @@
 //! Codes are handled eight to a 64-bit word, which is fast even where the compiler does not vectorise.
 
 use super::DType;
-use super::blocks::{UNIT, e4m3, half_at};
 use super::codebooks::Codebook;
+use super::floats::{UNIT, e4m3, half_at};
 use bytemuck::{cast, pod_read_unaligned};
 use std::array::from_fn;
 

@@ -9,6 +9,7 @@ mod dtype;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod file;
 mod fingerprint;
+mod floats;
 pub mod gguf;
 mod gguf_header;
 pub mod gguf_write;

@@ -1,6 +1,6 @@
 //! Seeded values in any weight type.
 
-use super::blocks::e4m3;
+use super::floats::e4m3;
 use super::{DType, quantize};
 use crate::random::Random;
 use half::f16;

@@ -1,7 +1,7 @@
 //! The steps of decoding 32 values, as loops that the compiler vectorises.
 
 use super::DType;
-use super::blocks::{UNIT, float_at};
+use super::floats::{UNIT, float_at};
 
 /// Unsigned codes of 32 values from 16 bytes: low nibbles first, then high.
 #[inline(always)]

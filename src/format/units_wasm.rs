@@ -1,7 +1,7 @@
 //! `units.rs` in wasm SIMD. That build is optimised for size, which keeps the compiler from vectorising.
 
 use super::DType;
-use super::blocks::UNIT;
+use super::floats::UNIT;
 use bytemuck::{cast, pod_read_unaligned};
 use std::arch::wasm32::*;
 

@@ -1,6 +1,7 @@
 //! Finds an adapter and opens a device on it.
 
 use super::Gpu;
+use super::choice::Matrices;
 use crate::error::{Result, error};
 
 /// Where adapters are looked for.
@@ -34,12 +35,12 @@ pub async fn find(Search { instance, power_preference }: Search, name: Option<&s
         .ok_or_else(|| error!(NoAdapter, "no adapter is named {name:?}; found {names:?}"))
 }
 
-/// Whether the adapter is a CPU posing as a GPU.
 /// A browser's adapter has its memory in another process, which the page cannot ask about.
 pub fn shares_host_memory(info: &wgpu::AdapterInfo) -> bool {
     info.device_type == wgpu::DeviceType::Cpu && info.backend != wgpu::Backend::BrowserWebGpu
 }
 
+/// Whether the adapter is a CPU posing as a GPU.
 pub fn is_software(info: &wgpu::AdapterInfo) -> bool {
     info.device_type == wgpu::DeviceType::Cpu
 }
@@ -49,6 +50,33 @@ pub fn describe(info: &wgpu::AdapterInfo) -> String {
     let name = if info.name.is_empty() { "the browser's GPU" } else { &info.name };
     let lavapipe = if name.starts_with("llvmpipe") { ", lavapipe" } else { "" };
     format!("{name} ({}{lavapipe}{})", info.backend, if is_software(info) { ", software adapter" } else { "" })
+}
+
+impl Gpu {
+    pub fn name(&self) -> String {
+        describe(&self.device.adapter_info())
+    }
+}
+
+const MATRIX_FEATURES: wgpu::Features =
+    wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SHADER_F16).union(wgpu::Features::SUBGROUP);
+
+/// The largest square cooperative matrices that multiply f16 into f32 sums.
+fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let info = adapter.get_info();
+    // wgpu gives a range for all of Metal's GPUs. Those that have the matrices have 32 lanes.
+    let lanes = if info.backend == wgpu::Backend::Metal { 32 } else { info.subgroup_max_size };
+    if !adapter.features().contains(MATRIX_FEATURES) || lanes > 64 {
+        return None;
+    }
+    let offered = adapter.cooperative_matrix_properties();
+    let has = |size: &u32| {
+        offered
+            .iter()
+            .any(|it| [it.m_size, it.n_size, it.k_size] == [*size; 3] && [it.ab_type, it.cr_type] == [F16, F32])
+    };
+    [16, 8].into_iter().find(has).map(|size| Matrices { size, lanes })
 }
 
 /// With `baseline`, the device has WebGPU's default limits and no optional feature.
@@ -65,11 +93,18 @@ pub async fn open(adapter: &wgpu::Adapter, baseline: bool) -> Result<Gpu> {
         descriptor.required_limits.max_buffer_size = offered.max_buffer_size;
         descriptor.required_limits.max_storage_buffer_binding_size = offered.max_storage_buffer_binding_size;
     }
+    let matrices = matrices(adapter).filter(|_| !baseline);
+    if matrices.is_some() {
+        descriptor.required_features |= MATRIX_FEATURES;
+        // SAFETY: one kernel uses the feature, and only after a tuning run has checked its results on this driver.
+        descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+    }
     // Kernels use no textures, so an adapter that falls short only there is fine.
     descriptor.required_limits = descriptor.required_limits.or_worse_values_from(&adapter.limits());
     let (device, queue) = (adapter.request_device(&descriptor).await)
         .map_err(|cause| error!(NoAdapter, "cannot open {}: {cause}", describe(&adapter.get_info())))?;
-    let gpu = Gpu::new(device, queue)?;
+    let mut gpu = Gpu::new(device, queue)?;
+    gpu.capabilities.matrices = matrices;
     gpu.install_handlers();
     Ok(gpu)
 }

@@ -83,6 +83,10 @@ impl GpuBackend {
         Ok(())
     }
 
+    pub fn plans(&self) -> usize {
+        self.plans.len()
+    }
+
     /// The most rows that a step from this depth should have.
     pub fn step_rows(&self, depth: u32) -> u32 {
         let limit = self.layout.step_rows();

@@ -3,6 +3,7 @@
 //! The rules are written for hardware GPUs. None of them knows whether the adapter is a software one.
 
 use super::repack::{TILE_ROWS, UNIT_COLUMNS};
+use super::tuning::Tuning;
 use crate::graph::{Cache, Groups, PAGE_ROWS, Recurrence, Rule};
 
 /// Rows of one sequence that prompt attention takes together.
@@ -17,7 +18,9 @@ pub const FEW_ROWS: u32 = 4;
 const FULL_GRID: u32 = 128;
 /// Threads that hide a large chip's memory latency.
 const FULL_THREADS: u32 = 32_768;
-const MAX_SPLITS: u32 = 32;
+const MAX_SPLITS: u32 = 128;
+/// The pages of 2,048 keys, which is what released models select.
+pub const MAX_MASKED_SPLITS: u32 = 32;
 /// Below this many keys, listing those of a mask saves less than its dispatch costs.
 const SPARSE_FROM: u32 = 4096;
 
@@ -53,11 +56,22 @@ pub struct Capabilities {
     pub binding_bytes: u64,
     /// The narrowest subgroup that the device may use, or 1 without subgroups.
     pub subgroup_width: u32,
+    pub matrices: Option<Matrices>,
+    pub tuning: Tuning,
+}
+
+/// Square cooperative matrices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Matrices {
+    pub size: u32,
+    /// The widest subgroup that may hold one.
+    pub lanes: u32,
 }
 
 impl Capabilities {
     /// WebGPU's default limits, with no optional feature.
-    pub const BASELINE: Self = Self { binding_bytes: 128 << 20, subgroup_width: 1 };
+    pub const BASELINE: Self =
+        Self { binding_bytes: 128 << 20, subgroup_width: 1, matrices: None, tuning: Tuning::DEFAULT };
 
     /// How many neighbouring threads of a workgroup combine by shuffles.
     pub fn shuffle(&self, threads: u32) -> u32 {
@@ -82,34 +96,55 @@ pub enum ProjectionKernel {
     MatvecRows { slices: u32, lanes: u32, tokens: u32 },
     /// Each thread keeps sums for `tokens` rows of input.
     Matmul { tokens: u32 },
+    /// A matmul of f16 operands with f32 sums.
+    Cooperative(Matrices),
 }
 
 /// `outputs` counts the columns of the result, and `matrices` is 2 if each has a pair of products.
-pub fn projection(rows: u32, columns: u32, outputs: u32, matrices: u32) -> ProjectionKernel {
+pub fn projection(tuning: Tuning, rows: u32, columns: u32, outputs: u32, matrices: u32) -> ProjectionKernel {
     // More slices than this would leave threads with less than two units each.
     let useful = 1 << (columns.div_ceil(UNIT_COLUMNS) / 2).max(1).ilog2();
     if rows == 1 {
         // A thread takes four rows. 16 slices make a workgroup of 64, which fills the widest common wave.
         let wanted = (4 * FULL_THREADS / outputs.next_multiple_of(TILE_ROWS)).next_power_of_two().max(16);
+        let slices = (wanted.min(useful).clamp(8, 64) * tuning.slices / 100).clamp(8, 64);
         // Redoing the norm in each workgroup costs more than its own dispatch once there are many.
-        return ProjectionKernel::Matvec { slices: wanted.min(useful).clamp(8, 64), folds_norm: outputs <= 16_384 };
+        return ProjectionKernel::Matvec { slices, folds_norm: outputs <= 16_384 };
     }
-    if rows <= RUN_ROWS {
+    if rows <= tuning.few_rows {
         // The sums of 128 threads fill the 16 KiB of workgroup memory.
         let lanes = 4 * matrices;
         return ProjectionKernel::MatvecRows { slices: useful.clamp(8, 128 / lanes), lanes, tokens: rows.min(8) };
     }
     let groups = |tokens: u32| (outputs * matrices).div_ceil(64) * rows.div_ceil(8 * tokens);
-    let tokens = if rows >= 64 && groups(8) >= FULL_GRID { 8 } else { 4 };
-    ProjectionKernel::Matmul { tokens }
+    let tokens = match tuning.tile_rows {
+        0 if groups(8) >= FULL_GRID => 8,
+        0 => 4,
+        tile_rows => tile_rows / 8,
+    };
+    ProjectionKernel::Matmul { tokens: tokens.min(rows / 8) }
+}
+
+/// The kernel that takes the matmul's place, if the device has it and is tuned to it. Weights pass through f16, whose
+/// range only those of `wide` types can leave.
+pub fn cooperative(device: &Capabilities, rows: u32, wide: bool) -> Option<ProjectionKernel> {
+    let is_wanted = device.tuning.cooperative == 1 && device.subgroup_width > 1 && rows >= 64 && !wide;
+    device.matrices.filter(|_| is_wanted).map(ProjectionKernel::Cooperative)
 }
 
 /// The same for a weight of several matrices. Routed rows share a tile once an expert has two of them on average.
-pub fn grouped_projection(rows: u32, columns: u32, outputs: u32, matrices: u32, groups: Groups) -> ProjectionKernel {
+pub fn grouped_projection(
+    tuning: Tuning,
+    rows: u32,
+    columns: u32,
+    outputs: u32,
+    matrices: u32,
+    groups: Groups,
+) -> ProjectionKernel {
     let each = rows * groups.slots / groups.matrices;
     match groups.routes {
-        None => projection(rows, columns, outputs, matrices),
-        Some(_) if rows <= FEW_ROWS || each < 2 => projection(1, columns, outputs, matrices),
+        None => projection(tuning, rows, columns, outputs, matrices),
+        Some(_) if rows <= FEW_ROWS || each < 2 => projection(tuning, 1, columns, outputs, matrices),
         Some(_) => ProjectionKernel::Matmul { tokens: each.div_ceil(8).next_power_of_two().min(8) },
     }
 }
@@ -168,21 +203,34 @@ mod tests {
 
     #[test]
     fn a_matrix_with_few_rows_splits_its_columns_further() {
-        assert_eq!(projection(1, 8192, 512, 1), Matvec { slices: 64, folds_norm: true });
-        assert_eq!(projection(1, 2048, 128_256, 1), Matvec { slices: 16, folds_norm: false });
-        assert_eq!(projection(1, 576, 576, 1), Matvec { slices: 8, folds_norm: true });
+        assert_eq!(projection(Tuning::DEFAULT, 1, 8192, 512, 1), Matvec { slices: 64, folds_norm: true });
+        assert_eq!(projection(Tuning::DEFAULT, 1, 2048, 128_256, 1), Matvec { slices: 16, folds_norm: false });
+        assert_eq!(projection(Tuning::DEFAULT, 1, 576, 576, 1), Matvec { slices: 8, folds_norm: true });
     }
 
     #[test]
     fn prompts_take_the_largest_tile_that_fills_the_chip() {
-        assert_eq!(projection(512, 2048, 2048, 1), Matmul { tokens: 8 });
-        assert_eq!(projection(64, 2048, 2048, 1), Matmul { tokens: 4 });
+        assert_eq!(projection(Tuning::DEFAULT, 512, 2048, 2048, 1), Matmul { tokens: 8 });
+        assert_eq!(projection(Tuning::DEFAULT, 64, 2048, 2048, 1), Matmul { tokens: 4 });
+    }
+
+    #[test]
+    fn a_tuning_moves_the_rules() {
+        let tuning = Tuning { slices: 200, few_rows: 4, tile_rows: 64, cooperative: 1 };
+        let kernels = [1, 16, 64].map(|rows| projection(tuning, rows, 576, 576, 1));
+        assert_eq!(kernels, [Matvec { slices: 16, folds_norm: true }, Matmul { tokens: 2 }, Matmul { tokens: 8 }]);
+
+        let matrices = Matrices { size: 16, lanes: 32 };
+        let device = Capabilities { subgroup_width: 32, matrices: Some(matrices), tuning, ..Capabilities::BASELINE };
+        assert_eq!(cooperative(&device, 64, false), Some(Cooperative(matrices)));
+        assert_eq!([cooperative(&device, 32, false), cooperative(&device, 64, true)], [None; 2]);
+        assert_eq!(cooperative(&Capabilities { tuning: Tuning::DEFAULT, ..device }, 64, false), None);
     }
 
     #[test]
     fn a_few_rows_share_each_weight() {
-        assert_eq!(projection(4, 576, 1536, 2), MatvecRows { slices: 8, lanes: 8, tokens: 4 });
-        assert_eq!(projection(16, 2048, 2048, 1), MatvecRows { slices: 32, lanes: 4, tokens: 8 });
+        assert_eq!(projection(Tuning::DEFAULT, 4, 576, 1536, 2), MatvecRows { slices: 8, lanes: 8, tokens: 4 });
+        assert_eq!(projection(Tuning::DEFAULT, 16, 2048, 2048, 1), MatvecRows { slices: 32, lanes: 4, tokens: 8 });
     }
 
     #[test]
@@ -197,7 +245,7 @@ mod tests {
     #[test]
     fn decoding_shares_keys_among_heads_and_splits_them() {
         let tile = attention(1, true, 9, &Cache::plain(3, 64, Reach::Causal), 64);
-        assert_eq!(tile, AttentionTile { rows: 1, heads: 4, head_groups: 3, max_splits: 32 });
+        assert_eq!(tile, AttentionTile { rows: 1, heads: 4, head_groups: 3, max_splits: 64 });
         let tile = attention(512, true, 16, &Cache::plain(2, 256, Reach::Causal), 64);
         assert_eq!(tile, AttentionTile { rows: 8, heads: 1, head_groups: 16, max_splits: 1 });
         let tile = attention(1, false, 128, &Cache::latent(576, 512), 64);
@@ -212,7 +260,14 @@ mod tests {
     #[test]
     fn rows_are_grouped_by_expert_once_they_meet() {
         let kernel = |rows| {
-            grouped_projection(rows, 2048, 8 * 768, 2, Groups { matrices: 128, slots: 8, routes: Some(ValueId(0)) })
+            grouped_projection(
+                Tuning::DEFAULT,
+                rows,
+                2048,
+                8 * 768,
+                2,
+                Groups { matrices: 128, slots: 8, routes: Some(ValueId(0)) },
+            )
         };
         assert!(matches!([1, 16].map(kernel), [Matvec { .. }, Matvec { .. }]));
         assert_eq!([32, 512].map(kernel), [Matmul { tokens: 1 }, Matmul { tokens: 4 }]);

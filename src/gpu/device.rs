@@ -1,11 +1,12 @@
 //! A wgpu device whose every failure is a value.
 
-use super::pipelines::Pipelines;
+use super::Capabilities;
+use super::shader::Shader;
 use super::wait::Waiter;
-use super::{Capabilities, adapter};
 use crate::error::{Error, Result, ensure, error};
 use crate::platform::BoxFuture;
 use futures_channel::oneshot;
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -46,10 +47,16 @@ pub struct Gpu {
     pub capabilities: Capabilities,
     /// Set once the subgroup kernels have been checked.
     pub subgroups_work: OnceLock<bool>,
-    pub(super) pipelines: Pipelines,
+    pipelines: Mutex<HashMap<Shader, Pipeline>>,
     counts: SharedCounts,
     fault: Arc<OnceLock<Error>>,
     waiter: Waiter,
+}
+
+#[derive(Clone)]
+pub struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
 }
 
 /// Frees its memory when dropped, which on the web takes an explicit call.
@@ -93,6 +100,7 @@ impl Gpu {
         let capabilities = Capabilities {
             binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES),
             subgroup_width: if has_subgroups { device.adapter_info().subgroup_min_size.max(1) } else { 1 },
+            ..Capabilities::BASELINE
         };
         let waiter = Waiter::new(&device)?;
         let (subgroups_work, pipelines, counts, fault) = Default::default();
@@ -109,8 +117,8 @@ impl Gpu {
         });
     }
 
-    pub fn name(&self) -> String {
-        adapter::describe(&self.device.adapter_info())
+    pub(super) fn pipelines(&self) -> MutexGuard<'_, HashMap<Shader, Pipeline>> {
+        self.pipelines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn counts(&self) -> MutexGuard<'_, Counts> {

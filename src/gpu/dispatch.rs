@@ -78,6 +78,15 @@ impl Grid {
     }
 }
 
+/// The bytes of weights and caches that a dispatch reads for one row.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub fixed: f64,
+    /// For each row of the sequence so far, up to `most_keys`.
+    pub per_key: f64,
+    pub most_keys: Option<u32>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Dispatch {
     pub shader: Shader,
@@ -91,13 +100,14 @@ pub struct Dispatch {
     pub grid: Grid,
     /// Multiply-adds for each row, and for each row and key.
     pub work: [f64; 2],
+    pub reading: Reading,
     /// Steps of less depth leave it out.
     pub least_depth: u32,
 }
 
 impl Dispatch {
     pub fn new(kernel: &'static str, settings: serde_json::Value, space: Space, grid: Grid) -> Self {
-        let (params, bindings, work, least_depth) = Default::default();
+        let (params, bindings, work, reading, least_depth) = Default::default();
         Self {
             shader: Shader { kernel, settings },
             label: kernel.into(),
@@ -106,6 +116,7 @@ impl Dispatch {
             space,
             grid,
             work,
+            reading,
             least_depth,
         }
     }
@@ -143,6 +154,10 @@ impl Dispatch {
 
     pub fn costs(self, per_row: f64, per_key: f64) -> Self {
         Self { work: [per_row, per_key], ..self }
+    }
+
+    pub fn reads_bytes(self, fixed: f64, per_key: f64) -> Self {
+        Self { reading: Reading { fixed, per_key, most_keys: None }, ..self }
     }
 
     /// `None` when this step does not need the dispatch.

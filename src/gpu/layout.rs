@@ -7,7 +7,7 @@ use super::slots::Slots;
 use super::{AttentionPath, Capabilities, choice};
 use crate::error::{Result, ensure};
 use crate::format::codebooks::{self, Codebook};
-use crate::graph::fuse::{self, Feed, HeadInput, MAX_FEED_HOMES, Program, Projection, Stage};
+use crate::graph::fuse::{self, Feed, HeadInput, MAX_FEED_HOMES, Program, Stage};
 use crate::graph::*;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -146,29 +146,6 @@ impl Layout {
 
     pub fn slot_bytes(&self) -> u64 {
         self.slots.bytes(self.config.state_slots).iter().sum()
-    }
-
-    /// Bytes of weights and state that a decoding step at this depth has to read.
-    pub fn decode_bytes(&self, depth: u32) -> u64 {
-        let cached = |id: StateId, most: u32| {
-            let PageForm { cache, .. } = self.form(id);
-            let entries = (depth / cache.stride).min(cache.reach.window().unwrap_or(most));
-            u64::from(entries) * self.form(id).bytes() / u64::from(cache.page_entries())
-        };
-        let read = self.program.stages.iter().map(|(_, stage)| match stage {
-            Stage::Project(Projection { weights, paired, groups, .. }) => {
-                let all: u64 = self.bank(weights, *paired).map(|shard| self.shards[shard].bytes).sum();
-                groups.map_or(all, |groups| all / u64::from(groups.matrices) * u64::from(groups.slots))
-            }
-            _ => {
-                let mask = if let Stage::Attention { attention, .. } = stage { attention.mask } else { None };
-                caches_of(stage.parts())
-                    .into_iter()
-                    .map(|id| cached(id, mask.map_or(u32::MAX, |mask| mask.bound)))
-                    .sum()
-            }
-        });
-        read.chain(self.slots.bytes(1)).sum()
     }
 
     pub fn record_bytes(&self) -> u64 {

@@ -12,6 +12,7 @@ mod device;
 pub mod dispatch;
 mod kernels;
 pub mod layout;
+pub mod needs;
 mod pacer;
 mod pages;
 mod pipelines;
@@ -26,6 +27,7 @@ mod shards;
 mod slots;
 mod step;
 mod transfer;
+pub mod tuning;
 mod wait;
 
 pub use backend::GpuBackend;

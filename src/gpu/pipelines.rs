@@ -1,40 +1,39 @@
 //! Compiles each variant of a kernel once for a device.
 
 use super::Gpu;
+use super::device::{Pipeline, Verdict};
 use super::shader::Shader;
 use crate::error::Result;
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::platform::for_each_chunk;
 use wgpu::BufferBindingType;
 
-#[derive(Clone)]
-pub struct Pipeline {
-    pub pipeline: wgpu::ComputePipeline,
-    layout: wgpu::BindGroupLayout,
-}
-
-#[derive(Default)]
-pub struct Pipelines(Mutex<HashMap<Shader, Pipeline>>);
-
-impl Pipelines {
-    fn lock(&self) -> MutexGuard<'_, HashMap<Shader, Pipeline>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// A shader that is new to the device.
+struct Job<'a> {
+    shader: &'a Shader,
+    bindings: &'a [BufferBindingType],
+    made: Option<(Result<Pipeline>, Verdict)>,
 }
 
 impl Gpu {
     /// The pipeline of each shader, given the types of its bindings. Those that are new compile together.
     pub(super) async fn compile(&self, shaders: &[(&Shader, Vec<BufferBindingType>)]) -> Result<Vec<Pipeline>> {
-        let mut known = self.pipelines.lock().clone();
-        let pipeline_of = |(shader, bindings): &(&Shader, Vec<_>)| {
-            if !known.contains_key(*shader) {
-                known.insert((*shader).clone(), self.create_pipeline(shader, bindings)?);
+        let mut jobs: Vec<Job> = Vec::new();
+        for (shader, bindings) in shaders {
+            if !self.pipelines().contains_key(*shader) && jobs.iter().all(|job| job.shader != *shader) {
+                jobs.push(Job { shader, bindings, made: None });
             }
-            Ok(known[*shader].clone())
-        };
-        let pipelines = self.checked(|| shaders.iter().map(pipeline_of).collect::<Result<Vec<_>>>()).await??;
-        self.pipelines.lock().extend(known);
-        Ok(pipelines)
+        }
+        // An error scope belongs to its thread.
+        for_each_chunk(&mut jobs, 1, |_, job| {
+            job[0].made = Some(self.scoped(|| self.create_pipeline(job[0].shader, job[0].bindings)));
+        });
+        for job in jobs {
+            let Some((pipeline, verdict)) = job.made else { continue };
+            verdict.await?;
+            self.pipelines().insert(job.shader.clone(), pipeline?);
+        }
+        let known = self.pipelines();
+        Ok(shaders.iter().map(|(shader, _)| known[*shader].clone()).collect())
     }
 
     fn create_pipeline(&self, shader: &Shader, bindings: &[BufferBindingType]) -> Result<Pipeline> {

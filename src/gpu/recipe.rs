@@ -1,6 +1,6 @@
 //! The dispatches and activation buffers of one plan, as plain data.
 
-use super::choice::{FEW_ROWS, row_bucket};
+use super::choice::row_bucket;
 use super::dispatch::{Dispatch, View};
 use super::kernels::{self, Recorder};
 use super::layout::Layout;
@@ -16,19 +16,19 @@ pub struct PlanKey {
     pub raw: bool,
     /// It ends in the hidden state, and not in logits.
     pub hidden: bool,
-    /// There are more than a few rows, and no two of one sequence.
+    /// No two rows are of one sequence.
     pub apart: bool,
 }
 
 impl PlanKey {
     pub fn new(rows: usize, outputs: usize, samples: bool) -> Self {
         let (rows, outputs) = (row_bucket(rows as u32), row_bucket(outputs as u32));
-        Self { rows, outputs, samples, raw: false, hidden: false, apart: false }
+        Self { rows, outputs, samples, raw: false, hidden: false, apart: rows == 1 }
     }
 
     pub fn of(batch: &Batch, outputs: usize, samples: bool) -> Self {
         let rows = batch.rows.len();
-        let apart = rows > FEW_ROWS as usize && batch.spans().len() == rows;
+        let apart = batch.spans().len() == rows;
         Self { raw: !batch.raw.is_empty(), hidden: batch.wants_hidden, apart, ..Self::new(rows, outputs, samples) }
     }
 }

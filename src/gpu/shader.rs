@@ -17,10 +17,10 @@ macro_rules! files {
 pub const FILES: &[(&str, &str)] = files! {
     "attention" "attention_merge" "attention_stage" "chunk_delta" "chunk_finish" "chunk_linear" "chunk_scan"
     "chunk_stage" "compact" "convolve" "copy" "gather" "group_rows" "hash" "index_scores" "index_top" "map"
-    "matmul" "matvec" "matvec_rows" "norm" "raw" "recurrence" "rope" "route" "sample_pick" "sample_score"
-    "select_rows" "sinkhorn" "summarize"
+    "matmul" "matmul_cooperative" "matvec" "matvec_rows" "narrow" "norm" "raw" "recurrence" "rope" "route"
+    "sample_pick" "sample_score" "select_rows" "sinkhorn" "summarize"
     "lib/batch" "lib/cache" "lib/chunk_tiles" "lib/chunks" "lib/codebooks" "lib/codes" "lib/constants"
-    "lib/feeds" "lib/formula" "lib/head_norm" "lib/mask" "lib/tokens"
+    "lib/feeds" "lib/formula" "lib/head_norm" "lib/heads" "lib/mask" "lib/matmul" "lib/tokens"
     "lib/math" "lib/projection" "lib/recurrence" "lib/reduce" "lib/rope" "lib/sampling" "lib/splits" "lib/weights"
     "lib/blocks/bf16" "lib/blocks/f16" "lib/blocks/f32" "lib/blocks/f8_e4m3" "lib/blocks/iq1_m" "lib/blocks/iq1_s"
     "lib/blocks/iq2_s" "lib/blocks/iq2_xs" "lib/blocks/iq2_xxs" "lib/blocks/iq3_s" "lib/blocks/iq3_xxs"

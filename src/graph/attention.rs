@@ -1,6 +1,18 @@
 //! Attention over caches of keys and values, and the masks that make it sparse.
 
-use super::{PAGE_ROWS, Pool, StateId, ValueId, WeightId};
+use super::{StateId, ValueId, WeightId};
+
+/// Rows in a page of a cache.
+pub const PAGE_ROWS: u32 = 64;
+
+/// A sequence has a page table for each kind of cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pool {
+    /// It keeps every row.
+    Full,
+    /// For sliding windows. Its pages are used again once their rows have left the window.
+    Ring,
+}
 
 /// What a layer keeps of each row, in pages. To rewind is to forget the last entries, as far as the pool keeps the rest.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -15,7 +15,7 @@ mod sampling;
 mod state;
 
 pub use adapter::{Adapter, Delta};
-pub use attention::{Attention, Cache, Heads, Mask, Reach, Values, caches_of};
+pub use attention::{Attention, Cache, Heads, Mask, PAGE_ROWS, Pool, Reach, Values, caches_of};
 pub use batch::{Batch, Carry, Input, NO_PAGE, Row, SequenceView, Span};
 pub use builder::Builder;
 pub use experts::{Groups, Routing, Scoring};
@@ -24,7 +24,7 @@ pub use ngrams::{NGramHead, NGrams};
 pub use op::{GatherIndex, Norm, NormKind, Op, Pairing, Rope};
 pub use recurrence::{Convolution, HeadOrder, LEAST_SQUARES, Recurrence, Rule, Streams, Summary};
 pub use sampling::{BANNED, Draw, MASKED, SamplingRule, TokenMask, TokenRecord};
-pub use state::{KvType, MAX_STEP_ROWS, PAGE_ROWS, Pool, State, StateConfig, StateSize};
+pub use state::{KvType, MAX_STEP_ROWS, State, StateConfig, StateSize};
 
 use crate::error::{Result, bail};
 use crate::format::Tensor;

@@ -1,26 +1,14 @@
 //! What a sequence keeps from step to step.
 
-use super::Cache;
+use super::{Cache, Pool};
 use crate::format::{DType, quantize};
 use half::f16;
-
-/// Rows in a page of a cache.
-pub const PAGE_ROWS: u32 = 64;
 
 /// The most rows in a step, unless the graph needs its sequences whole.
 pub const MAX_STEP_ROWS: u32 = 512;
 
 /// Where values saturate in a cache that is not f32.
 const LARGEST: f32 = 65_504.0;
-
-/// A sequence has a page table for each kind of cache.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pool {
-    /// It keeps every row.
-    Full,
-    /// For sliding windows. Its pages are used again once their rows have left the window.
-    Ring,
-}
 
 /// One piece of state that a graph declares.
 #[derive(Clone, Copy, Debug, PartialEq)]

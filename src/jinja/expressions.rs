@@ -5,7 +5,7 @@ use super::parse_expressions::COMPARISONS;
 use super::render::Renderer;
 use super::syntax::{Argument, Expression, Step};
 use super::value::{List, Shape, Value};
-use super::{Dialect, Fault, Result, access, budget, clock, fail, fault, methods, operators, predicates};
+use super::{Dialect, Fault, Result, budget, clock, fail, fault, methods, operators, predicates, slicing};
 
 const FUNCTIONS: [&str; 5] = ["range", "dict", "namespace", "raise_exception", "strftime_now"];
 /// The limit of Jinja's sandbox.
@@ -103,7 +103,7 @@ impl<'a> Renderer<'a> {
                 _ if matches!(value, Value::Undefined) => return Err(undefined(name)),
                 Step::Attribute(name) => self.attribute(&value, name)?,
                 Step::Item(key) => self.evaluate(key).and_then(|key| self.item(&value, &key))?,
-                Step::Slice(bounds) => access::slice(&value, &self.list(Shape::List, &**bounds)?.items()?.items)?,
+                Step::Slice(bounds) => slicing::slice(&value, &self.list(Shape::List, &**bounds)?.items()?.items)?,
                 Step::Call(arguments) => self.arguments(arguments).and_then(|given| self.call(&value, &given))?,
             };
             name = if let Step::Attribute(name) | Step::Item(Expression::Text(name)) = step { name } else { "" };

@@ -2,7 +2,6 @@
 
 use super::arguments::Arguments;
 use super::attributed::Author;
-use super::print::python_exponent;
 use super::text::Text;
 use super::value::{Shape, Value};
 use super::{Result, budget, fail, fault, strings};
@@ -191,5 +190,12 @@ impl Style {
             (1..whole).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, separator));
         }
         Ok([if float.is_sign_negative() { "-" } else { self.sign }, &digits].concat())
+    }
+}
+
+pub fn python_exponent(number: String) -> String {
+    match number.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
+        None => number,
     }
 }

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::text::Text;
 use super::value::{List, Shape, Value};
-use super::{Result, access, budget, fail, fault, format, strings};
+use super::{Result, budget, fail, fault, format, slicing, strings};
 use std::rc::Rc;
 
 const OF_STRINGS: &[&str] = &[
@@ -158,7 +158,7 @@ fn of_string(owner: &Value, text: &Text, name: &str, arguments: &Arguments) -> R
 
 fn search(owner: &Value, name: &str, wanted: &Value, bounds: [Value; 3]) -> Result<Value> {
     let is_whole = bounds.iter().all(|bound| bound.given().is_none());
-    let part = if is_whole { owner.clone() } else { access::slice(owner, &bounds)? };
+    let part = if is_whole { owner.clone() } else { slicing::slice(owner, &bounds)? };
     let text = part.text()?;
     if name.ends_with("with") {
         let choices = if let Value::List(tuple) = wanted { &tuple.items[..] } else { std::slice::from_ref(wanted) };

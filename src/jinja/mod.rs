@@ -20,6 +20,7 @@ mod predicates;
 mod print;
 mod render;
 mod sequences;
+mod slicing;
 mod strings;
 mod syntax;
 mod text;

@@ -1,5 +1,6 @@
 //! Values as text: Python's `str`, `repr` and `json.dumps`.
 
+use super::format::python_exponent;
 use super::text::Text;
 use super::value::{List, Shape, Value};
 use super::{Result, budget, fail, operators, sequences};
@@ -44,13 +45,6 @@ impl Value {
 /// Rust switches to an exponent where Python does, but Python signs it and pads it to two digits.
 fn float_repr(float: f64) -> String {
     python_exponent(format!("{float:?}")).replace("NaN", "nan")
-}
-
-pub fn python_exponent(number: String) -> String {
-    match number.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None => number,
-    }
 }
 
 fn string_repr(text: &Text, out: &mut Text) -> Result<()> {

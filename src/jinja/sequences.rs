@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::render::Renderer;
 use super::value::{List, Shape, Value};
-use super::{Result, access, budget, fail, methods, operators, predicates, strings};
+use super::{Result, budget, fail, methods, operators, predicates, slicing, strings};
 use std::cmp::Ordering;
 
 impl Renderer<'_> {
@@ -30,7 +30,7 @@ impl Renderer<'_> {
             ("first", _) => Ok(value.items()?.items.first().cloned().unwrap_or(Value::Undefined)),
             ("last", _) => Ok(value.items()?.items.last().cloned().unwrap_or(Value::Undefined)),
             ("list", _) => Value::list(Shape::List, &value.items()?.items),
-            ("reverse", Value::Text(_)) => access::slice(value, &[Value::None, Value::None, Value::Int(-1)]),
+            ("reverse", Value::Text(_)) => slicing::slice(value, &[Value::None, Value::None, Value::Int(-1)]),
             ("reverse", _) => Value::collect(Shape::Generator, &mut value.items()?.items.iter().rev().cloned().map(Ok)),
             ("join", _) => {
                 let [separator, path] = arguments.bind("d attribute")?;

@@ -10,6 +10,8 @@ use crate::format::Container;
 use crate::graph::*;
 use crate::image::{Patches, Preparation};
 
+/// The language models that take its rows.
+pub const FAMILIES: [&str; 3] = ["qwen3vl", "qwen35", "qwen35moe"];
 const CORNERS: u32 = 4;
 /// The reference processor's limits, which projector files do not usually state.
 const MIN_PIXELS: u32 = 1 << 16;

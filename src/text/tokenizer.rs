@@ -193,7 +193,6 @@ impl Tokenizer {
 
     /// Wraps a whole input as the model's post-processor does: in `[CLS]` and `[SEP]`, or in whichever of BOS and EOS
     /// the model wants. Like the original, it does so whatever `ids` start and end with.
-    #[allow(dead_code, reason = "only models that embed text need this")]
     pub fn framed(&self, ids: Vec<u32>) -> Vec<u32> {
         self.bos.filter(|_| self.adds_bos).into_iter().chain(ids).chain(self.closing).collect()
     }

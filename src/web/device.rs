@@ -3,12 +3,13 @@
 use super::engine::Engine;
 use super::files::{JsFolder, keep, location};
 use super::{cancellable, diagnostics, parse, tell};
-use crate::engine::load::choose_gpu_through;
+use crate::check::tune::tune;
+use crate::engine::device::choose_gpu_through;
 use crate::error::{Result, error};
-use crate::gpu::Gpu;
 use crate::gpu::adapter::Search;
+use crate::gpu::{Gpu, tuning};
 use crate::text::ChatTemplate;
-use crate::{AttentionPath, Backend, Event, KvType, LoadOptions, Pooling, Quantization, Tables};
+use crate::{AttentionPath, Backend, Event, KvType, LoadOptions, Pooling, Quantization, Speculation, Tables};
 use js_sys::{Function, Promise};
 use serde_json::{Value as Json, json};
 use std::sync::Arc;
@@ -51,6 +52,7 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         context: settings["ctx"].as_u64().map(|context| context as u32),
         kv: named(KvType::NAMES, &settings["kv"]).unwrap_or_default(),
         attention: named(AttentionPath::NAMES, &settings["attention"]).unwrap_or_default(),
+        speculation: named(Speculation::NAMES, &settings["speculation"]).unwrap_or_default(),
         concurrency: settings["concurrency"].as_u64().map(|count| count.min(u32::MAX.into()) as u32),
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
@@ -76,7 +78,7 @@ impl Device {
             None => Ok(Search::new(settings["powerPreference"] == "low-power")),
         };
         Ok(cancellable(cancel, async move {
-            let gpu = choose_gpu_through(|| search, &options).await?;
+            let gpu = choose_gpu_through(|| search, settings["tunings"].as_str().unwrap_or_default(), &options).await?;
             if gpu.is_none() {
                 options.device_memory = options.device_memory.map(|bytes| bytes.min(WASM_MEMORY));
             }
@@ -136,6 +138,17 @@ impl Device {
     pub fn check(&self, only: String, listener: Function, cancel: Promise) -> Promise {
         let gpu = self.gpu.clone();
         cancellable(cancel, async move { diagnostics::check(gpu, &only, &listener).await.map(|()| JsValue::UNDEFINED) })
+    }
+
+    /// A tuning run. It gives what it tried, and the text to store in place of `stored`.
+    #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
+    pub fn tune(&self, stored: String, cancel: Promise) -> Promise {
+        let gpu = self.gpu.clone();
+        cancellable(cancel, async move {
+            let gpu = gpu.ok_or_else(|| error!(NoAdapter, "there is no GPU to tune"))?;
+            let (best, trials) = tune(&gpu).await?;
+            Ok(json!({ "trials": trials, "text": best.write(&stored, &tuning::key(&gpu.device)) }).to_string().into())
+        })
     }
 
     /// A short benchmark on random weights.

@@ -112,7 +112,7 @@ test('log probabilities are those of transformers, and leave the draws as they a
   );
 });
 
-test('T6: a stream equals the whole answer for any stop string, and for one that nearly matches', async () => {
+test('a stream equals the whole answer for any stop string, and for one that nearly matches', async () => {
   const characters = [...answer('llama')];
   for (let at = 0; at < characters.length; at++) {
     for (const stop of [characters.slice(at, at + 3).join(''), `${characters.slice(at).join('')}!`]) {
@@ -124,7 +124,7 @@ test('T6: a stream equals the whole answer for any stop string, and for one that
   }
 });
 
-test('T6: a character whose bytes are separate tokens arrives whole', async () => {
+test('a character whose bytes are separate tokens arrives whole', async () => {
   const [lead, trail] = await llm.tokenize('ŝ');
   // The lead byte is drawn first, and is then penalised below the trailing one.
   const request = {
@@ -141,7 +141,7 @@ test('T6: a character whose bytes are separate tokens arrives whole', async () =
   );
 });
 
-test('T7: an abort while queued, in the prompt or in the answer, or leaving early, harms nothing', async () => {
+test('an abort while queued, in the prompt or in the answer, or leaving early, harms nothing', async () => {
   const [first, queued] = [chat(), new AbortController()];
   const second = chat({}, { signal: queued.signal });
   queued.abort('no need');
@@ -165,7 +165,7 @@ test('T7: an abort while queued, in the prompt or in the answer, or leaving earl
   assert.equal(textOf(await chat()), answer('llama'));
 });
 
-test('T8: calls that overlap equal their solo results', async () => {
+test('calls that overlap equal their solo results', async () => {
   const other = {
     messages: [
       { role: 'developer', content: 'Be brief.' },
@@ -181,7 +181,7 @@ test('T8: calls that overlap equal their solo results', async () => {
   assert.notEqual(solo, answer('llama'));
 });
 
-test('T9: a prompt that fills the context is refused or cut short, and the model goes on', async () => {
+test('a prompt that fills the context is refused or cut short, and the model goes on', async () => {
   const complete = (length, more) => llm.completions.create({ ...endless, prompt: Array(length).fill(5), ...more });
   const { choices, usage } = await complete(255);
   assert.deepEqual([choices[0].finish_reason, usage.total_tokens, llm.info.context], ['length', 256, 256]);

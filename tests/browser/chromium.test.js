@@ -33,7 +33,7 @@ async function ask([source, options, question]) {
   }
 }
 
-test('L8: plain chat runs in a worker under a strict policy, and fetches at most 900 KB gzipped', async (t) => {
+test('plain chat runs in a worker under a strict policy, and fetches at most 900 KB gzipped', async (t) => {
   const context = await browser.newContext();
   t.after(() => context.close());
   const [fetched, own] = [new Set(), await context.newPage()];
@@ -89,7 +89,7 @@ test('the grammar module is fetched at the first request that needs it, and agai
   assert.deepEqual([modules.length, new Set(modules).size], [3, 2]);
 });
 
-test('T8: in a worker, answers that overlap equal their solo results, beside one that is aborted', async () => {
+test('in a worker, answers that overlap equal their solo results, beside one that is aborted', async () => {
   const requests = [{}, { messages: [user('And a warp?')] }, { response_format: asSchema(person) }];
   const [solo, together] = await page.evaluate(
     async (requests) => {
@@ -149,7 +149,7 @@ test("pictures cross to the worker in any form, and the browser's decoders give 
   for (const logits of JSON.parse(results)) given.assertClose([logits], vision.logitsOf('qwen3vl'));
 });
 
-test('G13: a missing GPU is named before any download, and the fast adapter is the one asked for', async (t) => {
+test('a missing GPU is named before any download, and the fast adapter is the one asked for', async (t) => {
   const own = await newPage();
   t.after(() => own.close());
   const fetched = [];
@@ -185,7 +185,7 @@ test('G13: a missing GPU is named before any download, and the fast adapter is t
   });
 });
 
-test('L2: a File with tensors past 2 and 4 GiB is read in place', async (t) => {
+test('a File with tensors past 2 and 4 GiB is read in place', async (t) => {
   const own = await newPage();
   t.after(() => own.close());
   given.writeSparse(`${folder}/sparse.gguf`, given.spread([2.5 * 2 ** 30, 4.5 * 2 ** 30]));
@@ -194,7 +194,7 @@ test('L2: a File with tensors past 2 and 4 GiB is read in place', async (t) => {
   assert.equal((await own.evaluate(ask, [null, { backend: 'cpu' }, question])).text, answer('rwkv7'));
 });
 
-test('L1: the wasm heap does not grow with the model, cold or cached', async (t) => {
+test('the wasm heap does not grow with the model, cold or cached', async (t) => {
   execFileSync(given.weftCommand, ['synth', 'smollm2-135m', `${folder}/large.gguf`], { stdio: 'ignore' });
   const own = await openPage(folder);
   t.after(own.close);
@@ -217,7 +217,7 @@ for (const [how, kill] of [
       }),
   ],
 ]) {
-  test(`L9: when the worker dies ${how}, pending and later calls reject`, async (t) => {
+  test(`when the worker dies ${how}, pending and later calls reject`, async (t) => {
     const own = await newPage();
     t.after(() => own.close());
     const worker = own.waitForEvent('worker');
@@ -242,7 +242,7 @@ for (const [how, kill] of [
   });
 }
 
-test('T7: an abort reaches a worker that is busy, in a prompt or an answer that would not end', async () => {
+test('an abort reaches a worker that is busy, in a prompt or an answer that would not end', async () => {
   const outcomes = await page.evaluate(async (question) => {
     const llm = await weft.load('/models/rwkv7/model.gguf', { backend: 'cpu', ctx: 1e6, onNotice() {} });
     const outcomes = [];

@@ -32,7 +32,7 @@ async function occupy(llm) {
 }
 
 for (const [name, backend] of Object.entries({ llama: 'gpu', qwen35: 'cpu' })) {
-  test(`T8: on the ${backend}, eight answers of ${name} equal their solo results, beside one that is aborted`, async (t) => {
+  test(`on the ${backend}, eight answers of ${name} equal their solo results, beside one that is aborted`, async (t) => {
     const llm = await open(t, `${fixtures}/${name}`, { backend, baseline: backend === 'gpu', kv: 'f32' });
     const requests = Array.from({ length: 8 }, (_, index) => ({
       ...question,
@@ -89,7 +89,7 @@ for (const [name, backend] of Object.entries({ llama: 'gpu', qwen35: 'cpu' })) {
   });
 }
 
-test('T7: an abort ends its own request alone, waiting or running, and frees its place', async (t) => {
+test('an abort ends its own request alone, waiting or running, and frees its place', async (t) => {
   const llm = await openEndless(t, { concurrency: 2 });
   const [running, waiting] = [new AbortController(), new AbortController()];
   const stop = await occupy(llm);

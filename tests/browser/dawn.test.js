@@ -27,7 +27,7 @@ test('the recurrences that Chromium is not given match their references', async 
   }
 });
 
-// With the options of G6, whose compiled kernels the driver can reuse. One row needs only the quick ones of decoding.
+// With the options of the next test, whose compiled kernels the driver can reuse. One row needs only the quick ones of decoding.
 test('pictures, a table in its file, an adapter and an encoder match their references', async () => {
   const { texts, models } = expected('embeddings');
   const embed = async (llm) => (await llm.embeddings.create({ input: texts })).data.map(({ embedding }) => embedding);
@@ -45,7 +45,7 @@ test('pictures, a table in its file, an adapter and an encoder match their refer
   }
 });
 
-test('G6: a chat is the same with no optional feature, with log probabilities or without', async () => {
+test('a chat is the same with no optional feature, with log probabilities or without', async () => {
   const llm = await weft.load(`${fixtures}/llama`, { baseline: true, kv: 'f32' });
   for (const logprobs of [false, true]) {
     assert.equal(
@@ -57,7 +57,7 @@ test('G6: a chat is the same with no optional feature, with log probabilities or
   assert.ok(!('WorkerGlobalScope' in globalThis) && !globalThis.navigator?.gpu);
 });
 
-test('G4, G5, G7 and G9: the cases for shards, wide grids, extremes and odd rows pass', async () => {
+test('the cases for shards, wide grids, extremes and odd rows pass', async () => {
   for (const only of [
     'in shards',
     '65535',
@@ -75,7 +75,7 @@ test('G4, G5, G7 and G9: the cases for shards, wide grids, extremes and odd rows
   }
 });
 
-test('G3: a prompt of 8,000 tokens is cut into many submissions, with few in flight', async () => {
+test('a prompt of 8,000 tokens is cut into many submissions, with few in flight', async () => {
   const seen = await faults(weft, globals, `${fixtures}/qwen2`).longPrompt(8000);
   assert.equal(seen.tokens, 8001);
   assert.ok(seen.mostInPiece * 10 <= seen.dispatches && seen.mostFlying <= 9, JSON.stringify(seen));

@@ -11,24 +11,24 @@ export async function testFaults(run, allocations) {
   const cpu = await load(`${fixtures}/gpt2`, { backend: 'cpu', kv: 'f32' });
   const { text } = (await cpu.completions.create(request).finally(cpu.dispose)).choices[0];
 
-  test('G1: a lost device is a typed error at any stage, and a reload works', async () => {
+  test('a lost device is a typed error at any stage, and a reload works', async () => {
     assert.deepEqual(await run('lostDevice'), ['device', 'device', 'device', text]);
   });
 
-  test('G2: a failed allocation is an error, and gives no tokens', async () => {
+  test('a failed allocation is an error, and gives no tokens', async () => {
     assert.deepEqual(
       await run('failedAllocations', allocations),
       allocations.map(() => 'out_of_memory'),
     );
   });
 
-  test('G8: subgroup kernels that compute wrongly are dropped, with a notice', async () => {
+  test('subgroup kernels that compute wrongly are dropped, with a notice', async () => {
     const outcome = await run('wrongShuffles');
     assert.equal(outcome.text, text);
     assert.match(outcome.notices.join(), /subgroup kernels failed a check/);
   });
 
-  test('G10 and G11: only the kernels needed are compiled, and slow readbacks overlap', async (t) => {
+  test('only the kernels needed are compiled, and slow readbacks overlap', async (t) => {
     const outcome = await run('slowReadback');
     t.diagnostic(`${outcome.compiled} pipelines, and up to ${outcome.mostWaiting} readbacks at once`);
     assert.equal(outcome.text, text);
@@ -37,7 +37,7 @@ export async function testFaults(run, allocations) {
     assert.ok(outcome.compiled <= 20 && outcome.mostWaiting >= 4 && outcome.mostWaiting <= 8);
   });
 
-  test('G12: no buffer or device outlives 20 loads', async () => {
+  test('no buffer or device outlives 20 loads', async () => {
     const { made, ...outcome } = await run('cycles', 20);
     assert.deepEqual(outcome, { text, alive: 0 });
     assert.ok(made > 400);

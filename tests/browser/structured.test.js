@@ -28,7 +28,7 @@ async function choiceOf(more) {
   return whole;
 }
 
-test('T10: random weights give an instance of the schema, and end', async () => {
+test('random weights give an instance of the schema, and end', async () => {
   const seen = new Set();
   for (let seed = 0; seed < 6; seed++) {
     const { message, finish_reason } = await choiceOf({ response_format: asSchema(person), temperature: 1, seed });
@@ -117,7 +117,7 @@ test('reasoning comes apart from the answer, and has a switch', async () => {
   assert.match(`${reasoning} ${content}`, /^Hm \d$/);
 });
 
-test('T10: a format or a tool that cannot be honoured is refused by name', async () => {
+test('a format or a tool that cannot be honoured is refused by name', async () => {
   const tool = (described) => ({ tools: [{ type: 'function', function: described }] });
   const call = { id: 'a', type: 'function', function: { name: 'roll', arguments: '{}' } };
   const after = (...messages) => ({ messages: [user('Hello'), ...messages], tools });

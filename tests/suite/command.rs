@@ -145,13 +145,13 @@ fn bench_and_inspect_agree_on_a_synthetic_model() {
     ["prefill_tok_s", "decode_tok_s", "gpu_bytes"]
         .iter()
         .for_each(|key| assert!(report[key].as_f64() > Some(0.0), "{key}"));
-    assert_eq!(report["dispatches_per_token"], 13.0);
+    assert_eq!(report["dispatches_per_token"], 12.0);
     let profiled =
         report["profile"]["decode"].as_array().unwrap().iter().map(|row| row["dispatches"].as_u64().unwrap());
-    assert_eq!(profiled.sum::<u64>(), 3 * 13);
+    assert_eq!(profiled.sum::<u64>(), 3 * 12);
 
     let listing = command("inspect m.gguf --plan --baseline");
-    for fact in ["llama.block_count = 1", "Runs here: yes", "Chats: yes", "13 dispatches", "matvec q8_0 960x576"] {
+    for fact in ["llama.block_count = 1", "Runs here: yes", "Chats: yes", "12 dispatches", "matvec q8_0 960x576"] {
         assert_mentions(&listing, fact);
     }
 }

@@ -4,6 +4,7 @@ use crate::rows::layout_of;
 use crate::state::*;
 use crate::support::*;
 use weft_llm::internals::format::{Container, Tensor};
+use weft_llm::internals::gpu::needs::bytes_read;
 use weft_llm::internals::models::{self, synth};
 use weft_llm::{Backend, ErrorKind, Tables};
 
@@ -88,7 +89,7 @@ fn a_token_reads_only_its_experts_and_only_the_token_comes_back() {
         (preset.experts, preset.vocabulary) = ([count, 2], 512);
         layout_of(models::build(&preset.container(Some(2), None).unwrap()).unwrap().graph, 64)
     });
-    assert!(many.weight_bytes() > 5 * few.weight_bytes() && many.decode_bytes(1) < few.decode_bytes(1) / 100 * 105);
+    assert!(many.weight_bytes() > 5 * few.weight_bytes() && bytes_read(&many, 1) < bytes_read(&few, 1) / 100 * 105);
 
     let options = on(Backend::Gpu);
     let device = gpu(&options);

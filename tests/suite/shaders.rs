@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use weft_llm::KvType;
 use weft_llm::internals::gpu::Capabilities;
+use weft_llm::internals::gpu::choice::Matrices;
 use weft_llm::internals::gpu::layout::Layout;
 use weft_llm::internals::gpu::recipe::{PlanKey, Recipe};
 use weft_llm::internals::gpu::shader::{FILES, Shader};
@@ -14,8 +15,10 @@ fn variants() -> BTreeMap<String, Shader> {
     let mut collect = |layout: &Layout, key| {
         shaders.extend(Recipe::new(layout, key, true).dispatches.into_iter().map(|dispatch| dispatch.shader));
     };
-    let devices =
-        [1, 4, 8, 16, 32, 64, 128].map(|subgroup_width| Capabilities { subgroup_width, ..Capabilities::BASELINE });
+    let devices = [1, 4, 8, 16, 32, 64, 128].map(|lanes| {
+        let matrices = (8..=64).contains(&lanes).then_some(Matrices { size: if lanes < 32 { 8 } else { 16 }, lanes });
+        Capabilities { subgroup_width: lanes, matrices, ..Capabilities::BASELINE }
+    });
     for trial in weft_llm::internals::check::cases().iter().map(|case| (case.trial)().unwrap()) {
         for layout in devices.map(|device| trial.layout(device).unwrap()) {
             for (batch, draws) in &trial.steps {
@@ -47,18 +50,32 @@ fn variants() -> BTreeMap<String, Shader> {
     shaders.into_iter().map(|shader| (format!("{} {}", shader.kernel, shader.settings), shader)).collect()
 }
 
+/// Only Vulkan and Metal have the matrices, and only natively.
+fn is_cooperative(shader: &Shader) -> bool {
+    shader.kernel == "matmul_cooperative"
+}
+
+type Translated = Result<(), Box<dyn std::error::Error>>;
+
+fn to_msl(module: &naga::Module, info: &naga::valid::ModuleInfo, lang_version: (u8, u8)) -> Translated {
+    let options = naga::back::msl::Options { lang_version, ..Default::default() };
+    Ok(naga::back::msl::write_string(module, info, &options, &Default::default())?
+        .1
+        .entry_point_names
+        .remove(0)
+        .map(drop)?)
+}
+
 /// As wgpu does for Metal and DX12, in the oldest versions that have subgroups. Nothing here can compile the results.
-fn translate(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Result<(), Box<dyn std::error::Error>> {
-    use naga::back::{hlsl, msl};
-    let options = msl::Options { lang_version: (2, 1), ..Default::default() };
-    let (_, metal) = msl::write_string(module, info, &options, &Default::default())?;
+fn translate(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Translated {
+    use naga::back::hlsl;
     let (options, mut text) =
         (hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() }, String::new());
-    let direct3d = hlsl::Writer::new(&mut text, &options, &Default::default()).write(module, info, None)?;
-    match (&metal.entry_point_names[..], &direct3d.entry_point_names[..]) {
-        ([Ok(_)], [Ok(_)]) => Ok(()),
-        names => Err(format!("the entry points are {names:?}").into()),
-    }
+    hlsl::Writer::new(&mut text, &options, &Default::default())
+        .write(module, info, None)?
+        .entry_point_names
+        .remove(0)?;
+    to_msl(module, info, (2, 1))
 }
 
 /// Leaves the variants where the browser tests compile them with Tint.
@@ -75,9 +92,15 @@ fn every_variant_translates_to_msl_and_hlsl_and_keeps_the_default_limits() {
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|e| panic!("{name}: {}", e.emit_to_string(&source)));
         let mut features = naga::valid::Capabilities::default();
         features.set(naga::valid::Capabilities::SUBGROUP, shader.settings["shuffle"].as_u64() > Some(1));
+        if is_cooperative(shader) {
+            use naga::valid::Capabilities as Has;
+            features |= Has::SUBGROUP | Has::SHADER_FLOAT16 | Has::COOPERATIVE_MATRIX;
+        }
         let validated = naga::valid::Validator::new(naga::valid::ValidationFlags::all(), features).validate(&module);
         let info = validated.unwrap_or_else(|cause| panic!("{name}: {cause:?}"));
-        translate(&module, &info).unwrap_or_else(|cause| panic!("{name}: {cause}"));
+        let translated =
+            if is_cooperative(shader) { to_msl(&module, &info, (2, 3)) } else { translate(&module, &info) };
+        translated.unwrap_or_else(|cause| panic!("{name}: {cause}"));
 
         let globals = || module.global_variables.iter().map(|(_, global)| global);
         let in_workgroup = globals().filter(|global| global.space == naga::AddressSpace::WorkGroup);
@@ -91,8 +114,8 @@ fn every_variant_translates_to_msl_and_hlsl_and_keeps_the_default_limits() {
         assert!(module.entry_points[0].workgroup_size.iter().product::<u32>() <= 256, "{name}");
     }
 
-    let for_browser: BTreeMap<_, _> =
-        variants.iter().map(|(name, shader)| (name, shader.source(true).unwrap())).collect();
+    let for_browser = variants.iter().filter(|(_, shader)| !is_cooperative(shader));
+    let for_browser: BTreeMap<_, _> = for_browser.map(|(name, shader)| (name, shader.source(true).unwrap())).collect();
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("wgsl-variants.json");
     std::fs::write(path, serde_json::to_vec(&for_browser).unwrap()).unwrap();
 }

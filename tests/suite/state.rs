@@ -4,7 +4,6 @@ use crate::support::*;
 use std::task::{Context, Waker};
 use weft_llm::internals::check::{self, Outcome, Trial};
 use weft_llm::internals::engine::bench::rows_run;
-use weft_llm::internals::gpu::choice::CHUNKED_FROM;
 use weft_llm::internals::graph::{Batch, Carry, Input, SequenceView, StateConfig};
 use weft_llm::internals::models;
 use weft_llm::internals::random::Random;
@@ -85,21 +84,11 @@ fn sequences_that_share_batches_equal_their_solo_runs() {
                 (lengths[at], carries[at]) = (range.end, Carry { from: Some(carry.to), to: carry.to ^ 1 });
             }
             batch.outputs = (0..batch.rows.len() as u32).collect();
-            batches.push((batch, Vec::new()));
+            batches.push(batch);
         }
-        let trial = Trial {
-            graph: models::build(&container(name)).unwrap().graph,
-            config: StateConfig { kv: KvType::F32, pages: 3, ring_pages: 3, slots: 3, state_slots: 6 },
-            steps: batches,
-            records: Vec::new(),
-            masks: Vec::new(),
-            binding_bytes: u64::MAX,
-            chunked_from: CHUNKED_FROM,
-            attention: weft_llm::AttentionPath::Sparse,
-            emulated_lanes: 0,
-            exact: None,
-            tolerance: EQUAL,
-        };
+        let config = StateConfig { kv: KvType::F32, pages: 3, ring_pages: 3, slots: 3, state_slots: 6 };
+        let mut trial = Trial::new(models::build(&container(name)).unwrap().graph, config, batches.into_iter(), EQUAL);
+        trial.attention = weft_llm::AttentionPath::Sparse;
         let device = shared_device();
         let on_cpu = block_on(trial.on_cpu(&trial.steps));
         for actual in [on_cpu, block_on(trial.on_gpu(&device, device.capabilities.subgroup_width))] {

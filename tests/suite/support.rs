@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use weft_llm::internals::engine::load::{Opened, choose_gpu};
 use weft_llm::internals::format::{Container, Tensor, gguf_write};
 use weft_llm::internals::gpu::Gpu;
-use weft_llm::{Backend, GenerateOptions, Image, LoadOptions, Model, Row};
+use weft_llm::{Backend, GenerateOptions, Image, LoadOptions, Model, Row, Speculation};
 
 pub use pollster::block_on;
 
@@ -76,7 +76,8 @@ pub fn assert_close(actual: &[f32], expected: &[f32], tolerance: f64, what: &str
 
 pub fn on(backend: Backend) -> LoadOptions {
     let mut options = LoadOptions::default();
-    options.backend = backend;
+    // Whether `Auto` guesses depends on the clock, and tests count rows and steps.
+    (options.backend, options.speculation) = (backend, Speculation::Off);
     options
 }
 

@@ -26,7 +26,9 @@ struct Params {
     leaves: array<vec4u, {{ leaves }}>,
 }
 
-#if aligned
+#if narrowed is defined
+@group(0) @binding(2) var<storage, read> x: array<f16>;
+#elif aligned
 @group(0) @binding(2) var<storage, read> x: array<vec4f>; // [rows, columns]
 #else
 @group(0) @binding(2) var<storage, read> x: array<f32>;
@@ -67,6 +69,7 @@ fn part_of(group: u32) -> Part {
 // An item is a row and a slot of it.
 fn input_start(item: vec2u) -> u32 { return cell(params.x, item.x, item.y * params.slot_columns); }
 
+#if narrowed is not defined
 // Four columns of an item's input. Those past its end are zero.
 fn input_quad(start: u32, quad: u32) -> vec4f {
 #if aligned
@@ -77,6 +80,7 @@ fn input_quad(start: u32, quad: u32) -> vec4f {
     return select(vec4(0.0), vec4(x[at.x], x[at.y], x[at.z], x[at.w]), columns < vec4(params.columns));
 #endif
 }
+#endif
 
 // `rows` has one column of four rows of weights in each vector.
 fn accumulate(sum: vec4f, rows: mat4x4f, input: vec4f) -> vec4f {

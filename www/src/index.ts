@@ -40,5 +40,7 @@ export const load = api.load;
 export const probe = api.probe;
 /** Checks every kernel on this device's GPU against the CPU, and runs a short benchmark. */
 export const checkDevice = api.checkDevice;
+/** Times the choices of kernels and tiles on this device's GPU, and stores the best for models that load later. */
+export const tune = api.tune;
 /** The models that have been downloaded. */
 export const cache = api.cache;

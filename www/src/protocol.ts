@@ -2,7 +2,16 @@
 
 import type { ErrorCode } from './errors.js';
 import type { ChatMessage, FinishReason, JsonSchema, Picture, TokenLogprob, Tool, ToolCall } from './openai.js';
-import type { CheckOptions, CheckReport, KernelCheck, LoadOptions, ModelInfo, ProbeReport, Progress } from './types.js';
+import type {
+  CheckOptions,
+  CheckReport,
+  KernelCheck,
+  LoadOptions,
+  ModelInfo,
+  ProbeReport,
+  Progress,
+  TuningReport,
+} from './types.js';
 
 /** A source that no longer depends on the page's address. A name is a hub id, a URL or a path. */
 export type SourceSpec = { name: string } | { urls: string[] } | { blobs: Blob[] };
@@ -71,6 +80,7 @@ export interface Calls {
   removeAdapter: [null, null];
   probe: [{ source: SourceSpec | undefined; settings: Settings }, ProbeReport];
   check: [Settings, CheckReport];
+  tune: [Settings, TuningReport];
   generate: [GenerateRequest, Ending];
   tokenize: [string, number[]];
   detokenize: [readonly number[], string];

@@ -82,6 +82,8 @@ export interface LoadOptions extends DeviceOptions, DownloadOptions {
   kv?: 'f16' | 'f32' | 'q8_0' | undefined;
   /** Forces either way to attend where an indexer has chosen the keys. `auto`, the default, goes by the depth. */
   attention?: 'auto' | 'dense' | 'sparse' | undefined;
+  /** Whether an answer that repeats earlier text checks several tokens a step. `auto`, the default, goes by the time. */
+  speculation?: 'auto' | 'always' | 'off' | undefined;
   /** Converts a Hugging Face checkpoint while loading it. */
   quant?: 'Q8_0' | 'Q4_0' | 'F16' | 'BF16' | 'F32' | undefined;
   /** MiB for checkpoints of a recurrent model's state. The default is 192. */
@@ -243,4 +245,18 @@ export interface CheckReport {
   device: DeviceReport;
   checks: KernelCheck[];
   benchmark: Benchmark | null;
+}
+
+export interface TuningTrial {
+  setting: string;
+  value: number;
+  /** `null` if it failed, or gave other results than the default. */
+  ms: number | null;
+  chosen: boolean;
+}
+
+export interface TuningReport {
+  trials: TuningTrial[];
+  /** `false` where there is no storage, as in some private windows. */
+  stored: boolean;
 }

@@ -12,15 +12,14 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use weft_llm::LoadOptions;
 use weft_llm::internals::check::{Case, Trial};
 use weft_llm::internals::cpu::CpuBackend;
 use weft_llm::internals::engine::load::default_context;
 use weft_llm::internals::format::Tensor;
-use weft_llm::internals::gpu::choice::CHUNKED_FROM;
 use weft_llm::internals::graph::*;
 use weft_llm::internals::random::Random;
 use weft_llm::internals::{locate, models};
-use weft_llm::{AttentionPath, LoadOptions};
 
 /// The largest NMSE of a row. WGSL's sine needs this much.
 const TOLERANCE: f64 = 1e-6;
@@ -99,19 +98,12 @@ impl Replay {
     fn trial(&self, node: ValueId) -> weft_llm::Result<Trial> {
         let graph = excerpt::of(&self.graph, node, &|value| self.recorded(value))?;
         let rounds = self.config.kv != KvType::F32 && matches!(self.graph[node].op, Op::Attention { .. });
-        Ok(Trial {
+        Ok(Trial::new(
             graph,
-            config: self.config,
-            steps: self.steps.iter().map(|batch| (batch.clone(), Vec::new())).collect(),
-            records: Vec::new(),
-            masks: Vec::new(),
-            binding_bytes: u64::MAX,
-            chunked_from: CHUNKED_FROM,
-            attention: AttentionPath::Auto,
-            emulated_lanes: 0,
-            exact: None,
-            tolerance: if rounds { ROUNDED_TOLERANCE } else { TOLERANCE },
-        })
+            self.config,
+            self.steps.iter().cloned(),
+            if rounds { ROUNDED_TOLERANCE } else { TOLERANCE },
+        ))
     }
 }
 

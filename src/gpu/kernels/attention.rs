@@ -1,11 +1,10 @@
 //! Attention: stage the heads, list a mask's keys, attend over each shard of each pool, and merge the partial results.
 
-use super::Recorder;
-use super::staging::stage;
-use crate::gpu::choice::{self, RUN_ROWS};
-use crate::gpu::dispatch::{Dispatch, Grid, Resource, View};
+use super::{Recorder, staging};
+use crate::gpu::choice::{self, AttentionTile, RUN_ROWS};
+use crate::gpu::dispatch::{Dispatch, Grid, Reading, Resource, View};
 use crate::graph::fuse::HeadInput;
-use crate::graph::{Attention, Cache, Heads, Mask, PAGE_ROWS, Reach, Space, caches_of};
+use crate::graph::{Attention, Cache, Heads, KvType, Mask, PAGE_ROWS, Reach, Space, Values, caches_of};
 use serde_json::json;
 
 /// Longer than any context, and shorter than a negative distance wraps to.
@@ -23,11 +22,15 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             .min(layout.config.pages * PAGE_ROWS / cache.stride)
     };
     let pages = most_keys(first).max(most_keys(last)).div_ceil(PAGE_ROWS).max(1);
+    // A row reads few of a mask's keys, and further splits would only be empty.
+    let pages = mask.map_or(pages, |_| pages.min(choice::MAX_MASKED_SPLITS));
     let shares_keys = space == Space::Tokens && !recorder.apart && mask.is_none() && last.stride == 1;
     let tile = choice::attention(rows, shares_keys, heads, &first, pages);
     let shards = ids.iter().map(|id| layout.pools[id.0].len() as u32).sum();
 
-    let queries = stage(recorder, parts, heads, scale, space);
+    let own_part = Some(&parts[0]).filter(|_| mask.is_none() && can_stage_itself(recorder, parts, tile, out));
+    let (stages, stores) = (own_part.is_some(), own_part.is_some_and(|part| part.k.is_some()));
+    let queries = (!stages).then(|| staging::stage(recorder, parts, heads, scale, space));
     let list = mask.map(|mask| List::new(recorder, mask, last, space));
     let split_bytes = 16 * u64::from(rows * heads * (quads + 1)) * u64::from(shards);
     let max_splits = (layout.capabilities.binding_bytes / split_bytes).clamp(1, tile.max_splits.into()) as u32;
@@ -46,6 +49,8 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
         for (name, value) in [
             ("value_size", value_size),
             ("masked", list.is_some().into()),
+            ("stages", stages.into()),
+            ("stores", stores.into()),
             ("tile_rows", tile.rows),
             ("tile_heads", tile.heads),
             ("run_rows", RUN_ROWS),
@@ -59,18 +64,28 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
         let bounded = reach.window().or(list.and_then(|list| list.most_keys));
         let (per_row, per_key) =
             bounded.map_or((0.0, per_key / f64::from(stride)), |keys| (per_key * f64::from(keys), 0.0));
-        let dispatch = Dispatch::new("attention", settings, space, grid)
+        // Each tile of heads goes through the keys for itself.
+        let passes = f64::from(tile.head_groups / kv_heads) / layout.pools[id.0].len() as f64;
+        let reading = Reading {
+            per_key: passes * form.bytes() as f64 / f64::from(form.cache.page_entries() * stride),
+            most_keys: reach.window().or(list.and_then(|list| list.most_keys?.checked_mul(stride))),
+            ..Reading::default()
+        };
+        let mut dispatch = Dispatch::new("attention", settings, space, grid)
             .view(out)
             .scalars(splitting)
             .scalars([kv_heads, pages.start, pages.len() as u32, reach.pool() as u32, stride, space as u32])
             .scalars([shard, reach.window().unwrap_or(NO_WINDOW), (reach == Reach::Whole).into()])
-            .reads([queries, Resource::Cache(index)])
-            .writes([partials, out.buffer])
             .costs(per_row, per_key);
+        dispatch.bindings.push((Resource::Cache(index), stores));
+        dispatch = Dispatch { reading, ..dispatch.writes([partials, out.buffer]).reads(queries) };
+        if let Some(part) = own_part {
+            dispatch = staging::describe(recorder, part, heads, scale, dispatch);
+        }
         recorder.push(list.into_iter().fold(dispatch, |dispatch, list| list.describe(dispatch).reads([list.buffer])));
     }
     if max_splits * merged > 1 {
-        let grid = Grid::Merge { groups: (heads * quads).div_ceil(64), max_splits, shards: merged };
+        let grid = Grid::Merge { groups: (heads * quads).div_ceil(8), max_splits, shards: merged };
         recorder.push(
             Dispatch::new("attention_merge", json!({ "value_size": value_size }), space, grid)
                 .view(out)
@@ -79,7 +94,18 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
                 .writes([out.buffer]),
         );
     }
-    [queries, partials].into_iter().chain(list.map(|list| list.buffer)).for_each(|buffer| recorder.release(buffer));
+    [queries, Some(partials), list.map(|list| list.buffer)].into_iter().flatten().for_each(|own| recorder.release(own));
+}
+
+/// Whether attention can do without the dispatch that stages its heads: no workgroup may need what another stores.
+fn can_stage_itself(recorder: &Recorder, parts: &[Heads<HeadInput>], tile: AttentionTile, out: View) -> bool {
+    let [part] = parts else { return false };
+    let Cache { heads, key_size, values, stride, .. } = recorder.layout.graph.cache(part.cache);
+    let is_plain = values == Values::Own && stride == 1 && part.size == key_size && part.q.is_some();
+    // A Q8_0 block needs a pass of its own to find its scale.
+    let can_store = part.v.is_some() && tile.head_groups == heads && recorder.layout.config.kv != KvType::Q8_0;
+    let is_output_apart = part.iter().all(|input| recorder.view(input.x).buffer != out.buffer);
+    recorder.apart && is_plain && is_output_apart && (can_store || part.k.is_none())
 }
 
 /// A mask, and the keys that it keeps in each row.

@@ -2,7 +2,8 @@
 
 use super::formula::Formulas;
 use super::{Recorder, rowwise};
-use crate::gpu::choice::{self, ProjectionKernel};
+use crate::format::DType;
+use crate::gpu::choice::{self, Matrices, ProjectionKernel};
 use crate::gpu::dispatch::{Dispatch, Grid, Resource, View, routed_tiles};
 use crate::gpu::layout::Layout;
 use crate::gpu::repack::{TILE_ROWS, UNIT_COLUMNS};
@@ -18,9 +19,12 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
     let matrices = if projection.paired { 2 } else { 1 };
     let (rows, groups) = (choice::row_bucket(recorder.rows(shape.space)), projection.groups);
     let columns = layout.graph[projection.weights[0]].columns();
+    let device = &layout.capabilities;
+    let wide = projection.weights.iter().any(|id| matches!(layout.graph[*id].dtype, DType::F32 | DType::BF16));
     let kernel = match groups {
-        Some(groups) => choice::grouped_projection(rows, columns, shape.width, matrices, groups),
-        None => choice::projection(rows, columns, shape.width, matrices),
+        Some(groups) => choice::grouped_projection(device.tuning, rows, columns, shape.width, matrices, groups),
+        None => choice::cooperative(device, rows, wide)
+            .unwrap_or_else(|| choice::projection(device.tuning, rows, columns, shape.width, matrices)),
     };
 
     let folds_norm = matches!(kernel, ProjectionKernel::Matvec { folds_norm: true, .. });
@@ -31,8 +35,13 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         normed
     });
     let x = normed.unwrap_or_else(|| recorder.view(projection.x));
+    let narrowed = match kernel {
+        ProjectionKernel::Cooperative(Matrices { size, .. }) => Some(narrow(recorder, x, input, rows.max(8 * size))),
+        _ => None,
+    };
+    let x = narrowed.unwrap_or(x);
 
-    let (name, group_outputs, group_rows, mut tuning) = match kernel {
+    let (name, group_outputs, group_rows, mut common) = match kernel {
         ProjectionKernel::Matvec { slices, .. } => {
             // Shuffles start at a distance of four threads, so four is the portable form.
             let shuffle = layout.capabilities.shuffle(4 * slices).max(4);
@@ -40,12 +49,15 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         }
         ProjectionKernel::MatvecRows { slices, lanes, tokens } => {
             let shuffle = layout.capabilities.shuffle(lanes * slices).max(lanes);
-            let tuning = json!({ "slices": slices, "lanes": lanes, "shuffle": shuffle, "tokens": tokens });
-            ("matvec_rows", TILE_ROWS, tokens, tuning)
+            let settings = json!({ "slices": slices, "lanes": lanes, "shuffle": shuffle, "tokens": tokens });
+            ("matvec_rows", TILE_ROWS, tokens, settings)
         }
         ProjectionKernel::Matmul { tokens } => ("matmul", 64 / matrices, 8 * tokens, json!({ "tokens": tokens })),
+        ProjectionKernel::Cooperative(Matrices { size, lanes }) => {
+            ("matmul_cooperative", 64 / matrices, 8 * size, json!({ "size": size, "threads": 4 * lanes }))
+        }
     };
-    let Formulas { leaves, operands } = Formulas::single(recorder, &projection.epilogue, &mut tuning);
+    let Formulas { leaves, operands } = Formulas::single(recorder, &projection.epilogue, &mut common);
     let aligned = columns.is_multiple_of(UNIT_COLUMNS) && (x.offset | x.stride).is_multiple_of(4);
     // The matvec reads each row's experts, and the matmul each expert's rows.
     let routed = groups.and_then(|groups| Some((groups, recorder.view(groups.routes?))));
@@ -53,7 +65,7 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         .filter(|_| group_rows > 1)
         .map(|(groups, routes)| group_by_expert(recorder, groups, routes, group_rows, shape.space));
     let routes = tiles.or(routed.map(|routed| routed.1));
-    tuning["grouping"] = json!(if routes.is_some() { "routed" } else { groups.map_or("", |_| "slots") });
+    common["grouping"] = json!(if routes.is_some() { "routed" } else { groups.map_or("", |_| "slots") });
 
     for index in layout.bank(&projection.weights, projection.paired) {
         let (shard, slots) = (&layout.shards[index], groups.map_or(1, |groups| groups.slots));
@@ -67,7 +79,7 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         let mut dtypes = parts.variants.concat();
         dtypes.sort();
         dtypes.dedup();
-        let mut settings = tuning.clone();
+        let mut settings = common.clone();
         settings["variants"] = json!(parts.variants);
         settings["dtypes"] = json!(dtypes);
         settings["aligned"] = json!(aligned);
@@ -89,12 +101,29 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
             .writes([out.buffer])
             .reads(routes.map(|routes| routes.buffer))
             .reads(operands.iter().copied())
+            .reads_bytes(share / held as f64 * shard.bytes as f64, 0.0)
             .costs(share * rows as f64 * f64::from(columns), 0.0);
         let of = groups.map_or(String::new(), |groups| format!(", {slots} of {}", groups.matrices));
         dispatch.label = format!("{name} {} {rows}x{columns}{of}", dtypes.join("+"));
         recorder.push(dispatch);
     }
-    normed.iter().chain(&tiles).for_each(|temporary| recorder.release(temporary.buffer));
+    [normed, narrowed, tiles].into_iter().flatten().for_each(|temporary| recorder.release(temporary.buffer));
+}
+
+/// The input as `wgsl/narrow.wgsl` leaves it, with room for `rows` rows. The view counts f16 values.
+fn narrow(recorder: &mut Recorder, x: View, input: Shape, rows: u32) -> View {
+    const THREADS: u32 = 64;
+    let stride = input.width.next_multiple_of(2 * UNIT_COLUMNS) + 8;
+    let out = View { buffer: recorder.acquire(2 * u64::from(rows) * u64::from(stride)), offset: 0, stride };
+    let settings = json!({ "threads": THREADS, "shuffle": recorder.layout.capabilities.shuffle(THREADS) });
+    recorder.push(
+        Dispatch::new("narrow", settings, input.space, Grid::Rows { groups: 1, rows: 1 })
+            .view(x)
+            .scalars([input.width, stride / 2])
+            .reads([x.buffer])
+            .writes([out.buffer]),
+    );
+    out
 }
 
 /// Tiles of `tile_rows`, as `wgsl/group_rows.wgsl` lists them.

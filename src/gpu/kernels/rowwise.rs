@@ -31,6 +31,10 @@ pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scal
                 .view(indices)
                 .scalars([count])
                 .reads([Resource::Weights(shard), indices.buffer, Resource::Constants])
+                .reads_bytes(
+                    f64::from(count) * layout.shards[shard].bytes as f64 / f64::from(layout.graph[table].rows()),
+                    0.0,
+                )
                 .writes([out.buffer]),
         );
     }

@@ -29,7 +29,11 @@ pub fn select(recorder: &mut Recorder, part: &Heads<HeadInput>, weights: Option<
                 .scalars([heads, keep, 1, pages.start, pages.len() as u32, reach.pool() as u32, stride])
                 .reads([queries, Resource::Cache(index), weights.buffer])
                 .writes([out.buffer])
-                .costs(0.0, f64::from(heads * key_size) / f64::from(stride) / pool.len() as f64),
+                .costs(0.0, f64::from(heads * key_size) / f64::from(stride) / pool.len() as f64)
+                .reads_bytes(
+                    0.0,
+                    form.bytes() as f64 / f64::from(form.cache.page_entries() * stride) / pool.len() as f64,
+                ),
         );
     }
     let each_row = Grid::Rows { groups: 1, rows: 1 };

@@ -12,42 +12,47 @@ const THREADS: u32 = 32;
 pub fn stage(recorder: &mut Recorder, parts: &[Heads<HeadInput>], heads: u32, scale: f32, space: Space) -> Resource {
     let quads = recorder.layout.graph.cache(parts[0].cache).key_size.div_ceil(4);
     let queries = recorder.acquire(16 * u64::from(recorder.rows(space) * heads * quads));
-    for part in parts {
-        let (layout, Some(any)) = (recorder.layout, part.iter().next()) else { continue };
-        let (form, inputs) =
-            (layout.form(part.cache), [&part.q, &part.k, &part.v].map(|input| input.as_ref().unwrap_or(any)));
-        let (Cache { heads: kv_heads, reach, stride, .. }, [q, k, v]) =
-            (form.cache, inputs.map(|input| recorder.view(input.x)));
-        let count = |input: &Option<HeadInput>, heads: u32| if input.is_some() { heads } else { 0 };
-        let counts = [count(&part.q, heads), count(&part.k, kv_heads), count(&part.v, kv_heads), part.channel / 4];
-        let epsilons = inputs.map(|input| input.norm.map_or(0, |norm| norm.epsilon.to_bits()));
-        let treatments = inputs.map(|input| {
-            let [table, pairs, adjacent] = recorder.rope(input.rope.as_ref());
-            [table, pairs, adjacent, recorder.vector(input.norm.map(|norm| norm.weight))]
-        });
-        let mut settings = form.settings();
-        settings["norm"] = json!(inputs.iter().any(|input| input.norm.is_some()));
-        for (name, value) in
-            [("size", part.size), ("threads", THREADS), ("shuffle", layout.capabilities.shuffle(THREADS))]
-        {
-            settings[name] = json!(value);
-        }
-        let (grid, stores) = (Grid::Rows { groups: counts[..3].iter().sum(), rows: 1 }, part.k.is_some());
+    for part in parts.iter().filter(|part| part.iter().next().is_some()) {
+        let (layout, form) = (recorder.layout, recorder.layout.form(part.cache));
+        let (Cache { heads: kv_heads, reach, stride, .. }, mut settings) = (form.cache, form.settings());
+        settings["threads"] = json!(THREADS);
+        settings["shuffle"] = json!(layout.capabilities.shuffle(THREADS));
+        let groups = head_counts(recorder, part, heads).iter().sum();
+        let (grid, stores) = (Grid::Rows { groups, rows: 1 }, part.k.is_some());
         for index in layout.pools[part.cache.0].clone().take(if stores { usize::MAX } else { 1 }) {
             let pages = if stores { &layout.caches[index].pages } else { &(0..u32::MAX) };
-            recorder.push(
-                Dispatch::new("attention_stage", settings.clone(), space, grid)
-                    .view(q)
-                    .view(k)
-                    .view(v)
-                    .param([epsilons[0], epsilons[1], epsilons[2], scale.to_bits()])
-                    .table(&treatments)
-                    .param(counts)
-                    .scalars([kv_heads, pages.start, pages.len() as u32, reach.pool() as u32, stride, space as u32])
-                    .reads([q.buffer, k.buffer, v.buffer, Resource::Constants])
-                    .writes([queries, Resource::Cache(index)]),
-            );
+            let dispatch = Dispatch::new("attention_stage", settings.clone(), space, grid)
+                .scalars([kv_heads, pages.start, pages.len() as u32, reach.pool() as u32, stride, space as u32])
+                .writes([queries, Resource::Cache(index)]);
+            recorder.push(describe(recorder, part, heads, scale, dispatch));
         }
     }
     queries
+}
+
+/// Adds the settings, parameters and bindings of `wgsl/lib/heads.wgsl`.
+pub fn describe(recorder: &Recorder, part: &Heads<HeadInput>, heads: u32, scale: f32, mut to: Dispatch) -> Dispatch {
+    let Some(any) = part.iter().next() else { return to };
+    let inputs = [&part.q, &part.k, &part.v].map(|input| input.as_ref().unwrap_or(any));
+    let ([q, k, v], counts) = (inputs.map(|input| recorder.view(input.x)), head_counts(recorder, part, heads));
+    let epsilons = inputs.map(|input| input.norm.map_or(0, |norm| norm.epsilon.to_bits()));
+    let treatments = inputs.map(|input| {
+        let [table, pairs, adjacent] = recorder.rope(input.rope.as_ref());
+        [table, pairs, adjacent, recorder.vector(input.norm.map(|norm| norm.weight))]
+    });
+    to.shader.settings["norm"] = json!(inputs.iter().any(|input| input.norm.is_some()));
+    to.shader.settings["size"] = json!(part.size);
+    to.param([epsilons[0], epsilons[1], epsilons[2], scale.to_bits()])
+        .table(&treatments)
+        .param([counts[0], counts[1], counts[2], part.channel / 4])
+        .view(q)
+        .view(k)
+        .view(v)
+        .reads([q.buffer, k.buffer, v.buffer, Resource::Constants])
+}
+
+fn head_counts(recorder: &Recorder, part: &Heads<HeadInput>, heads: u32) -> [u32; 3] {
+    let kv_heads = recorder.layout.graph.cache(part.cache).heads;
+    [(&part.q, heads), (&part.k, kv_heads), (&part.v, kv_heads)]
+        .map(|(input, heads)| input.as_ref().map_or(0, |_| heads))
 }

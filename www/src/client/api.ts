@@ -14,6 +14,7 @@ import type {
   ModelCache,
   ModelSource,
   ProbeReport,
+  TuningReport,
 } from '../types.js';
 import { Link } from './link.js';
 import { callOptions, createLlm } from './llm.js';
@@ -31,6 +32,7 @@ export interface Api {
   load: (source: ModelSource, options?: LoadOptions) => Promise<LLM>;
   probe: (source?: ModelSource, options?: LoadOptions) => Promise<ProbeReport>;
   checkDevice: (options?: CheckOptions) => Promise<CheckReport>;
+  tune: (options?: Omit<DeviceOptions, 'backend'>) => Promise<TuningReport>;
   cache: ModelCache;
 }
 
@@ -53,6 +55,7 @@ const LOAD = {
   concurrency: is.integer(1, 32),
   kv: is.oneOf('f16', 'f32', 'q8_0'),
   attention: is.oneOf('auto', 'dense', 'sparse'),
+  speculation: is.oneOf('auto', 'always', 'off'),
   quant: is.oneOf('Q8_0', 'Q4_0', 'F16', 'BF16', 'F32'),
   stateMemory: is.integer(0),
   preTokenizer: is.text,
@@ -88,7 +91,7 @@ function unlessAborted(connecting: Promise<Endpoint>, signal: AbortSignal | null
 
 export function createApi(environment: Environment): Api {
   /** Starts a host and makes its first call. */
-  async function start<M extends 'load' | 'probe' | 'check'>(
+  async function start<M extends 'load' | 'probe' | 'check' | 'tune'>(
     method: M,
     options: Omit<LoadOptions, 'mmproj' | 'lora'> & CheckOptions,
     toArgument: (settings: Settings) => Calls[M][0],
@@ -150,6 +153,12 @@ export function createApi(environment: Environment): Api {
     async checkDevice(options = {}) {
       const checked = { ...is.checked("checkDevice's options", options, CHECK), backend: 'gpu' } as const;
       const [link, report] = await start('check', checked, (settings) => settings);
+      await link.dispose();
+      return report;
+    },
+    async tune(options = {}) {
+      const checked = { ...is.checked("tune's options", options, DEVICE), backend: 'gpu' } as const;
+      const [link, report] = await start('tune', checked, (settings) => settings);
       await link.dispose();
       return report;
     },

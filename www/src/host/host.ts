@@ -3,8 +3,9 @@
 import { Device, type Engine, type Folder, version } from '../../wasm/weft.js';
 import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
 import { withFolder } from '../files/open.js';
+import { readTunings, writeTunings } from '../files/tunings.js';
 import type { CallContext, Calls, Endpoint, Ending, HostEvent, Method, Settings, SourceSpec } from '../protocol.js';
-import type { Benchmark, KernelCheck, ModelInfo, ModelReport } from '../types.js';
+import type { Benchmark, KernelCheck, ModelInfo, ModelReport, TuningTrial } from '../types.js';
 import { Attachments } from './attachments.js';
 import { loadGrammars } from './grammar.js';
 import { isTrap, onPanic, startModule } from './module.js';
@@ -46,7 +47,8 @@ export function createHost(platform: Platform): Endpoint {
   async function openDevice(settings: Settings, { listener, cancel }: Context, describing: boolean): Promise<Device> {
     await startModule(platform);
     if (describing || settings.backend !== 'cpu') webGpu = await platform.webGpu(settings);
-    const json = toJson({ ...settings, deviceMemory: platform.memory(false).total });
+    const tunings = typeof webGpu === 'string' ? '' : await readTunings(await platform.shelf(), settings);
+    const json = toJson({ ...settings, tunings, deviceMemory: platform.memory(false).total });
     const open = (missing?: string): Promise<Device> => Device.open(json, missing, listener, cancel);
     return (device = await (typeof webGpu === 'string' ? open(webGpu) : webGpu.exposed(open)));
   }
@@ -147,6 +149,14 @@ export function createHost(platform: Platform): Endpoint {
       const benchmark =
         settings.benchmark === false ? null : (JSON.parse(await opened.benchmark(context.cancel)) as Benchmark);
       return { version: version(), device: await describeDevice(platform, webGpu, settings, true), checks, benchmark };
+    },
+
+    async tune(settings, context) {
+      const [opened, shelf] = [await openDevice(settings, context, false), await platform.shelf()];
+      const found = await opened.tune(await readTunings(shelf, settings), context.cancel);
+      const { trials, text } = JSON.parse(found) as { trials: TuningTrial[]; text: string };
+      if (shelf) await writeTunings(shelf, settings, text, context.signal);
+      return { trials, stored: shelf !== null };
     },
 
     async generate(request, { signal, emit, cancel }) {

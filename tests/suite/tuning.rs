@@ -1,0 +1,73 @@
+//! Tuning runs, their stored form, and its use.
+
+use crate::support::*;
+use serde_json::{Value as Json, json};
+use weft_llm::Backend;
+use weft_llm::internals::check;
+use weft_llm::internals::gpu::recipe::{PlanKey, Recipe};
+use weft_llm::internals::gpu::tuning::{Tuning, key};
+
+const OTHER: Tuning = Tuning { slices: 200, few_rows: 4, tile_rows: 64, cooperative: 1 };
+
+#[test]
+fn the_stored_form_is_by_key_and_what_is_damaged_keeps_its_default() {
+    let stored = Tuning::DEFAULT.write(&OTHER.write("", "a"), "b");
+    let first = json!({ "slices": 200, "few_rows": 4, "tile_rows": 64, "cooperative": 1 });
+    assert_eq!(serde_json::from_str::<Json>(&stored).unwrap()["a"], first);
+    assert_eq!(["a", "b", "c"].map(|key| Tuning::read(&stored, key)), [OTHER, Tuning::DEFAULT, Tuning::DEFAULT]);
+    for damaged in
+        ["", "[1]", &stored[..30], r#"{"a": 3}"#, r#"{"a": {"slices": 0, "few_rows": "4", "tile_rows": -1}}"#]
+    {
+        assert_eq!(Tuning::read(damaged, "a"), Tuning::DEFAULT, "{damaged}");
+        assert_eq!(Tuning::read(&OTHER.write(damaged, "a"), "a"), OTHER, "{damaged}");
+    }
+}
+
+#[test]
+fn a_run_stores_what_it_chose_beside_the_tunings_of_other_adapters() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("tuning.json");
+    std::fs::write(&path, OTHER.write("", "another")).unwrap();
+    let report: Json =
+        serde_json::from_str(&run(weft().env("WEFT_TUNING", &path).args(["tune", "--json"])).ok()).unwrap();
+    let (stored, trials) = (read_json(&path), report["trials"].as_array().unwrap());
+    assert!(trials.len() >= 9 && trials.iter().all(|trial| trial["ms"].as_f64() > Some(0.0)), "{report}");
+    let own = &stored[key(&shared_device().device)];
+    for trial in trials {
+        assert_eq!(trial["chosen"], own[trial["setting"].as_str().unwrap()] == trial["value"], "{trial}");
+    }
+    assert_eq!(Tuning::read(&stored.to_string(), "another"), OTHER);
+    assert_mentions(run(weft().args(["tune", "--backend", "cpu"])).error(), "nothing to tune");
+}
+
+#[test]
+fn a_stored_tuning_changes_the_kernels_of_its_own_adapter_and_not_the_logits() {
+    let (folder, device) = (tempfile::tempdir().unwrap(), shared_device());
+    let [stored, input, out] = ["tuning.json", "input.json", "logits.npy"].map(|name| folder.path().join(name));
+    let command = |name: &str| {
+        let mut command = weft();
+        command.env("WEFT_TUNING", &stored).arg(name).arg(fixture("llama")).args(["--backend=gpu", "--quant=f16"]);
+        command
+    };
+    let has_kernel = |name: &str| run(command("bench").args(["-p9", "-n0", "-r1", "--profile"])).ok().contains(name);
+    std::fs::write(&stored, OTHER.write("", "another")).unwrap();
+    assert!(has_kernel("matvec_rows"));
+    std::fs::write(&stored, OTHER.write("", &key(&device.device))).unwrap();
+    assert!(!has_kernel("matvec_rows"));
+
+    let tokens = crate::state::tokens(1, 70);
+    std::fs::write(&input, json!({ "input": tokens }).to_string()).unwrap();
+    run(command("eval").arg("--input").arg(&input).arg("--out").arg(&out)).ok();
+    assert_close(&read_npy(out), &logits(&fixture("llama"), &on(Backend::Cpu), &tokens), 1e-5, "tuned");
+}
+
+#[test]
+fn the_cooperative_cases_take_that_kernel_where_the_adapter_has_the_matrices() {
+    let device = shared_device();
+    for case in check::matching("cooperative").unwrap() {
+        let layout = (case.trial)().unwrap().layout(device.capabilities).unwrap();
+        let dispatches = Recipe::new(&layout, PlanKey::new(64, 64, false), true).dispatches;
+        let is_taken = dispatches.iter().any(|dispatch| dispatch.shader.kernel == "matmul_cooperative");
+        assert_eq!(is_taken, device.capabilities.matrices.is_some(), "{}", case.name);
+    }
+}
