@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace, prompt: str, schema: Schema | None, flags
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "schema.json")
         file.write_text(json.dumps(schema))
-        command = [arguments.weft, "run", arguments.model, prompt, "--temperature", "1", *flags]
+        command = [arguments.weft, "run", arguments.model, prompt, "--temperature=1", "--speculation=off", *flags]
         reader, terminal = pty.openpty()
         command += ["--json-schema", str(file)] if schema else []
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, encoding="utf-8") as process:

@@ -36,11 +36,33 @@ def perplexity(label: str, our_output: str, their_output: str) -> bool:
     return abs(ours / theirs - 1) <= 0.01
 
 
-def counts(report_json: str) -> bool:
-    limits = {"dispatches": 280, "buffer_writes": 4, "new_bind_groups": 0, "new_buffers": 0}
-    found = {name: json.loads(report_json)[f"{name}_per_token"] for name in limits}
-    print(f"a token: {found}")
-    return found["dispatches"] > 0 and all(found[name] <= limit for name, limit in limits.items())
+def counts(most_dispatches: str, report_json: str) -> bool:
+    report = json.loads(report_json)
+    limits = {"dispatches": int(most_dispatches), "buffer_writes": 4, "new_bind_groups": 0, "new_buffers": 0}
+    found = {name: report[f"{name}_per_token"] for name in limits}
+    read, needed = report["bytes_per_token"] / 2**20, report["needed_bytes_per_token"] / 2**20
+    print(
+        f"a token at depth {report['depth']}: {found}, {read:.1f} MiB read for {needed:.1f} ({read / needed - 1:+.1%})"
+    )
+    return bool(0 < read <= 1.1 * needed) and 0 < found["dispatches"] and all(found[n] <= limits[n] for n in limits)
+
+
+def rows(reports_json: str) -> bool:
+    """A cliff is a step whose rows each take half as long again as those of a shorter step."""
+    each = {
+        report["prompt_tokens"]: 1e3 / report["prefill_tok_s"] for report in map(json.loads, reports_json.splitlines())
+    }
+    for count, ms in each.items():
+        print(f"{count:3} rows {count * ms:7.1f} ms, {ms:6.1f} a row")
+    return all(each[more] <= 1.5 * each[fewer] for fewer in each for more in each if fewer < more <= 16)
+
+
+def prefill(reports_json: str) -> bool:
+    short, long = map(json.loads, reports_json.splitlines())
+    seconds = [report["prompt_tokens"] / report["prefill_tok_s"] for report in (short, long)]
+    time, work = seconds[1] / seconds[0], long["prefill_multiply_adds"] / short["prefill_multiply_adds"]
+    print(f"{seconds[0]:.1f} s, then {seconds[1]:.1f} s: {time:.2f} times as long, for {work:.2f} times the arithmetic")
+    return bool(time <= work)
 
 
 def fits_memory(report: dict[str, Any]) -> bool:
@@ -55,7 +77,7 @@ def fits_memory(report: dict[str, Any]) -> bool:
 def hybrid(report_json: str) -> bool:
     report = json.loads(report_json)
     print(f"{report['dispatches_per_token']} dispatches a token")
-    return fits_memory(report) and 0 < report["dispatches_per_token"] <= 250
+    return fits_memory(report) and 0 < report["dispatches_per_token"] <= 180
 
 
 def recurrence(report_json: str) -> bool:
@@ -68,8 +90,9 @@ def recurrence(report_json: str) -> bool:
     return fits_memory(report) and sequential == 0 and 0 < chunked <= 0.15
 
 
-def matvec(report_json: str) -> bool:
-    times = {row["type"]: row["ms"] for row in json.loads(report_json)["matvec"]}
+def matvec(reports_json: str) -> bool:
+    passes = [json.loads(line)["matvec"] for line in reports_json.splitlines()]
+    times = {same[0]["type"]: min(row["ms"] for row in same) for same in zip(*passes, strict=True)}
     common = ["Q4_0", "Q5_0", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"]
     fastest = min(times.values())
     for name, ms in times.items():
@@ -83,7 +106,13 @@ def sparse(report_json: str) -> bool:
         times = ", ".join(f"{kind} {row[f'{kind}_ms']:.1f} ms" for kind in ("all_keys", "dense", "sparse"))
         ratios = " and ".join(f"{row[f'{kind}_ms'] / row['sparse_ms']:.1f}" for kind in ("all_keys", "dense"))
         print(f"{row['sizes']} at {row['depth']:6}: {times}: {ratios} times")
-    return bool(min(row["all_keys_ms"] / row["sparse_ms"] for row in rows if row["depth"] == 32768) >= 4)
+    over_all, over_masked = (
+        min(row[f"{kind}_ms"] / row["sparse_ms"] for row in rows if row["depth"] == 32768)
+        for kind in ("all_keys", "dense")
+    )
+    if over_masked < 4:
+        print(f"MISSED against the dense path, which itself skips the keys that are masked: {over_masked:.1f} times")
+    return bool(over_all >= 4)
 
 
 def experts(report_json: str) -> bool:
@@ -99,10 +128,9 @@ def requests(report_json: str) -> bool:
     return bool(together >= 1.5 * one)
 
 
-CHECKS: dict[str, Callable[..., bool]] = {
-    check.__name__: check
-    for check in (logits, embeddings, perplexity, counts, hybrid, recurrence, matvec, sparse, experts, requests)
-}
+RESULTS = (logits, embeddings, perplexity, counts, hybrid)
+TIMES = (rows, prefill, recurrence, matvec, sparse, experts, requests)
+CHECKS: dict[str, Callable[..., bool]] = {check.__name__: check for check in RESULTS + TIMES}
 
 if __name__ == "__main__" and not CHECKS[sys.argv[1]](*sys.argv[2:]):
     sys.exit("error: that misses the mark")

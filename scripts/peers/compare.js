@@ -6,13 +6,12 @@ import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
 
-const USAGE = 'usage: scripts/bench-peers MODEL.gguf [-p PROMPT_TOKENS] [-n NEW_TOKENS] [-r ROUNDS] [--require]';
-const TARGETS = { prefill: 1.5, decode: 2.5 };
-const PHASES = Object.keys(TARGETS);
+const USAGE = 'usage: scripts/bench-peers MODEL.gguf [-p PROMPT_TOKENS] [-n NEW_TOKENS] [-r ROUNDS] [--require P,D]';
+const PHASES = ['prefill', 'decode'];
 
 function readOptions() {
   const count = (short, value) => ({ type: 'string', short, default: value });
-  const options = { p: count('p', '64'), n: count('n', '16'), r: count('r', '3'), require: { type: 'boolean' } };
+  const options = { p: count('p', '64'), n: count('n', '16'), r: count('r', '3'), require: { type: 'string' } };
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   const [prefill, decode, rounds] = [values.p, values.n, values.r].map(Number);
   if (positionals.length !== 1) throw new Error(USAGE);
@@ -21,7 +20,9 @@ function readOptions() {
   }
   const model = resolve(positionals[0]);
   if (!existsSync(model)) throw new Error(`there is no file ${model}`);
-  return { model, tokens: { prefill, decode }, rounds, require: values.require };
+  const targets = (values.require ?? '0,0').split(',').map(Number);
+  if (targets.length !== 2 || targets.some(Number.isNaN)) throw new Error('--require takes two ratios, such as 2,3');
+  return { model, tokens: { prefill, decode }, rounds, targets };
 }
 
 function check(name, turn, tokens) {
@@ -87,8 +88,8 @@ async function main() {
     printRow(engine.name, ...PHASES.map((phase) => speed(engine, phase).toFixed(2)), engine.turns[0].dispatches);
   }
   printRow('ratio', ...PHASES.map((phase) => `${ratio(phase).toFixed(2)}x`));
-  if (options.require && !PHASES.every((phase) => ratio(phase) >= TARGETS[phase])) {
-    throw new Error(`the targets are ${TARGETS.prefill}x in prefill and ${TARGETS.decode}x in decoding`);
+  if (!PHASES.every((phase, at) => ratio(phase) >= options.targets[at])) {
+    throw new Error(`the targets are ${options.targets[0]}x in prefill and ${options.targets[1]}x in decoding`);
   }
 }
 

@@ -2,12 +2,17 @@
 
 import { load } from '../../www/dist/node/index.js';
 
+const KEPT_SEQUENCES = 16;
+
 export async function open(path, ctx) {
-  const llm = await load(path, { backend: 'gpu', ctx, onNotice() {} });
-  const unrelated = (await llm.tokenize('?')).slice(-1);
+  const llm = await load(path, { backend: 'gpu', ctx, speculation: 'off', onNotice() {} });
   return {
-    // Reuse cannot be turned off, so another prompt takes the last one's place.
-    forget: () => llm.completions.create({ prompt: unrelated, max_tokens: 1 }),
+    // Reuse cannot be turned off, so other prompts take the places of all that are kept.
+    async forget() {
+      for (let token = 100; token <= 100 + KEPT_SEQUENCES; token++) {
+        await llm.completions.create({ prompt: [token, token], max_tokens: 1 });
+      }
+    },
     complete: (request) => llm.completions.create(request),
   };
 }
