@@ -37,6 +37,7 @@ const PLAIN: Setup = Setup {
 
 pub fn cases() -> Vec<Case> {
     let half = Setup { kv: KvType::F16, ..PLAIN };
+    let normed = Setup { rope: Some(Pairing::Halves), norms: true, ..half };
     let short: &[&[u32]] = &[&[1], &[69], &[2]];
     let setups = [
         ("f32 cache across a page's edge", PLAIN),
@@ -49,6 +50,10 @@ pub fn cases() -> Vec<Case> {
         ("heads of 80 and a group of 20", Setup { heads: [20, 1, 80], steps: short, ..PLAIN }),
         ("heads of 256", Setup { heads: [2, 2, 256], steps: short, ..half }),
         ("heads of 512", Setup { heads: [2, 1, 512], steps: short, ..PLAIN }),
+        ("normed heads of 256 and a group of 8", Setup { heads: [8, 1, 256], steps: short, ..normed }),
+        ("normed heads of 128 and a group of 16", Setup { heads: [16, 1, 128], steps: short, ..normed }),
+        ("normed heads of 512 and a group of 4", Setup { heads: [4, 1, 512], steps: short, ..normed }),
+        ("normed heads of 300 and a group of 3", Setup { heads: [3, 1, 300], steps: short, ..normed }),
         ("six sequences of one row each", Setup { steps: &[&[70, 1, 17, 0, 3, 64], &[1; 6], &[1; 6]], ..half }),
         ("four sequences in a batch", Setup { steps: &[&[130, 1, 17, 0], &[1, 1, 1, 1], &[2, 66, 0, 1]], ..PLAIN }),
         (

@@ -1,6 +1,7 @@
 //! Cases for routing, and for weights of several matrices.
 
 use super::builder::TestBuilder;
+use super::projection::ROUNDINGS;
 use super::rowwise::ragged_columns;
 use super::{Case, GraphTest};
 use crate::error::Result;
@@ -40,7 +41,26 @@ pub fn cases() -> Vec<Case> {
         Case::new("experts", "a matrix for each head", || per_head(u64::MAX)),
         Case::new("experts", "a matrix for each head in shards", || per_head(40 << 10)),
     ]);
+    for (name, rounding) in ROUNDINGS {
+        cases.extend([
+            Case::new("experts", format!("{name} on routed rows"), move || rounding(two_layers(true))),
+            Case::new("experts", format!("{name} with a matrix for each head"), move || rounding(two_layers(false))),
+        ]);
+    }
     cases
+}
+
+/// The first layer's slots share their input, and each of the second's has its own.
+fn two_layers(is_routed: bool) -> Result<GraphTest> {
+    let mut builder = TestBuilder::new();
+    let groups = match is_routed {
+        true => routed(&mut builder, 5, routing(2, Scoring::Softmax))?.0,
+        false => Groups { matrices: 3, slots: 3, routes: None },
+    };
+    let x = builder.input(if is_routed { 256 } else { 3 * 256 }, 0.0, 1.0)?;
+    let hidden = multiply(&mut builder, x, DType::Q4_K, [256, 96], groups)?;
+    let y = multiply(&mut builder, hidden, DType::Q8_0, [96, 70], groups)?;
+    Ok(builder.build(y, &[131]))
 }
 
 fn route(experts: u32, size: f32, mut routing: Routing) -> Result<GraphTest> {

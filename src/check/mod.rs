@@ -26,7 +26,7 @@ use crate::gpu::layout::Layout;
 use crate::gpu::recipe::{PlanKey, Recipe};
 use crate::gpu::tuning::Tuning;
 use crate::gpu::{AttentionPath, Capabilities, Gpu, GpuBackend};
-use crate::graph::{Batch, Draw, Graph, Node, Op, StateConfig, StateSize, TokenMask, TokenRecord};
+use crate::graph::{Batch, Draw, Graph, Node, Op, Precision, StateConfig, StateSize, TokenMask, TokenRecord};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -132,7 +132,7 @@ pub async fn run(case: &Case, gpu: Option<&Arc<Gpu>>) -> Result<Vec<Outcome>> {
     let test = (case.build)()?;
     let expected = match &test.exact {
         Some(exact) => exact.clone(),
-        None => test.on_cpu(&test.steps).await?,
+        None => test.on_cpu(&test.unrounded()).await?,
     };
     let mut outcomes = Vec::new();
     for variant in Variant::ALL {
@@ -181,6 +181,12 @@ impl GraphTest {
         if self.exact.is_some() { EXACT_FLOOR } else { FLOOR }
     }
 
+    /// The steps as the reference runs them.
+    fn unrounded(&self) -> Vec<(Batch, Vec<Draw>)> {
+        let exact = |(batch, draws): &(Batch, Vec<Draw>)| (Batch { precision: Precision::Exact, ..batch.clone() }, draws.clone());
+        self.steps.iter().map(exact).collect()
+    }
+
     fn stepwise(&self) -> Vec<(Batch, Vec<Draw>)> {
         let merges =
             |node: &Node| matches!(node.op, Op::SelectRows { x } if self.graph[x].shape.width < node.shape.width);
@@ -198,6 +204,7 @@ impl GraphTest {
                     rows: vec![*row],
                     sequences: sequences.clone(),
                     outputs,
+                    precision: batch.precision,
                     raw: batch.raw.clone(),
                     ..Batch::default()
                 };

@@ -19,7 +19,7 @@ const ROUNDS: usize = 5;
 /// The NMSE that f16 operands stay within.
 const TOLERANCE: f64 = 1e-5;
 /// For each setting, the steps of [`layers`] that it bears on.
-const STEPS: [Range<usize>; SETTINGS.len()] = [0..1, 1..3, 3..4, 3..4];
+const STEPS: [Range<usize>; SETTINGS.len()] = [0..1, 1..3, 3..4, 3..4, 3..4, 3..4, 0..1];
 
 /// The best tuning, and a row for each value tried. One that fails, or gives other results, has no time.
 pub async fn tune(gpu: &Arc<Gpu>) -> Result<(Tuning, Json)> {

@@ -13,7 +13,7 @@ use super::transfer::Transfer;
 use super::{Capabilities, Gpu, Profile};
 use crate::error::{Result, ensure};
 use crate::format::random_values;
-use crate::graph::{Batch, Draw, Lora, TokenMask, TokenRecord};
+use crate::graph::{Batch, Draw, Lora, Precision, TokenMask, TokenRecord};
 use crate::random::Random;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -133,11 +133,22 @@ impl GpuBackend {
         limit.min(1 << within_budget.max(MIN_PROMPT_ROWS).ilog2())
     }
 
+    /// Whether the batch's activations may be rounded to 8 bits here.
+    pub fn rounds(&self, batch: &Batch) -> bool {
+        batch.precision == Precision::Fast && self.layout.capabilities.uses_int8(batch.rows.len() as u32)
+    }
+
+    /// Steps of both precisions share a plan where they would have the same kernels.
+    fn key_of(&self, batch: &Batch, outputs: usize, samples: bool) -> PlanKey {
+        let precision = if self.rounds(batch) { Precision::Fast } else { Precision::Exact };
+        PlanKey { precision, ..PlanKey::of(batch, outputs, samples) }
+    }
+
     /// Passes the logits of the batch's output rows to `take`, a row at a time.
     pub async fn logits(&mut self, batch: &Batch, mut take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         let slice_rows = self.layout.slice_rows(batch.output) as usize;
         let width = self.layout.graph.output_width(batch.output) as usize;
-        let key = PlanKey::of(batch, batch.outputs.len().min(slice_rows), false);
+        let key = self.key_of(batch, batch.outputs.len().min(slice_rows), false);
         self.queue.discard_results();
         let body_only = Pass { key, batch, outputs: &[], draws: &[], head_only: false };
         if batch.outputs.is_empty() {
@@ -164,7 +175,7 @@ impl GpuBackend {
         masks: impl FnOnce() -> Vec<TokenMask>,
     ) -> Result<()> {
         ensure!(draws.len() <= self.layout.slice_rows(None) as usize, InvalidInput, "too many draws in one step");
-        let key = PlanKey::of(batch, draws.len(), true);
+        let key = self.key_of(batch, draws.len(), true);
         let pass = Pass { key, batch, outputs: &batch.outputs, draws, head_only: false };
         let size = self.run(&pass).await?;
         if pass.needs_masks() {

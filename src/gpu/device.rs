@@ -109,6 +109,7 @@ impl Gpu {
         let capabilities = Capabilities {
             binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES),
             subgroup_width: if has_subgroups { device.adapter_info().subgroup_min_size.max(1) } else { 1 },
+            has_packed_dot: true,
             ..Capabilities::BASELINE
         };
         let waiter = Arc::new(Waiter::new(&device)?);

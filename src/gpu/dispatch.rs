@@ -1,6 +1,5 @@
 //! One dispatch, as plain data.
 
-use super::choice::RUN_ROWS;
 use super::params::{Param, Params};
 use super::shader::{GRID_FOLD, Shader};
 use super::step::StepSize;
@@ -44,8 +43,8 @@ pub enum Grid {
     Routed { groups: u32, rows: u32, slots: u32, matrices: u32 },
     /// For each row, a workgroup for every `rows` rows of its sequence.
     Depth { rows: u32 },
-    /// `groups` for each tile of `rows` rows and each split of its keys.
-    Attention { groups: u32, rows: u32, max_splits: u32 },
+    /// `groups` for each row, or `by_runs` each run of rows, and each split of its keys.
+    Attention { groups: u32, by_runs: bool, max_splits: u32 },
     /// Not dispatched when attention had a single part, and so wrote its result itself.
     Merge { groups: u32, max_splits: u32, shards: u32 },
 }
@@ -174,9 +173,8 @@ impl Dispatch {
             Grid::Rows { groups, rows } => Some(folded(groups, count.div_ceil(rows))),
             Grid::Spans { groups } => Some([groups, step.spans, 1]),
             Grid::Chunks { groups } => Some([groups, step.chunks, 1]),
-            Grid::Attention { groups, rows: 1, max_splits } => Some([groups, count, splits(max_splits)]),
-            Grid::Attention { groups, rows, max_splits } => {
-                Some([groups, step.runs * (RUN_ROWS / rows), splits(max_splits)])
+            Grid::Attention { groups, by_runs, max_splits } => {
+                Some([groups, if by_runs { step.runs } else { count }, splits(max_splits)])
             }
             Grid::Merge { groups, max_splits, shards } => {
                 (splits(max_splits) * shards > 1).then(|| folded(groups, count))

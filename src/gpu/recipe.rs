@@ -2,9 +2,9 @@
 
 use super::choice::row_bucket;
 use super::dispatch::{Dispatch, View};
-use super::kernels::{self, Recorder};
+use super::kernels::{self, Prologue, Recorder};
 use super::layout::Layout;
-use crate::graph::{Batch, Output, Shape, Space, lifetimes};
+use crate::graph::{Batch, Output, Precision, Shape, Space, lifetimes};
 use std::ops::Range;
 
 /// What a plan is made for.
@@ -20,13 +20,14 @@ pub struct PlanKey {
     pub output: Option<Output>,
     /// No two rows are of one sequence, as in decoding.
     pub one_row_per_sequence: bool,
+    pub precision: Precision,
 }
 
 impl PlanKey {
     pub fn new(rows: usize, outputs: usize, samples: bool) -> Self {
         let rows = row_bucket(rows as u32);
         let outputs = row_bucket(outputs as u32);
-        Self { rows, outputs, samples, raw: false, output: None, one_row_per_sequence: rows == 1 }
+        Self { rows, outputs, samples, raw: false, output: None, one_row_per_sequence: rows == 1, precision: Precision::Exact }
     }
 
     pub fn of(batch: &Batch, outputs: usize, samples: bool) -> Self {
@@ -36,6 +37,7 @@ impl PlanKey {
             raw: !batch.raw.is_empty(),
             output: batch.output,
             one_row_per_sequence,
+            precision: batch.precision,
             ..Self::new(rows, outputs, samples)
         }
     }
@@ -66,12 +68,25 @@ impl Recipe {
         let raw = key.raw.then(|| recorder.temporary(Shape { space: Space::Tokens, width: layout.graph.raw_width() }));
         recorder.raw = raw;
         recorder.one_row_per_sequence = key.one_row_per_sequence;
+        recorder.precision = key.precision;
+        let prologue_of = |(index, (made, _)): (usize, &(_, _))| {
+            Prologue::of(layout, program, index, recorder.rows(program.place(*made).shape.space))
+        };
+        let prologues = Vec::from_iter(program.stages.iter().enumerate().map(prologue_of));
+        let mut ended = lifetimes::of_program(program);
         let mut stages = Vec::new();
-        for ((made, stage), ended) in program.stages.iter().zip(lifetimes::of_program(program)) {
+        for (index, (made, stage)) in program.stages.iter().enumerate() {
             let first = recorder.count();
-            recorder.record(*made, stage);
+            let runs_in = prologues.iter().position(|own| own.as_ref().is_some_and(|own| own.stage == index));
+            let dead = std::mem::take(&mut ended[index]);
+            if let Some(later) = runs_in {
+                ended[later].extend(dead);
+                stages.push(first..first);
+                continue;
+            }
+            recorder.record(*made, stage, prologues[index].as_ref());
             stages.push(first..recorder.count());
-            for value in ended {
+            for value in dead {
                 recorder.release(recorder.view(value).buffer);
             }
         }

@@ -50,7 +50,10 @@ impl Fields<'_> {
     /// Stores the field of `size` bytes that starts `offset` bytes into the repacked block.
     #[inline(always)]
     fn put(&mut self, offset: usize, size: usize, bytes: &[u8]) {
-        self.record[offset * TILE_ROWS as usize + self.lane * size..][..bytes.len()].copy_from_slice(bytes);
+        // A thread reads four neighbouring rows, one at a time. Its neighbour's are next to each of those.
+        let row = self.lane;
+        let place = if size == 16 { row / 8 * 8 + row % 4 * 2 + row / 4 % 2 } else { row };
+        self.record[offset * TILE_ROWS as usize + place * size..][..bytes.len()].copy_from_slice(bytes);
     }
 
     /// Stores bytes as they are, as fields of `SIZE` from `offset` on.

@@ -17,17 +17,19 @@ macro_rules! files {
 /// The path and text of each template. Those in a `lib` folder are only included, and each of the others is a kernel.
 pub const FILES: &[(&str, &str)] = files! {
     "attention/attention" "attention/attention_merge" "attention/attention_stage" "attention/lib/heads"
-    "attention/lib/splits"
+    "attention/lib/self_staging" "attention/lib/shares" "attention/lib/splits" "attention/lib/tile"
     "device/copy" "device/measure"
     "experts/group_rows" "experts/route"
-    "projection/matmul" "projection/matmul_cooperative" "projection/matvec" "projection/matvec_rows" "projection/narrow"
-    "projection/lib/matmul" "projection/lib/projection"
+    "projection/matmul" "projection/matmul_cooperative" "projection/matmul_int8" "projection/matvec"
+    "projection/matvec_rows" "projection/narrow" "projection/quantize" "projection/lib/dtypes" "projection/lib/matmul"
+    "projection/lib/projection" "projection/lib/register_tile" "projection/lib/rounded"
+    "projection/lib/rounding" "projection/lib/staged_row"
     "recurrence/chunk_delta" "recurrence/chunk_finish" "recurrence/chunk_linear" "recurrence/chunk_scan"
     "recurrence/chunk_stage" "recurrence/convolve" "recurrence/recurrence" "recurrence/lib/chunk_tiles"
     "recurrence/lib/chunks" "recurrence/lib/feeds" "recurrence/lib/head_norm" "recurrence/lib/recurrence"
     "rowwise/gather" "rowwise/hash" "rowwise/map" "rowwise/norm" "rowwise/raw" "rowwise/rope" "rowwise/select_rows"
     "rowwise/sinkhorn" "rowwise/lib/tokens"
-    "sampling/sample_pick" "sampling/sample_score" "sampling/lib/sampling"
+    "sampling/sample_pick" "sampling/sample_score" "sampling/lib/candidates" "sampling/lib/sampling"
     "sparse/compact" "sparse/index_scores" "sparse/index_top" "sparse/summarize"
     "lib/batch" "lib/cache" "lib/codebooks" "lib/codes" "lib/constants" "lib/formula" "lib/halves" "lib/mask" "lib/math"
     "lib/reduce" "lib/rope" "lib/weights"
@@ -48,6 +50,7 @@ static GLOBALS: LazyLock<Json> = LazyLock::new(|| {
         "grid_fold": GRID_FOLD,
         "codebooks": Json::from_iter(Codebook::ALL.map(start)),
         "codebook_types": Json::from_iter(with_codebook.map(decoder_name)),
+        "float_types": Json::from_iter(DType::ALL.into_iter().filter(|dtype| dtype.block_values() == 1).map(decoder_name)),
     })
 });
 
@@ -94,15 +97,9 @@ pub struct Shader {
 }
 
 impl Shader {
-    /// Whether it uses an optional feature. Each such variant has a portable one.
+    /// Whether it uses an optional feature, or rounds its operands. Each such variant has a portable one.
     pub fn is_fast(&self) -> bool {
-        // Neighbouring threads of a projection hold different outputs, so its shuffles start further apart.
-        let portable = match self.kernel {
-            "matvec" => Some(4),
-            "matvec_rows" => self.settings["lanes"].as_u64(),
-            _ => Some(1),
-        };
-        self.kernel == "matmul_cooperative" || self.settings["shuffle"].as_u64() > portable
+        self.settings["shuffle"].as_u64() > Some(1) || self.settings["rounding"].as_str().is_some_and(|to| !to.is_empty())
     }
 
     /// Browsers require `enable subgroups;` and naga rejects it.

@@ -15,6 +15,12 @@ pub struct Tuning {
     pub tile_rows: u32,
     /// 1 has prompts use cooperative matrices, where there are any.
     pub cooperative: u32,
+    /// 1 has the matmul stage its tiles as f16.
+    pub f16: u32,
+    /// 1 has prompts of fast precision use 8-bit dot products, before either of those.
+    pub int8: u32,
+    /// 1 converts the weights' bytes with `unpack4x8unorm`.
+    pub unorm: u32,
 }
 
 pub struct Setting {
@@ -24,15 +30,18 @@ pub struct Setting {
     pub field: fn(&mut Tuning) -> &mut u32,
 }
 
-pub const SETTINGS: [Setting; 4] = [
+pub const SETTINGS: [Setting; 7] = [
     Setting { name: "slices", values: &[100, 50, 200], field: |tuning| &mut tuning.slices },
     Setting { name: "few_rows", values: &[16, 4, 32], field: |tuning| &mut tuning.few_rows },
     Setting { name: "tile_rows", values: &[0, 32, 64], field: |tuning| &mut tuning.tile_rows },
     Setting { name: "cooperative", values: &[0, 1], field: |tuning| &mut tuning.cooperative },
+    Setting { name: "f16", values: &[0, 1], field: |tuning| &mut tuning.f16 },
+    Setting { name: "int8", values: &[0, 1], field: |tuning| &mut tuning.int8 },
+    Setting { name: "unorm", values: &[0, 1], field: |tuning| &mut tuning.unorm },
 ];
 
 impl Tuning {
-    pub const DEFAULT: Self = Self { slices: 100, few_rows: 16, tile_rows: 0, cooperative: 0 };
+    pub const DEFAULT: Self = Self { slices: 100, few_rows: 16, tile_rows: 0, cooperative: 0, f16: 0, int8: 0, unorm: 0 };
 
     /// What the stored text has under this key. A setting that is missing or damaged keeps its default.
     pub fn read(stored: &str, key: &str) -> Self {

@@ -60,6 +60,21 @@ impl SequenceView {
     }
 }
 
+/// Whether activations may be rounded to 8 bits, which makes products with quantised weights faster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// They are never rounded to 8 bits.
+    #[default]
+    Exact,
+    /// They are, where the device is faster that way.
+    Fast,
+}
+
+impl Precision {
+    pub(crate) const NAMES: &[(&str, Self)] = &[("fast", Self::Fast), ("exact", Self::Exact)];
+}
+
 /// Rows from any mix of sequences. Those of one sequence are together, and in order.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -69,6 +84,7 @@ pub struct Batch {
     pub outputs: Vec<u32>,
     /// What they give. Without a name, it is the graph's last output.
     pub output: Option<Output>,
+    pub precision: Precision,
     /// The raw rows, each as wide as the graph takes them.
     pub raw: Vec<f32>,
     /// For each row, its rows of the graph's fetched table, as stored.

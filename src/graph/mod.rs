@@ -15,7 +15,7 @@ mod sampling;
 mod state;
 
 pub use attention::{Attention, Cache, Heads, Mask, PAGE_ROWS, Pool, Reach, Values, caches_of};
-pub use batch::{Batch, Carry, Input, NO_PAGE, Row, SequenceView, Span};
+pub use batch::{Batch, Carry, Input, NO_PAGE, Precision, Row, SequenceView, Span};
 pub use builder::Builder;
 pub use experts::{Groups, Routing, Scoring};
 pub use expr::{Binary, Expr, MAX_EXPONENT, Unary};

@@ -1,5 +1,8 @@
-// Flash attention. A workgroup takes `tile_rows` × `tile_heads` queries that share a key head, and one split of
-// the pages. For each page a thread first scores one key against all the queries, then sums one quad of values.
+// Flash attention. A workgroup takes a tile of queries that share a key head, and one split of the pages. For each
+// page a thread first scores one key against its team's queries, then sums one quad of values.
+//
+// A team has 64 threads for each of `parts` of a key's channels. Both loops over a page issue a batch of loads before
+// they use any, since each wait for memory takes hundreds of cycles.
 //
 // Keys are scattered if there is a mask, or if an entry stands for several rows. A tile then has one row, and a page is
 // the next 64 entries of its cache or of its list, wherever each lies.
@@ -7,10 +10,12 @@
 // With `stages`, a tile has one row, and the workgroup prepares its own queries. If `stores` too, no other row is of that
 // sequence and no other tile has that key head, so the split that will read the row's key and value first writes them.
 #include "lib/batch.wgsl"
-#set vectors = tile_rows * tile_heads // 4
-#set spans = (value_size + 255) // 256
 #set scattered = masked or strided
-#set all_of = "array" if vectors > 1 else ""
+#set part_quads = ((key_size + 3) // 4 + parts - 1) // parts
+#set key_turns = (part_quads + loads - 1) // loads
+#set key_batch = (part_quads + key_turns - 1) // key_turns
+#set sets = 64 * parts // lanes
+#set value_batch = [loads, 64 // sets] | min
 
 struct Params {
     out: vec2u,
@@ -37,11 +42,7 @@ struct Params {
 @group(0) @binding(2) var<storage, {{ "read_write" if stores else "read" }}> cache: array<Cached>;
 @group(0) @binding(3) var<storage, read_write> partials: array<vec4f>;
 @group(0) @binding(4) var<storage, read_write> out: array<f32>; // [rows, heads × VALUE_SIZE]
-#if stages
-#with first_input = 5
-#include "attention/lib/heads.wgsl"
-#endwith
-#else
+#if not stages
 @group(0) @binding(5) var<storage, read> queries: array<vec4f>; // [rows, heads, KEY_QUADS]
 #endif
 #if masked
@@ -50,165 +51,182 @@ struct Params {
 #include "lib/mask.wgsl"
 #endif
 
+const BYTES = vec4(0u, 8u, 16u, 24u);
+const PARTS = {{ parts }}u;
+const MEMBERS = PARTS * PAGE_ROWS;
+const KEY_BATCH = {{ key_batch }}u;
+const KEY_TURNS = {{ key_turns }}u;
+// Threads across the quads of a value; the sets of that many share out the keys.
+const LANES = {{ lanes }}u;
+const SETS = {{ sets }}u;
+const VALUE_BATCH = {{ value_batch }}u;
+const VALUE_TURNS = {{ 64 // sets // value_batch }}u;
+
 #include "lib/math.wgsl"
 #include "lib/cache.wgsl"
 #include "attention/lib/splits.wgsl"
-#from "lib/reduce.wgsl" import reductions
-{{ reductions("keys", ["max", "sum"], "vec4f", vectors) }}
+#include "attention/lib/tile.wgsl"
+#include "attention/lib/shares.wgsl"
+#if stages
+#include "attention/lib/self_staging.wgsl"
+#endif
 
-const TILE_ROWS = {{ tile_rows }}u;
-const TILE_HEADS = {{ tile_heads }}u;
-const RUN_ROWS = {{ run_rows }}u;
-// Queries are handled four at a time, as the components of a vector.
-const VECTORS = {{ vectors }}u;
-// Threads across the quads of a value; the sets of that many share out the keys.
-const LANES = {{ lanes }}u;
-
-var<workgroup> staged: array<mat4x4f, KEY_QUADS * VECTORS>; // a channel of four queries in each column
-var<workgroup> shares: array<vec4f, VECTORS * PAGE_ROWS>; // the softmax weights of a page, and at the end the sums
 #if scattered
 var<workgroup> places: array<u32, PAGE_ROWS>; // where each key's value starts, or NONE
 #endif
 
-struct Tile {
-    row: u32,
-    rows: u32,
-    head: u32,
-    heads: u32,
-    kv_head: u32,
-}
-
-fn tile_of(id: vec3u) -> Tile {
-    let group = params.heads / params.kv_heads;
-    let tiles = (group + TILE_HEADS - 1u) / TILE_HEADS;
-    let kv_head = id.x / tiles;
-    let head = id.x % tiles * TILE_HEADS;
-    var tile = Tile(id.y, 1u, kv_head * group + head, min(group - head, TILE_HEADS), kv_head);
-#if tile_rows > 1
-    let run = batch.runs_at + 2u * (id.y * TILE_ROWS / RUN_ROWS);
-    let skipped = min(id.y * TILE_ROWS % RUN_ROWS, batch.words[run + 1u]);
-    tile.row = batch.words[run] + skipped;
-    tile.rows = min(batch.words[run + 1u] - skipped, TILE_ROWS);
-#endif
-    return tile;
-}
-
-// Queries past the edge of the tile repeat its last, and are never stored.
-#if stages
-fn query_head(tile: Tile, query: u32) -> Head { return Head(QUERY, tile.head + min(query, tile.heads - 1u), tile.row); }
-
-fn stage_queries(tile: Tile, thread: u32) {
-#if norm
-    let squares = sum_keys({{ all_of }}(
-#for v in range(vectors)
-        vec4({% for i in range(4) %}squares_of(query_head(tile, {{ 4 * v + i }}u), thread), {% endfor %}){{ "," if vectors > 1 else "" }}
-#endfor
-    ), thread);
-#endif
-#for v in range(vectors)
-#set squares = ("squares[" ~ v ~ "]" if vectors > 1 else "squares") if norm else "vec4f()"
-    let scales{{ v }} = vec4({% for i in range(4) %}head_scale(QUERY, {{ squares }}[{{ i }}]), {% endfor %});
-#endfor
-    for (var channel = thread; channel < 4u * KEY_QUADS; channel += PAGE_ROWS) {
-        let turn = rotation_of(QUERY, tile.row, channel);
-#for v in range(vectors)
-        staged[channel / 4u * VECTORS + {{ v }}u][channel % 4u] =
-            scales{{ v }} * vec4({% for i in range(4) %}rotated(query_head(tile, {{ 4 * v + i }}u), channel, turn), {% endfor %});
-#endfor
-    }
-}
-#else
-fn query_quad(tile: Tile, query: u32, quad: u32) -> vec4f {
-    let row = tile.row + min(query / TILE_HEADS, tile.rows - 1u);
-    return queries[(row * params.heads + tile.head + min(query % TILE_HEADS, tile.heads - 1u)) * KEY_QUADS + quad];
+#if not stages
+fn query_quad(query: vec2u, quad: u32) -> vec4f {
+    let values = queries[(query.x * params.heads + query.y) * KEY_QUADS + min(quad, KEY_QUADS - 1u)];
+    return select(vec4(0.0), values, quad < KEY_QUADS);
 }
 
 fn stage_queries(tile: Tile, thread: u32) {
-    for (var at = thread; at < KEY_QUADS * VECTORS; at += PAGE_ROWS) {
-        let query = at % VECTORS * 4u;
-        staged[at] = transpose(mat4x4f({% for i in range(4) %}query_quad(tile, query + {{ i }}u, at / VECTORS), {% endfor %}));
+    for (var item = thread % MEMBERS; item < STAGED_QUADS * VECTORS; item += MEMBERS) {
+        let at = staged_at(thread, item / VECTORS);
+        staged[at.x][at.y][item % VECTORS] = transpose(mat4x4f(
+#for i in range(4)
+            query_quad(row_and_head(tile, thread, item % VECTORS * 4u + {{ i }}u), item / VECTORS),
+#endfor
+        ));
     }
 }
 #endif
 
-#if stores
-fn store_entry(tile: Tile, page: u32, entry: u32, thread: u32) {
-#if norm
-    let own = vec4(squares_of(Head(KEY, tile.kv_head, tile.row), thread), squares_of(Head(VALUE, tile.kv_head, tile.row), thread), 0.0, 0.0);
-    let squares = sum_keys({{ all_of }}(own{{ ", vec4f()" * (vectors - 1) }}), thread){{ "[0]" if vectors > 1 else "" }};
+// One key against the team's queries, over this thread's part of the channels.
+fn score_key(at: vec2u, thread: u32) -> ByQuery {
+    var scores = ByQuery();
+    // A bound that the compiler cannot see keeps it from unrolling the loop, and then spreading out the loads.
+    for (var turn = 0u; turn < KEY_TURNS * min(params.heads, 1u); turn++) {
+        let first = (thread / PAGE_ROWS % PARTS * KEY_TURNS + turn) * KEY_BATCH;
+#for u in range(key_batch)
+        let loaded{{ u }} = load_cell(at, {{ ("first + " ~ u ~ "u") if parts * key_turns * key_batch * 4 == key_size else "min(first + " ~ u ~ "u, KEY_QUADS - 1u)" }});
+#endfor
+        let channels = &staged[thread / PAGE_ROWS * KEY_TURNS + turn];
+#for u in range(key_batch)
+#for v in range(vectors)
+        scores[{{ v }}] = add_channels(scores[{{ v }}], (*channels)[{{ u }}][{{ v }}], widen_cell(loaded{{ u }}));
+#endfor
+#endfor
+    }
+    return scores;
+}
+
+fn add_channels(scores: vec4f, channels: mat4x4f, key: vec4f) -> vec4f {
+    return fma(channels[3], key.wwww, fma(channels[2], key.zzzz, fma(channels[1], key.yyyy, fma(channels[0], key.xxxx, scores))));
+}
+
+// A quad of weighted values for each query of the team, as the columns.
+alias Sums = array<mat4x4f, VECTORS>;
+
+// Keys past the last have a weight of zero, and read the last one's value.
+fn add_values(before: Sums, start: u32, filled: u32, thread: u32) -> Sums {
+    var sums = before;
+    let quad = min(thread % LANES, QUADS - 1u);
+    let own_set = thread % MEMBERS / LANES;
+    for (var turn = 0u; turn * VALUE_BATCH * SETS < filled; turn++) {
+#for u in range(value_batch)
+        let key{{ u }} = (turn * VALUE_BATCH + {{ u }}u) * SETS + own_set;
+#if scattered
+        let is_absent{{ u }} = places[key{{ u }}] == NONE;
+        let loaded{{ u }} = load_cell(vec2(select(places[key{{ u }}], 0u, is_absent{{ u }}), 1u), quad);
 #else
-    let squares = vec2f();
+        let loaded{{ u }} = load_cell(value_at(start, min(key{{ u }}, filled - 1u)), quad);
 #endif
-    let start = page_start(page, tile.kv_head);
-    for (var item = thread; item < 2u * KEY_QUADS; item += PAGE_ROWS) {
-        let is_key = item < KEY_QUADS;
-        let head = Head(select(VALUE, KEY, is_key), tile.kv_head, tile.row);
-        let at = select(value_at(start, entry), key_at(start, entry), is_key);
-        let scale = head_scale(head.kind, select(squares.y, squares.x, is_key));
-        cache[at.x + item % KEY_QUADS * at.y] = to_cache(scale * rotated_quad(head, item % KEY_QUADS));
+#endfor
+#for u in range(value_batch)
+        let value{{ u }} = widen_cell({{ "select(loaded" ~ u ~ ", Loaded(), is_absent" ~ u ~ ")" if scattered else "loaded" ~ u }});
+#for v in range(vectors)
+        let share{{ u }}_{{ v }} = shares[{{ v }}][thread / MEMBERS * PARTS * VALUE_TURNS + turn][{{ u }}][own_set];
+        sums[{{ v }}] = mat4x4f({% for i in range(4) %}fma(vec4(share{{ u }}_{{ v }}[{{ i }}]), value{{ u }}, sums[{{ v }}][{{ i }}]), {% endfor %});
+#endfor
+#endfor
     }
-    storageBarrier();
+    return sums;
 }
-#endif
 
-// Adds up the sets of threads for one query, whose sums are in `shares` from `start` on.
-fn finish(tile: Tile, split: u32, query: u32, quad: u32, start: u32, highest: f32, total: f32) {
-    if (query / TILE_HEADS >= tile.rows || query % TILE_HEADS >= tile.heads || quad >= QUADS) { return; }
-    var sum = vec4(0.0);
-    for (var at = quad % LANES; at < PAGE_ROWS; at += LANES) { sum += shares[start + at]; }
-    let row = tile.row + query / TILE_HEADS;
-    let head = tile.head + query % TILE_HEADS;
+fn store_query(query: vec2u, split: u32, quad: u32, sum: vec4f, highest: f32, total: f32) {
     if (partial_count() == 1u && params.sinks == NONE) {
-        store_result(row, head, quad, sum, total);
+        store_result(query.x, query.y, quad, sum, total);
         return;
     }
-    let partial = partial_start(row, head, params.shard * split_count() + split);
+    let partial = partial_start(query.x, query.y, params.shard * split_count() + split);
     partials[partial + quad] = sum;
     if (quad == 0u) { partials[partial + QUADS] = vec4(highest, total, 0.0, 0.0); }
 }
 
-@compute @workgroup_size(PAGE_ROWS)
+// Adds up the sets of threads, a query at a time.
+fn finish(tile: Tile, split: u32, all_sums: Sums, all_highest: ByQuery, all_totals: ByQuery, thread: u32) {
+    var sums = all_sums;
+    var highest = all_highest;
+    var totals = all_totals;
+    let member = thread % MEMBERS;
+    for (var query = 0u; query < 4u * VECTORS * min(params.heads, 1u); query++) {
+        var sum = sums[0][0];
+#if sets > 1
+        workgroupBarrier();
+        set_share(0u, thread, sum);
+        workgroupBarrier();
+        for (var other = LANES; other < MEMBERS && member < LANES; other += LANES) { sum += share_of(0u, thread + other); }
+#endif
+        if (member < QUADS && query_number(tile, thread, query) < tile.end) {
+            store_query(row_and_head(tile, thread, query), split, member, sum, highest[0].x, totals[0].x);
+        }
+        // Shifting, where indexing would move them out of registers.
+#for v in range(vectors)
+#set next = [v + 1, vectors - 1] | min
+        sums[{{ v }}] = mat4x4f(sums[{{ v }}][1], sums[{{ v }}][2], sums[{{ v }}][3], sums[{{ next }}][0]);
+        highest[{{ v }}] = vec4(highest[{{ v }}].yzw, highest[{{ next }}].x);
+        totals[{{ v }}] = vec4(totals[{{ v }}].yzw, totals[{{ next }}].x);
+#endfor
+    }
+}
+
+@compute @workgroup_size(TEAMS * MEMBERS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let tile = tile_of(id);
-    if (tile.rows == 0u) { return; }
+    if (tile.first >= tile.end) { return; }
     let token = token_row(params.space, tile.row);
-    let span = span_of(row_span(token));
     // In bidirectional attention, every row attends to the keys that the last row does.
-    let first_index = row_index(select(token, span.end - 1u, params.is_bidirectional != 0u));
-    let entries = (first_index + select(tile.rows, 1u, params.is_bidirectional != 0u)) / stride();
+    let is_bidirectional = params.is_bidirectional != 0u;
+    let run_index = row_index(select(token, span_of(row_span(token)).end - 1u, is_bidirectional));
+    let first_index = run_index + select(tile.first / group_heads(), 0u, is_bidirectional);
+    let entries = (run_index + select((tile.end - 1u) / group_heads(), 0u, is_bidirectional) + 1u) / stride();
     var keys = entries;
 #if masked
     let is_listed = batch.depth >= params.mask.min_depth && lists[list_start(tile.row)] <= params.mask.capacity;
     if (is_listed) { keys = lists[list_start(tile.row)]; }
 #endif
     let first_page = (first_index + 1u - min(first_index + 1u, params.window)) / PAGE_ROWS;
-    let lane = thread % LANES;
+    let own_key = thread % PAGE_ROWS;
 
+#if stages
+    let scales = stage_heads(tile, token, thread);
+#else
     stage_queries(tile, thread);
+#endif
+    workgroupBarrier();
 #if stores
     let own_page = shard_page(token, first_index / PAGE_ROWS);
     if (own_page < params.pages && (first_index / PAGE_ROWS - first_page) % split_count() == id.z) {
-        store_entry(tile, own_page, first_index % PAGE_ROWS, thread);
+        store_entry(page_start(own_page, tile.kv_head), first_index % PAGE_ROWS, scales, thread);
     }
+    storageBarrier();
 #endif
-    workgroupBarrier();
 
-#for v in range(vectors)
-#if not scattered
-    let last_key{{ v }} = min(first_index + ({{ 4 * v }}u + vec4(0u, 1u, 2u, 3u)) / TILE_HEADS, vec4(keys - 1u));
-#endif
-    var highest{{ v }} = vec4(LOWEST);
-    var total{{ v }} = vec4(0.0);
-#for s in range(spans)
-    var sums{{ v }}_{{ s }} = mat4x4f(); // a query in each column
+#for v in range(vectors) if not scattered
+    // Each query's place in the run, as bytes to save registers.
+    let rows{{ v }} = dot(vec4({% for i in range(4) %}row_and_head(tile, thread, {{ 4 * v + i }}u).x - tile.row, {% endfor %}), vec4(1u) << BYTES);
 #endfor
-#endfor
+    var highest = array({% for v in range(vectors) %}vec4f(LOWEST), {% endfor %});
+    var totals = ByQuery();
+    var sums = Sums();
 
     for (var page = first_page + id.z; page * PAGE_ROWS < keys; page += split_count()) {
         let filled = min(keys - page * PAGE_ROWS, PAGE_ROWS);
-        var present = thread < filled;
+        var present = own_key < filled;
 #if scattered
-        var entry = page * PAGE_ROWS + min(thread, filled - 1u);
+        var entry = page * PAGE_ROWS + min(own_key, filled - 1u);
 #if masked
         if (is_listed) {
             entry = lists[list_start(tile.row) + 1u + entry];
@@ -222,91 +240,53 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         // Tested before it joins `thread` in a vector, all of which Tint then takes as non-uniform.
         let held_page = shard_page(token, page);
         if (held_page >= params.pages) { continue; }
-        let held = vec2(held_page, thread);
+        let held = vec2(held_page, own_key);
 #endif
         let start = page_start(held.x, tile.kv_head);
 
-#for v in range(vectors)
-        var score{{ v }} = vec4(0.0);
-#endfor
-        if (present) {
-            for (var quad = 0u; quad < KEY_QUADS; quad++) {
-                let key = load_quad(key_at(start, held.y), quad);
-#for v in range(vectors)
-                score{{ v }} += staged[quad * VECTORS + {{ v }}u] * key;
-#endfor
-            }
-        }
+        var scores = ByQuery();
+        if (present) { scores = score_key(key_at(start, held.y), thread); }
+#if parts > 1
+        workgroupBarrier();
+        set_share(0u, thread, scores[0]);
+        workgroupBarrier();
+        scores[0] += share_of(0u, thread ^ PAGE_ROWS);
+#endif
 #for v in range(vectors)
 #if scattered
         let visible{{ v }} = vec4(present);
 #else
         // The distance to a later key wraps around, past any window.
-        let visible{{ v }} = last_key{{ v }} - (page * PAGE_ROWS + thread) < vec4(params.window);
+        let last_key{{ v }} = min(run_index + ((vec4(rows{{ v }}) >> BYTES) & vec4(255u)), vec4(keys - 1u));
+        let visible{{ v }} = last_key{{ v }} - (page * PAGE_ROWS + own_key) < vec4(params.window);
 #endif
-        score{{ v }} = select(vec4(LOWEST), score{{ v }}, visible{{ v }});
+        scores[{{ v }}] = select(vec4(LOWEST), scores[{{ v }}], visible{{ v }});
 #endfor
-        let best = max_keys({{ all_of }}({% for v in range(vectors) %}{{ ", " if v else "" }}score{{ v }}{% endfor %}), thread);
-#if shuffle == threads
+        let best = team_max(scores, thread);
+#if shuffle == 64 * parts
         // The reduction had no barrier of its own to wait for the readers of `shares`.
         workgroupBarrier();
 #endif
 #for v in range(vectors)
         {
-            let highest = max(highest{{ v }}, best{{ "[" ~ v ~ "]" if vectors > 1 else "" }});
-            let rescale = exp(highest{{ v }} - highest);
-            let weight = select(score{{ v }}, exp(score{{ v }} - highest), are_finite(score{{ v }}));
+            let raised = max(highest[{{ v }}], best[{{ v }}]);
+            let rescale = exp(highest[{{ v }}] - raised);
+            let weight = select(scores[{{ v }}], exp(scores[{{ v }}] - raised), are_finite(scores[{{ v }}]));
             let share = select(vec4(0.0), weight, visible{{ v }});
-            shares[{{ v }}u * PAGE_ROWS + thread] = share;
-            highest{{ v }} = highest;
-            total{{ v }} = total{{ v }} * rescale + share;
-#for s in range(spans)
+            set_share({{ v }}u, thread, share);
+            highest[{{ v }}] = raised;
+            // Each part has every key's weight.
+            totals[{{ v }}] = totals[{{ v }}] * rescale + share / f32(PARTS);
 #for i in range(4)
-            sums{{ v }}_{{ s }}[{{ i }}] *= rescale[{{ i }}];
-#endfor
+            sums[{{ v }}][{{ i }}] *= rescale[{{ i }}];
 #endfor
         }
 #endfor
 #if scattered
-        places[thread] = select(NONE, value_at(start, held.y).x, present);
+        if (thread < PAGE_ROWS) { places[thread] = select(NONE, value_at(start, held.y).x, present); }
 #endif
         workgroupBarrier();
-
-        for (var key = thread / LANES; key < filled; key += PAGE_ROWS / LANES) {
-#if scattered
-            let at = vec2(places[key], 1u);
-            if (at.x == NONE) { continue; }
-#else
-            let at = value_at(start, key);
-#endif
-#for s in range(spans)
-            let value{{ s }} = load_quad(at, min({{ 64 * s }}u + lane, QUADS - 1u));
-#endfor
-#for v in range(vectors)
-            let share{{ v }} = shares[{{ v }}u * PAGE_ROWS + key];
-#for s in range(spans)
-            sums{{ v }}_{{ s }} += mat4x4f({% for i in range(4) %}share{{ v }}[{{ i }}] * value{{ s }}, {% endfor %});
-#endfor
-#endfor
-        }
+        sums = add_values(sums, start, filled, thread);
     }
-
-    let totals = sum_keys({{ all_of }}({% for v in range(vectors) %}{{ ", " if v else "" }}total{{ v }}{% endfor %}), thread);
-#for s in range(spans)
-#for i in range(4)
-    workgroupBarrier();
-#for v in range(vectors)
-    shares[{{ v }}u * PAGE_ROWS + thread] = sums{{ v }}_{{ s }}[{{ i }}];
-#endfor
-    workgroupBarrier();
-    // Each set of threads finishes other queries.
-    for (var v = thread / LANES; v < VECTORS; v += PAGE_ROWS / LANES) {
-        var state = vec2(0.0);
-#for v in range(vectors)
-        if (v == {{ v }}u) { state = vec2(highest{{ v }}[{{ i }}], totals{{ "[" ~ v ~ "]" if vectors > 1 else "" }}[{{ i }}]); }
-#endfor
-        finish(tile, id.z, 4u * v + {{ i }}u, {{ 64 * s }}u + lane, v * PAGE_ROWS, state.x, state.y);
-    }
-#endfor
-#endfor
+    finish(tile, id.z, sums, highest, team_sum(totals, thread), thread);
 }

@@ -32,24 +32,30 @@ fn head_of(id: vec3u) -> Head {
     return Head(is_past.x + is_past.y, group - dot(is_past, heads.xy), id.y);
 }
 
-#if kv == "Q8_0"
-var<workgroup> quads: array<vec4f, HEAD_QUADS>;
+// Before the norm's scale.
+var<workgroup> channels: array<array<f32, 4>, HEAD_QUADS>;
 
+fn staged_quad(quad: u32) -> vec4f { return vec4({% for i in range(4) %}channels[quad][{{ i }}], {% endfor %}); }
+
+#if kv == "Q8_0"
 // A finite value stays finite, and a non-finite one stays visible.
-fn store_quad(at: vec2u, own: u32) {
+fn store_quad(at: vec2u, own: u32, scale: f32) {
     var peaks = vec4(0.0);
     var finite = true;
     for (var other = own / 8u * 8u; other < own / 8u * 8u + 8u; other++) {
-        peaks = max(peaks, abs(quads[other]));
-        finite &= all(are_finite(quads[other]));
+        let values = scale * staged_quad(other);
+        peaks = max(peaks, abs(values));
+        finite &= all(are_finite(values));
     }
     let peak = min(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)), 65504.0);
     let quad = params.staging.heads.w + own;
-    cache[at.x + quad * at.y] = pack4x8snorm(quads[own] / max(peak, 1e-30));
+    cache[at.x + quad * at.y] = pack4x8snorm(scale * staged_quad(own) / max(peak, 1e-30));
     if (own % 8u == 0u) {
         cache[at.x + (KEY_QUADS + quad / 8u) * at.y] = select(0x7e00u, pack_halves(vec2(peak / 127.0, 0.0)), finite);
     }
 }
+#else
+fn store_quad(at: vec2u, own: u32, scale: f32) { cache[at.x + (params.staging.heads.w + own) * at.y] = to_cache(scale * staged_quad(own)); }
 #endif
 
 #if norm
@@ -68,18 +74,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let start = page_start(page, head.index);
     let entry = index % PAGE_ROWS / stride();
     let at = select(value_at(start, entry), key_at(start, entry), head.kind == KEY);
-    let scale = head_scale(head.kind, {{ "sum_all(squares_of(head, thread), thread)" if norm else "0.0" }});
+
+    var squares = 0.0;
+    for (var channel = thread; channel < 4u * HEAD_QUADS; channel += THREADS) {
+        let transform = transform_of(head.kind, channel, true);
+        let made = transformed(raw_pair(head, transform), factors_of(head.kind, token, transform), transform);
+        channels[channel / 4u][channel % 4u] = made.x;
+        squares += made.y;
+    }
+    let scale = head_scale(head.kind, {{ "sum_all(squares, thread)" if norm else "0.0" }});
+    workgroupBarrier();
 
     for (var quad = thread; quad < HEAD_QUADS; quad += THREADS) {
-        let values = scale * rotated_quad(head, quad);
         if (head.kind == QUERY) {
-            queries[(head.row * heads.x + head.index) * KEY_QUADS + heads.w + quad] = values;
+            queries[(head.row * heads.x + head.index) * KEY_QUADS + heads.w + quad] = scale * staged_quad(quad);
         } else {
-            {{ "quads[quad] = values" if kv == "Q8_0" else "cache[at.x + (heads.w + quad) * at.y] = to_cache(values)" }};
+            store_quad(at, quad, scale);
         }
     }
-#if kv == "Q8_0"
-    workgroupBarrier();
-    for (var quad = thread; quad < HEAD_QUADS && head.kind != QUERY; quad += THREADS) { store_quad(at, quad); }
-#endif
 }

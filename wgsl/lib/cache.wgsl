@@ -30,22 +30,19 @@ fn key_at(start: u32, entry: u32) -> vec2u {
 }
 fn value_at(start: u32, entry: u32) -> vec2u { return vec2(start + ({{ halves - 1 }}u * page_entries() + entry) * CELLS, 1u); }
 
+// `load_cell` only reads a quad, so that a kernel can have many in flight before `widen_cell` waits for the first.
 #if kv == "Q8_0"
 alias Cached = u32;
+alias Loaded = vec2u;
 
-fn load_quad(at: vec2u, quad: u32) -> vec4f {
-    let scale = unpack_halves(cache[at.x + (KEY_QUADS + quad / 8u) * at.y]).x;
-    return 127.0 * scale * unpack4x8snorm(cache[at.x + quad * at.y]);
-}
-#elif kv == "F16"
-alias Cached = vec2u;
-
-fn load_quad(at: vec2u, quad: u32) -> vec4f {
-    let cached = cache[at.x + quad * at.y];
-    return vec4(unpack_halves(cached.x), unpack_halves(cached.y));
-}
+fn load_cell(at: vec2u, quad: u32) -> Loaded { return vec2(cache[at.x + quad * at.y], cache[at.x + (KEY_QUADS + quad / 8u) * at.y]); }
+fn widen_cell(loaded: Loaded) -> vec4f { return 127.0 * unpack_halves(loaded.y).x * unpack4x8snorm(loaded.x); }
 #else
-alias Cached = vec4f;
+alias Cached = {{ "vec2u" if kv == "F16" else "vec4f" }};
+alias Loaded = Cached;
 
-fn load_quad(at: vec2u, quad: u32) -> vec4f { return cache[at.x + quad * at.y]; }
+fn load_cell(at: vec2u, quad: u32) -> Loaded { return cache[at.x + quad * at.y]; }
+fn widen_cell(loaded: Loaded) -> vec4f { return {{ "unpack_quad(loaded)" if kv == "F16" else "loaded" }}; }
 #endif
+
+fn load_quad(at: vec2u, quad: u32) -> vec4f { return widen_cell(load_cell(at, quad)); }

@@ -22,3 +22,6 @@ fn pack_halves(values: vec2f) -> u32 {
 fn unpack_halves(word: u32) -> vec2f { return unpack2x16float(word); }
 fn pack_halves(values: vec2f) -> u32 { return pack2x16float(values); }
 #endif
+
+fn unpack_quad(words: vec2u) -> vec4f { return vec4(unpack_halves(words.x), unpack_halves(words.y)); }
+fn pack_quad(values: vec4f) -> vec2u { return vec2(pack_halves(values.xy), pack_halves(values.zw)); }

@@ -1,91 +1,116 @@
 // Projects many rows of input: the kernel that prompts spend their time in.
 //
-// A workgroup of 8 × 8 threads takes 64 rows of weights (32 of each matrix, if paired) and 8 × `tokens` rows of
-// input. It stages 32 columns of both in workgroup memory, and each thread keeps 8 × `tokens` sums in registers.
+// A workgroup stages 32 columns of its weights and its input in workgroup memory. Each thread issues the loads for the
+// next 32 before it multiplies these. With a `rounding` of "f16", the input comes from narrow.wgsl, and both are staged
+// as f16, which halves the reads of workgroup memory. The sums are f32.
+#set narrow = rounding == "f16"
+#if narrow
+#set input_type = "vec4u"
+#endif
 #include "projection/lib/projection.wgsl"
 #include "projection/lib/matmul.wgsl"
+#include "projection/lib/rounded.wgsl"
+#include "projection/lib/register_tile.wgsl"
+#from "projection/lib/dtypes.wgsl" import decoder, if_dtype
+#set kinds = ["mixed"] if paired and dtypes | length > 1 else dtypes
+#set tokens = tile_rows // 16
+#set loads = tokens // 2 if narrow else tokens
 
-const TOKENS = {{ tokens }}u;
+// Columns are staged in vectors of 16 bytes.
+alias Staged = {{ "vec4u" if narrow else "vec4f" }};
+const VECTORS = {{ 4 if narrow else 8 }}u;
 
-var<workgroup> staged_weights: array<vec4f, 8u * 64u>;       // [quad, row of weights]
-var<workgroup> staged_input: array<vec4f, 8u * TOKENS * 8u>; // [row of input, quad]
+// Each index has a dimension of its own, so that only those that vary are clamped, and the others become offsets.
+var<workgroup> staged_weights: array<array<array<Staged, 8>, 8>, VECTORS>;    // [vector][row / 8][row % 8]
+var<workgroup> staged_input: array<array<array<Staged, VECTORS>, TOKENS>, 16>; // [thread / 8][token][vector]
 
-#if grouping == "routed"
-@group(0) @binding(6) var<storage, read> tiles: array<u32>; // as experts/group_rows.wgsl lists them
-
-fn tile_word(id: vec3u, word: u32) -> u32 { return tiles[cell(params.routes, id.y, word)]; }
-fn item_count(id: vec3u) -> u32 { return tile_word(id, 1u); }
-
-fn item_of(id: vec3u, place: u32) -> vec2u {
-    let item = tile_word(id, 2u + place);
-    return vec2(item / params.slots, item % params.slots);
+// A thread stages a half of one row.
+fn stage_weights(values: mat4x4f, thread: u32) {
+    let first = thread / 64u * VECTORS / 2u;
+#for v in range(2 if narrow else 4)
+#set vector = "vec4(pack_quad(values[" ~ 2 * v ~ "]), pack_quad(values[" ~ (2 * v + 1) ~ "]))" if narrow else "values[" ~ v ~ "]"
+    staged_weights[first + {{ v }}u][thread / 8u % 8u][thread % 8u] = {{ vector }};
+#endfor
 }
+
+// The eight threads that share some items stage them. This is the token of a thread's nth load.
+fn staged_token(nth: u32, thread: u32) -> u32 { return (8u * nth + thread % 8u) / VECTORS; }
+
+fn load_input(start: u32, unit: u32, thread: u32) -> Staged {
+    let vector = VECTORS * min(unit, unit_count() - 1u) + thread % VECTORS;
+    return {{ "x[start / 8u + vector]" if narrow else "input_quad(start, vector)" }};
+}
+
+fn add_quads(sum: f32, a: vec4f, b: vec4f) -> f32 { return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum)))); }
+
+fn add_product(sum: f32, a: Staged, b: Staged) -> f32 {
+#if narrow
+    return add_quads(add_quads(sum, unpack_quad(a.xy), unpack_quad(b.xy)), unpack_quad(a.zw), unpack_quad(b.zw));
 #else
-fn item_count(id: vec3u) -> u32 { return batch.counts[params.space] - id.y * 8u * TOKENS; }
-
-fn item_of(id: vec3u, place: u32) -> vec2u {
-    return vec2(id.y * 8u * TOKENS + place, {{ "group_index(id) / params.matrix_groups" if grouping else "0u" }});
-}
+    return add_quads(sum, a, b);
 #endif
-
-// Four rows of weights, eight apart, with a column of theirs in each vector.
-fn staged_rows(at: u32) -> mat4x4f {
-    return transpose(mat4x4f(staged_weights[at], staged_weights[at + 8u], staged_weights[at + 16u], staged_weights[at + 24u]));
 }
 
-fn store_row(part: Part, id: vec3u, place: u32, first: u32, low: vec4f, high: vec4f) {
-    if (place >= item_count(id)) { return; }
-    let item = item_of(id, place);
-    var pending = mat2x4f(low, high);
-    for (var output = first; output < first + OUTPUTS; output += 8u) {
-        store(part, item, output, vec2(pending[0].x, pending[1].x));
-        // Shifting, where indexing would move the sums out of registers.
-        pending = mat2x4f(vec4(pending[0].yzw, pending[1].x), pending[1].yzwx);
+fn add_products(before: Sums, thread: u32) -> Sums {
+    var sums = before;
+    // A bound that the compiler cannot see keeps it from unrolling, and then running out of registers.
+    for (var vector = 0u; vector < VECTORS * min(params.columns, 1u); vector++) {
+#for t in range(tokens)
+        let input{{ t }} = staged_input[thread / 8u][{{ t }}][vector];
+#endfor
+#for row in range(8)
+        let row{{ row }} = staged_weights[vector][{{ row }}][thread % 8u];
+#for t in range(tokens)
+#set sum = "sums[" ~ t ~ "][" ~ row // 4 ~ "][" ~ row % 4 ~ "]"
+        {{ sum }} = add_product({{ sum }}, row{{ row }}, input{{ t }});
+#endfor
+#endfor
     }
+    return sums;
 }
 
-@compute @workgroup_size(64)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-#if grouping == "routed"
-    if (id.y >= tiles[0]) { return; }
-    let part = part_of(group_index(id), tile_word(id, 0u));
-#elif grouping
-    let part = part_of(group_index(id) % params.matrix_groups, group_index(id) / params.matrix_groups);
-#else
-    let part = part_of(group_index(id));
-#endif
-    if (part.group * OUTPUTS >= part.rows) { return; }
-    let lane = thread % 8u;
+#macro stage(kind)
+            stage_weights(weights_of({{ decoder("decode", kind, "fields, at") }}), thread);
+#for i in range(loads)
+            staged_input[thread / 8u][staged_token({{ i }}u, thread)][thread % VECTORS] = input{{ i }};
+#endfor
+#endmacro
 
-#for t in range(tokens)
-    let start{{ t }} = input_start(item_of(id, min(thread / 8u + {{ 8 * t }}u, item_count(id) - 1u)));
-    var low{{ t }} = vec4(0.0);
-    var high{{ t }} = vec4(0.0);
+// Each type has its own loop, since a compiler waits for a load before it joins two branches.
+#for kind in kinds
+fn multiply_{{ kind }}(tile: Tile, id: vec3u, thread: u32) -> Sums {
+    let source = tile_source(tile.part, thread % 64u);
+#for i in range(loads)
+    let start{{ i }} = input_start(item_of(tile, id, first_place(thread) + staged_token({{ i }}u, thread)));
 #endfor
-    for (var unit = 0u; unit < unit_count(); unit++) {
-        let decoded = decode(part, thread, unit);
-        let low = unit_values(decoded.low, decoded.scale.x, decoded.offset.x);
-        let high = unit_values(decoded.high, decoded.scale.y, decoded.offset.y);
-#for q in range(4)
-        staged_weights[{{ 64 * q }}u + thread] = low[{{ q }}];
-        staged_weights[{{ 64 * (q + 4) }}u + thread] = high[{{ q }}];
+    var sums = Sums();
+    for (var unit = 0u; unit <= unit_count(); unit++) {
+        let at = clamped_half(source, unit, thread / 64u);
+        let fields = {{ decoder("load", kind, "at") }};
+#for i in range(loads)
+        let input{{ i }} = load_input(start{{ i }}, unit, thread);
 #endfor
-#for t in range(tokens)
-        staged_input[{{ 64 * t }}u + thread] = input_quad(start{{ t }}, 8u * unit + lane);
-#endfor
-        workgroupBarrier();
-        for (var quad = 0u; quad < 8u; quad++) {
-            let low_rows = staged_rows(64u * quad + lane);
-            let high_rows = staged_rows(64u * quad + 32u + lane);
-#for t in range(tokens)
-            let input{{ t }} = staged_input[{{ 64 * t }}u + thread - lane + quad];
-            low{{ t }} = accumulate(low{{ t }}, low_rows, input{{ t }});
-            high{{ t }} = accumulate(high{{ t }}, high_rows, input{{ t }});
-#endfor
+        // With a use in each branch, the loads cannot be moved down past the multiplication.
+        if (unit == 0u) {
+{{ stage(kind) }}
+        } else {
+            if (first_place(thread) < tile.items) { sums = add_products(sums, thread); }
+            workgroupBarrier();
+{{ stage(kind) }}
         }
         workgroupBarrier();
     }
-#for t in range(tokens)
-    store_row(part, id, thread / 8u + {{ 8 * t }}u, part.group * OUTPUTS + lane, low{{ t }}, high{{ t }});
+    return sums;
+}
 #endfor
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let tile = tile_of(id);
+    if (tile.items == 0u) { return; }
+    var sums: Sums;
+#for kind in kinds
+    {{ if_dtype("tile.part.dtypes.x", loop) }}{ sums = multiply_{{ kind }}(tile, id, thread); }
+#endfor
+    store_sums(tile, id, thread, sums);
 }

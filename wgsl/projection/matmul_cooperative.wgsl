@@ -1,81 +1,118 @@
 // The matmul on cooperative matrices: f16 operands, f32 sums. Its input comes from narrow.wgsl.
 //
-// A workgroup stages 64 columns of its 64 rows of weights. Each of four subgroups multiplies all of them by
-// 2 × SIZE rows of input, which it reads in place. Where subgroups are narrower than planned, the others repeat these.
+// A workgroup stages 32 columns of its 64 rows of weights, and issues the loads for the next 32. Each of four subgroups
+// multiplies all of them by a quarter of the items. Where subgroups are narrower than planned, the others repeat these.
+// Consecutive rows of input are read in place. With `grouping` the items lie apart, and are staged too.
 enable f16;
 enable wgpu_cooperative_matrix;
-#with narrowed = true
+#set input_type = "Sixteen" if grouping else "f16"
 #include "projection/lib/projection.wgsl"
-#endwith
 #include "projection/lib/matmul.wgsl"
+#include "projection/lib/rounded.wgsl"
+#from "projection/lib/dtypes.wgsl" import decoder
+#set kind = "mixed" if dtypes | length > 1 else dtypes[0]
 #set across = 64 // size
+#set down = tile_rows // (4 * size)
 #set matrix = "coop_mat" ~ size ~ "x" ~ size
+#set turns = (127 + threads) // threads
 
 const SIZE = {{ size }}u;
 const AREA = SIZE * SIZE;
 const THREADS = {{ threads }}u;
 
-var<workgroup> staged: array<f16, 64u * 64u>; // [column / SIZE, row, column % SIZE]
-var<workgroup> results: array<f32, 8u * AREA>; // [half of the 64 rows, subgroup, row of input, row of weights]
+// A half of a unit. It is loaded and stored whole, so its one index is clamped once and the compiler can use vectors.
+alias Sixteen = array<f16, 16>;
 
-fn stage(part: Part, first_unit: u32, thread: u32) {
-    for (var item = thread; item < 128u; item += THREADS) {
-        // The input is zero past its end, so any weights will do there.
-        let unit = decode(part, item % 64u, min(first_unit + item / 64u, unit_count() - 1u));
-        let low = unit_values(unit.low, unit.scale.x, unit.offset.x);
-        let high = unit_values(unit.high, unit.scale.y, unit.offset.y);
-        let start = item / 64u * 2048u + item % 64u * SIZE;
-#for column in range(32)
-        staged[start + {{ column // size * 64 * size + column % size }}u] = f16({{ "low" if column < 16 else "high" }}[{{ column // 4 % 4 }}][{{ column % 4 }}]);
-#endfor
-    }
+var<workgroup> staged_weights: array<Sixteen, 2u * 64u>; // [half, row]
+#if grouping
+var<workgroup> staged_input: array<Sixteen, 2u * TILE_ITEMS>; // [half, item]
+#endif
+var<workgroup> results: array<f32, 8u * AREA>; // [half of the 64 rows, subgroup, item, row of weights]
+
+fn load_fields(source: Source, unit: u32, half: u32) -> Stored { return {{ decoder("load", kind, "clamped_half(source, unit, half)") }}; }
+
+fn decode_fields(source: Source, fields: Stored, unit: u32, half: u32) -> Sixteen {
+    let values = weights_of({{ decoder("decode", kind, "fields, half_at(source, unit, half)") }});
+    return Sixteen({% for i in range(16) %}f16(values[{{ i // 4 }}][{{ i % 4 }}]), {% endfor %});
 }
 
-fn store_results(part: Part, first_row: u32, first_output: u32, thread: u32) {
+fn item_exponent(item: vec2u) -> f32 {
+    return f32({{ "x[(input_start(item) + rounded_columns()) / 16u][0]" if grouping else "x[input_start(item) + rounded_columns()]" }});
+}
+
+fn store_results(tile: Tile, id: vec3u, first_item: u32, first_output: u32, thread: u32) {
     workgroupBarrier();
     for (var at = thread; at < 4u * AREA; at += THREADS) {
-        let row = first_row + at / AREA * 2u * SIZE + at % AREA / SIZE;
-        if (row >= batch.counts[params.space]) { continue; }
-        let products = vec2(results[at], results[4u * AREA + at]) * ldexp(1.0, i32(x[(row + 1u) * params.x.y - 8u]));
-        let output = part.group * OUTPUTS + first_output + at % SIZE;
-        store(part, vec2(row, 0u), output, products);
-        if (OUTPUTS == 64u) { store(part, vec2(row, 0u), output + 32u, products.yx); }
+        let place = first_item + at / AREA * TILE_ITEMS / 4u + at % AREA / SIZE;
+        if (place >= tile.items) { continue; }
+        let item = item_of(tile, id, place);
+        let products = vec2(results[at], results[4u * AREA + at]) * power_of_two(item_exponent(item));
+        let output = tile.part.group * OUTPUTS + first_output + at % SIZE;
+        store(tile.part, item, output, epilogue(tile.part, item, output, products));
+#if not paired
+        store(tile.part, item, output + 32u, epilogue(tile.part, item, output + 32u, products.yx));
+#endif
     }
     workgroupBarrier();
 }
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
-    let part = part_of(group_index(id));
-    let first_row = id.y * 8u * SIZE;
-    let start = (first_row + subgroup % 4u * 2u * SIZE) * params.x.y;
+#if grouping == "routed"
+    // Written out, because naga takes a function's result as non-uniform, and then refuses the matrices.
+    if (id.y >= tiles[0] || tiles[params.routes.x + id.y * params.routes.y] - params.first_matrix >= params.matrices) { return; }
+#endif
+    let tile = tile_of(id);
+    let first_item = subgroup % 4u * TILE_ITEMS / 4u;
 
-#for t in range(2)
+#for turn in range(turns)
+    let own{{ turn }} = ({{ turn * threads }}u + thread) % 128u;
+    let source{{ turn }} = tile_source(tile.part, own{{ turn }} % 64u);
+    var fields{{ turn }} = load_fields(source{{ turn }}, 0u, own{{ turn }} / 64u);
+#endfor
+#for t in range(down)
 #for w in range(across)
     var sums{{ t }}_{{ w }} = {{ matrix }}<f32, C>();
 #endfor
 #endfor
-    for (var unit = 0u; unit < unit_count(); unit += 2u) {
-        stage(part, unit, thread);
+    for (var unit = 0u; unit < unit_count(); unit++) {
+        if (thread < 128u) {
+#for turn in range(turns)
+            staged_weights[own{{ turn }}] = decode_fields(source{{ turn }}, fields{{ turn }}, unit, own{{ turn }} / 64u);
+            fields{{ turn }} = load_fields(source{{ turn }}, unit + 1u, own{{ turn }} / 64u);
+#endfor
+        }
+#if grouping
+        for (var at = thread; at < 2u * TILE_ITEMS; at += THREADS) {
+            staged_input[at] = x[input_start(item_of(tile, id, at % TILE_ITEMS)) / 16u + 2u * unit + at / TILE_ITEMS];
+        }
+#endif
         workgroupBarrier();
-        for (var column = 0u; column < 64u; column += SIZE) {
-#for t in range(2)
-            let input{{ t }} = coopLoadT<{{ matrix }}<f16, A>>(&x[start + {{ t }}u * SIZE * params.x.y + 32u * unit + column], params.x.y);
+#for column in range(0, 32, size)
+        {
+#for t in range(down)
+#if grouping
+            let input{{ t }} = coopLoadT<{{ matrix }}<f16, A>>(&staged_input[{{ column // 16 * tile_rows + t * size }}u + first_item][{{ column % 16 }}], 16u);
+#else
+            let start{{ t }} = (id.y * TILE_ITEMS + first_item + {{ t * size }}u) * params.x.y;
+            let input{{ t }} = coopLoadT<{{ matrix }}<f16, A>>(&x[start{{ t }} + 32u * unit + {{ column }}u], params.x.y);
+#endif
 #endfor
 #for w in range(across)
-            let rows{{ w }} = coopLoad<{{ matrix }}<f16, B>>(&staged[64u * column + {{ w }}u * AREA], SIZE);
-#for t in range(2)
+            let rows{{ w }} = coopLoad<{{ matrix }}<f16, B>>(&staged_weights[{{ column // 16 * 64 + w * size }}][{{ column % 16 }}], 16u);
+#for t in range(down)
             sums{{ t }}_{{ w }} = coopMultiplyAdd(input{{ t }}, rows{{ w }}, sums{{ t }}_{{ w }});
 #endfor
 #endfor
         }
+#endfor
         workgroupBarrier();
     }
-#for t in range(2)
+#for t in range(down)
 #for w in range(across // 2)
     coopStoreT(sums{{ t }}_{{ w }}, &results[subgroup % 4u * AREA], SIZE);
     coopStoreT(sums{{ t }}_{{ w + across // 2 }}, &results[(4u + subgroup % 4u) * AREA], SIZE);
-    store_results(part, first_row + {{ t }}u * SIZE, {{ w }}u * SIZE, thread);
+    store_results(tile, id, {{ t }}u * SIZE, {{ w }}u * SIZE, thread);
 #endfor
 #endfor
 }

@@ -2,53 +2,46 @@
 // for up to `tokens` of them.
 //
 // A workgroup takes one tile of 16 rows of weights, or one of each matrix if paired. A thread keeps the sums of four
-// such rows for each row of input, and takes its units of 32 columns a half at a time, to stay within its registers.
+// such rows for each row of input, and takes its units of 32 columns a quad at a time, to stay within its registers.
 #include "projection/lib/projection.wgsl"
-#set paired = variants[0] | length == 2
+#from "projection/lib/dtypes.wgsl" import if_dtype
 
 const TOKENS = {{ tokens }}u;
 const LANES = {{ lanes }}u;
-const THREADS = {{ lanes * slices }}u;
-const SHUFFLE = {{ shuffle }}u;
-const PARTIALS = THREADS / SHUFFLE * LANES;
+const THREADS = {{ threads }}u;
+// Shuffles leave one partial sum of each lane for this many threads.
+const SHARING = {{ [shuffle, lanes] | max }}u;
+const PARTIALS = THREADS / SHARING * LANES;
 
 var<workgroup> partials: array<vec4f, TOKENS * PARTIALS>;
 
-// A quad of columns in each matrix, with one column of the four rows in each vector.
-struct Half {
-#for q in range(4)
-    quad{{ q }}: mat4x4f,
+alias Sums = array<vec4f, TOKENS>;
+
+// Rows of input past the last repeat it. A branch for each would make its loads wait for those of the one before.
+#for dtype in dtypes
+fn add_unit_{{ dtype }}(before: Sums, source: Source, unit: u32, first: u32, count: u32, slot: u32) -> Sums {
+    var sums = before;
+    // A bound that the compiler cannot see keeps it from decoding both halves at once.
+    for (var half = 0u; half < 2u * min(params.columns, 1u); half++) {
+#for row in range(4)
+        let fields{{ row }} = load_{{ dtype }}(row_half_at(source, {{ row }}u, unit, half));
 #endfor
-}
-
-#for half, field in [("low", "x"), ("high", "y")]
-fn {{ half }}_values(unit: Unit) -> mat4x4f { return unit_values(unit.{{ half }}, unit.scale.{{ field }}, unit.offset.{{ field }}); }
-
-fn {{ half }}_half(part: Part, lane: u32, unit: u32) -> Half {
-    var rows: array<mat4x4f, 4>;
-#for variant in variants
-    if ({{ "part.variant == " ~ loop.index0 ~ "u" if variants | length > 1 else "true" }}) {
-#for r in range(4)
-#set matrix = r // 2 if paired else 0
-        rows[{{ r }}] = {{ half }}_values(decode_{{ variant[matrix] }}(UnitAt(part.matrices[{{ matrix }}], part.group, lane + {{ r * lanes % 16 }}u, unit)));
+#for q in range(4)
+        // Always true. In one block, compilers would read the input of all four quads first, and run out of registers.
+        if (params.matrices + {{ q }}u > {{ q }}u) {
+#for t in range(tokens)
+            let input{{ t }} = input_quad(input_start(vec2(first + min({{ t }}u, count - 1u), slot)), 8u * unit + 4u * half + {{ q }}u);
+#endfor
+            let rows = transpose(mat4x4f({% for row in range(4) %}weights_of(decode_{{ dtype }}(fields{{ row }}, row_half_at(source, {{ row }}u, unit, half)))[{{ q }}], {% endfor %}));
+#for t in range(tokens)
+            sums[{{ t }}] = accumulate(sums[{{ t }}], rows, input{{ t }});
+#endfor
+        }
 #endfor
     }
-#endfor
-    return Half(
-#for q in range(4)
-        transpose(mat4x4f(rows[0][{{ q }}], rows[1][{{ q }}], rows[2][{{ q }}], rows[3][{{ q }}])),
-#endfor
-    );
+    return sums;
 }
 #endfor
-
-fn accumulate_half(sum: vec4f, rows: Half, start: u32, quad: u32) -> vec4f {
-    var total = sum;
-#for q in range(4)
-    total = accumulate(total, rows.quad{{ q }}, input_quad(start, quad + {{ q }}u));
-#endfor
-    return total;
-}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -64,20 +57,15 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let first = id.y * TOKENS;
     let count = min(batch.counts[params.space] - first, TOKENS);
     let lane = thread % LANES;
+    let source = source_of(part, {{ "lane >= 4u" if paired else "false" }}, part.group, vec2(lane % 4u, 0u));
 
-#for t in range(tokens)
-    var sums{{ t }} = vec4(0.0);
-#endfor
+    var sums = Sums();
     var unit = thread / LANES;
     if (unit < unit_count()) {
         // Tested at its end, as in the matvec.
         loop {
-#for half in ["low", "high"]
-#set quad = 4 * loop.index0
-            let {{ half }} = {{ half }}_half(part, lane, unit);
-#for t in range(tokens)
-            if (count > {{ t }}u) { sums{{ t }} = accumulate_half(sums{{ t }}, {{ half }}, input_start(vec2(first + {{ t }}u, slot)), 8u * unit + {{ quad }}u); }
-#endfor
+#for dtype in dtypes
+            {{ if_dtype("source.dtype", loop) }}{ sums = add_unit_{{ dtype }}(sums, source, unit, first, count, slot); }
 #endfor
             continuing {
                 unit += THREADS / LANES;
@@ -88,9 +76,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
 #for t in range(tokens)
 #for mask in [4, 8, 16, 32, 64] if mask >= lanes and mask < shuffle
-    sums{{ t }} += subgroupShuffleXor(sums{{ t }}, {{ mask }}u);
+    sums[{{ t }}] += subgroupShuffleXor(sums[{{ t }}], {{ mask }}u);
 #endfor
-    if (thread % SHUFFLE < LANES) { partials[{{ t }}u * PARTIALS + thread / SHUFFLE * LANES + lane] = sums{{ t }}; }
+    if (thread % SHARING < LANES) { partials[{{ t }}u * PARTIALS + thread / SHARING * LANES + lane] = sums[{{ t }}]; }
 #endfor
     workgroupBarrier();
 
@@ -98,12 +86,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let token = result / TILE_ROWS;
         let row = result % TILE_ROWS;
         var products = vec2(0.0);
-        for (var at = token * PARTIALS + row % LANES; at < (token + 1u) * PARTIALS; at += LANES) {
-            products.x += partials[at][row / LANES];
+        for (var at = token * PARTIALS + row / 4u; at < (token + 1u) * PARTIALS; at += LANES) {
+            products.x += partials[at][row % 4u];
 #if paired
-            products.y += partials[at][2u + row / LANES];
+            products.y += partials[at + 4u][row % 4u];
 #endif
         }
-        store(part, vec2(first + token, slot), part.group * TILE_ROWS + row, products);
+        let item = vec2(first + token, slot);
+        let output = part.group * TILE_ROWS + row;
+        store(part, item, output, epilogue(part, item, output, products));
     }
 }

@@ -1,4 +1,4 @@
-// Writes out the result of a chunked recurrence, with its norm and gate. A workgroup takes one head of one row.
+// Writes out the results in the records of a recurrence, with its norm and gate. A workgroup takes one head of one row.
 #include "recurrence/lib/chunks.wgsl"
 
 @group(0) @binding(2) var<storage, read> constants: array<vec4u>;

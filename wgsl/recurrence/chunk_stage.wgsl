@@ -21,7 +21,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     var squares = vec2(0.0);
     for (var channel = thread; channel < HEAD_SIZE; channel += {{ threads }}u) {
-        var pair = vec2(feed_q(row, starts.x + channel, keeps.x), feed_k(row, starts.y + channel, keeps.y));
+#for name in ["q", "k", "v"]
+        let {{ name }} = read_{{ name }}(row, starts[{{ loop.index0 }}] + channel);
+#endfor
+#for name in ["q", "k", "v"]
+        keep_{{ name }}({{ name }}, row, starts[{{ loop.index0 }}] + channel, keeps[{{ loop.index0 }}]);
+#endfor
+        var pair = vec2(q.value, k.value);
         squares += pair * pair;
 #if rule == "linear"
         let log_decay = feed_log_decay(row, head * HEAD_SIZE + channel, true);
@@ -30,7 +36,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endif
         records[start + 4u * QUERY + channel] = pair.x;
         records[start + 4u * KEY + channel] = pair.y;
-        records[start + 4u * VALUE + channel] = feed_v(row, starts.z + channel, keeps.z);
+        records[start + 4u * VALUE + channel] = v.value;
     }
 #if rule == "delta"
     // `chunk_delta` applies these two factors.

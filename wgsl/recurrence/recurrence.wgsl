@@ -1,10 +1,14 @@
 // A recurrence, a row at a time, with the convolutions, norms and gates around it: the kernel for decoding.
 //
-// A workgroup takes one head of one sequence, and holds its matrix in registers. A thread has four value channels
-// and a slice of the key channels. Queries and keys are brought to unit length after their products are summed, and
-// the result is taken from the matrix before its correction, so a row needs one reduction across the slices.
-#include "recurrence/lib/recurrence.wgsl"
-#set depth = (head_size + 7) // 8
+// A workgroup takes one of the `slabs` of a head's value channels, for one sequence, and holds that part of its matrix
+// in registers. A thread has four value channels and a slice of the key channels. Queries and keys are brought to unit
+// length after their products are summed, and the result is taken from the matrix before its correction, so a row needs
+// one reduction across the slices.
+//
+// The norm needs a whole head. With several slabs, the results go to the records of chunk_finish.wgsl instead.
+#include "recurrence/lib/chunks.wgsl"
+#set most_slices = 16 if slabs > 1 else 8
+#set depth = (head_size + most_slices - 1) // most_slices
 #set slices = (head_size + depth - 1) // depth
 
 @group(0) @binding(2) var<storage, read> constants: array<vec4u>;
@@ -18,56 +22,75 @@
 
 const DEPTH = {{ depth }}u;
 const SLICES = {{ slices }}u;
-const THREADS = QUADS * SLICES;
+const SLABS = {{ slabs }}u;
+const SLAB_SIZE = HEAD_SIZE / SLABS;
+const SLAB_QUADS = SLAB_SIZE / 4u;
+const THREADS = SLAB_QUADS * SLICES;
 
 // By key channel: query, key, decay, and RWKV-7's erasing key. Channels past the head stay zero.
 var<workgroup> channels: array<vec4f, DEPTH * SLICES>;
 #if rule == "rwkv7"
 var<workgroup> extras: array<vec2f, DEPTH * SLICES>; // the erasing key times the rate, and the bonus term
 #endif
-var<workgroup> values: array<f32, HEAD_SIZE>;
-var<workgroup> probes: array<vec4f, THREADS>;
-var<workgroup> reads: array<vec4f, THREADS>;
+var<workgroup> values: array<f32, SLAB_SIZE>;
+var<workgroup> probes: array<array<vec4f, SLAB_QUADS>, SLICES>;
+var<workgroup> reads: array<array<vec4f, SLAB_QUADS>, SLICES>;
 var<workgroup> slice_sums: array<vec4f, SLICES>;
-var<workgroup> results: array<vec4f, QUADS>;
+var<workgroup> results: array<vec4f, SLAB_QUADS>;
 
-fn stage_channel(row: u32, head: u32, channel: u32) {
-    let at = starts_of(head) + channel;
+// Stages a key channel and a value channel, and returns the delta rule's rate. Spare threads repeat the reads of others,
+// so that no branch comes between the loads.
+fn stage_channels(row: u32, head: u32, first_value: u32, thread: u32) -> f32 {
+    let channel = min(thread, HEAD_SIZE - 1u);
     let column = head * HEAD_SIZE + channel;
-    let q = feed_q(row, at.x, owns(head).x);
-    var k = feed_k(row, at.y, owns(head).y);
-#if channel_decay
-    let log_decay = feed_log_decay(row, column, true);
-#else
-    let log_decay = feed_log_decay(row, head, channel == 0u);
-#endif
-#if balanced
-    k *= one_minus_exp(log_decay);
-#endif
-    var erase = 0.0;
+    let at = starts_of(head) + vec3(channel, channel, first_value + thread % SLAB_SIZE);
+    // Every slab reads the same keys, and the first keeps their history.
+    let keeps = thread < HEAD_SIZE && first_value == 0u;
+    let keeps_scalar = keeps && thread == 0u;
+#set reads = [("q", "at.x", "keeps && owns(head).x"), ("k", "at.y", "keeps && owns(head).y"), ("v", "at.z", "thread < SLAB_SIZE && owns(head).z")]
+#set reads = reads + [("log_decay", "column", "keeps") if channel_decay else ("log_decay", "head", "keeps_scalar")]
+#set reads = reads + {"delta": [("rate", "head", "keeps_scalar")], "rwkv7": [("rate", "column", "keeps"), ("erase", "column", "keeps")], "linear": []}[rule]
+#for name, place, _ in reads
+    let {{ name }} = read_{{ name }}(row, {{ place }});
+#endfor
+    let key = k.value{{ " * one_minus_exp(log_decay.value)" if balanced else "" }};
+    let staged = vec4(q.value, key, decay_of(log_decay.value), {{ "erase.value" if rule == "rwkv7" else "0.0" }});
+    // The channels that pad the last slice stay zero.
+    if (thread < DEPTH * SLICES) { channels[thread] = select(vec4(0.0), staged, thread < HEAD_SIZE); }
+    if (thread < SLAB_SIZE) { values[thread] = v.value; }
 #if rule == "rwkv7"
-    erase = feed_erase(row, column, true);
     var bonus = 0.0;
-    if (params.bonus != NONE) { bonus = q * k * constant_value(params.bonus + column); }
-    extras[channel] = vec2(erase * feed_rate(row, column, true), bonus);
+    if (params.bonus != NONE) { bonus = q.value * key * constant_value(params.bonus + column); }
+    if (thread < DEPTH * SLICES) { extras[thread] = select(vec2(0.0), vec2(erase.value * rate.value, bonus), thread < HEAD_SIZE); }
 #endif
-    channels[channel] = vec4(q, k, decay_of(log_decay), erase);
+#for name, place, keeps in reads
+    keep_{{ name }}({{ name }}, row, {{ place }}, {{ keeps }});
+#endfor
+    return {{ "rate.value" if rule == "delta" else "0.0" }};
 }
 
+fn is_padding(channel: u32) -> bool { return DEPTH * SLICES > HEAD_SIZE && channel >= HEAD_SIZE; }
+
 fn load_row(span: Span, head: u32, channel: u32, quad: u32) -> vec4f {
-    if (span.before == NONE || channel >= HEAD_SIZE) { return vec4(0.0); }
-    let at = matrix_start(span.before, head) + channel * HEAD_SIZE + 4u * quad;
-    return vec4(states[at], states[at + 1u], states[at + 2u], states[at + 3u]);
+    let slot = select(span.before, 0u, span.before == NONE);
+    let at = matrix_start(slot, head) + select(channel, 0u, is_padding(channel)) * HEAD_SIZE + 4u * quad;
+    let entries = vec4(states[at], states[at + 1u], states[at + 2u], states[at + 3u]);
+    return select(entries, vec4(0.0), span.before == NONE || is_padding(channel));
 }
 
 fn store_row(span: Span, head: u32, channel: u32, quad: u32, entries: vec4f) {
-    if (channel >= HEAD_SIZE) { return; }
+    if (is_padding(channel)) { return; }
     let at = matrix_start(span.after, head) + channel * HEAD_SIZE + 4u * quad;
 #for i in range(4)
     states[at + {{ i }}u] = entries[{{ i }}];
 #endfor
 }
 
+#if slabs > 1
+fn finish_channel(row: u32, head: u32, channel: u32, bonus: f32) {
+    out[4u * (record(head, row) + VALUE) + channel] = results[channel % SLAB_SIZE / 4u][channel % 4u];
+}
+#else
 fn finish_channel(row: u32, head: u32, channel: u32, bonus: f32) {
     let column = head * HEAD_SIZE + channel;
     var result = results[channel / 4u][channel % 4u];
@@ -86,31 +109,21 @@ fn finish_channel(row: u32, head: u32, channel: u32, bonus: f32) {
 #endif
     out[cell(params.out, row, column)] = result;
 }
+#endif
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let head = id.x;
+    let head = id.x / SLABS;
     let span = span_of(id.y);
-    let quad = thread % QUADS;
-    let first = thread / QUADS * DEPTH;
+    let first_quad = id.x % SLABS * SLAB_QUADS;
+    let quad = thread % SLAB_QUADS;
+    let first = thread / SLAB_QUADS * DEPTH;
 #for i in range(depth)
-    var s{{ i }} = load_row(span, head, first + {{ i }}u, quad);
+    var s{{ i }} = load_row(span, head, first + {{ i }}u, first_quad + quad);
 #endfor
-    if (thread >= HEAD_SIZE && thread < DEPTH * SLICES) {
-        channels[thread] = vec4(0.0);
-#if rule == "rwkv7"
-        extras[thread] = vec2(0.0);
-#endif
-    }
 
     for (var row = span.first; row < span.end; row++) {
-        if (thread < HEAD_SIZE) { stage_channel(row, head, thread); }
-        // Other threads, where there are enough, so that the loads overlap.
-        let from_end = THREADS - 1u - thread;
-        if (from_end < HEAD_SIZE) { values[from_end] = feed_v(row, starts_of(head).z + from_end, owns(head).z); }
-#if rule == "delta"
-        let rate = feed_rate(row, head, thread == 0u);
-#endif
+        let rate = stage_channels(row, head, 4u * first_quad, thread);
         workgroupBarrier();
 
         let v = vec4(values[4u * quad], values[4u * quad + 1u], values[4u * quad + 2u], values[4u * quad + 3u]);
@@ -133,21 +146,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endif
         read += s{{ i }} * c{{ i }}.x;
 #endfor
-        reads[thread] = read;
+        reads[thread / SLAB_QUADS][quad] = read;
 #if rule != "linear"
-        probes[thread] = probe;
-        if (quad == 0u) { slice_sums[thread / QUADS] = sums; }
+        probes[thread / SLAB_QUADS][quad] = probe;
+        if (quad == 0u) { slice_sums[thread / SLAB_QUADS] = sums; }
 #endif
-        let own_value = values[min(thread, HEAD_SIZE - 1u)];
+        let own_value = values[thread % SLAB_SIZE];
         workgroupBarrier();
 
 #if rule != "linear"
-        probe = probes[quad];
+        probe = probes[0][quad];
         sums = slice_sums[0];
-#for slice in range(1, slices)
-        probe += probes[{{ slice }}u * QUADS + quad];
-        sums += slice_sums[{{ slice }}];
-#endfor
+        // A bound that the compiler cannot see keeps it from reading all the slices into registers at once.
+        for (var slice = 1u; slice < SLICES * min(params.heads, 1u); slice++) {
+            probe += probes[slice][quad];
+            sums += slice_sums[slice];
+        }
 #endif
 #if rule == "delta"
         let unit = inverseSqrt(sums.xy + params.l2_epsilon);
@@ -156,12 +170,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let update = -probe / (sums.x + params.l2_epsilon);
 #endif
 #for i in range(depth) if rule != "linear"
-        s{{ i }} += update * {{ "c" ~ i ~ ".y" if rule == "delta" else "extra" ~ i ~ ".x" }};
+        s{{ i }} += update * {{ ("channels[first + " ~ i ~ "u].y") if rule == "delta" else "extras[first + " ~ i ~ "u].x" }};
 #endfor
-        if (thread < QUADS) {
-#for slice in range(1, slices)
-            read += reads[{{ slice }}u * QUADS + quad];
-#endfor
+        if (thread < SLAB_QUADS) {
+            for (var slice = 1u; slice < SLICES * min(params.heads, 1u); slice++) { read += reads[slice][quad]; }
 #if rule == "delta"
             read = unit.x * (read + sums.z * update);
 #elif rule == "rwkv7"
@@ -170,9 +182,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             results[quad] = params.scale * read;
         }
         workgroupBarrier();
-        if (thread < HEAD_SIZE) { finish_channel(row, head, thread, {{ "sums.z * own_value" if rule == "rwkv7" else "0.0" }}); }
+        if (thread < SLAB_SIZE) { finish_channel(row, head, 4u * first_quad + thread, {{ "sums.z * own_value" if rule == "rwkv7" else "0.0" }}); }
     }
 #for i in range(depth)
-    store_row(span, head, first + {{ i }}u, quad, s{{ i }});
+    store_row(span, head, first + {{ i }}u, first_quad + quad, s{{ i }});
 #endfor
 }

@@ -22,6 +22,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if (column >= params.columns) { return; }
     let channel = column % params.head_size;
     let head = cell(params.x, id.y, column - channel);
-    let turn = rotation(params.rope.xyz, token_row(params.rope.w, id.y), channel);
-    out[cell(params.out, id.y, column)] = x[head + channel] * turn.cosine + x[head + turn.partner] * turn.sine;
+    let pair = rope_pair(params.rope.xyz, channel);
+    let both = vec2(x[head + channel], x[head + pair.partner]);
+    out[cell(params.out, id.y, column)] = dot(both, rotation(params.rope.xyz, token_row(params.rope.w, id.y), pair));
 }

@@ -35,10 +35,20 @@ fn keeps(cut: Cut, rank: u32, token: u32) -> bool { return rank > cut.rank || (r
 
 fn raised(cut: Cut, rank: u32) -> Cut { return Cut(max(cut.rank, rank), select(cut.last, NONE, rank > cut.rank)); }
 
+// Partitions past the last repeat it.
+fn summary_of(output: u32, part: u32) -> Summary { return summaries[output * params.partitions + min(part, params.partitions - 1u)]; }
+
+#include "sampling/lib/candidates.wgsl"
+
 // Runs its body, with `token` and `score`, for this thread's share of what `cut` keeps.
 #macro each_kept(cut)
-    for (var part = thread; part < params.partitions; part += THREADS) {
-        if (order_of(summaries[output * params.partitions + part].highest) < {{ cut }}.rank) { continue; }
+    if (candidates.token != NONE && keeps({{ cut }}, order_of(candidates.score), candidates.token)) {
+        let token = candidates.token;
+        let score = candidates.score;
+{{ caller() }}
+    }
+    for (var part = thread; part < params.partitions && !candidates.are_listed; part += THREADS) {
+        if (order_of(summary_of(output, part).highest) < {{ cut }}.rank) { continue; }
         for (var token = part; token < params.vocabulary; token += params.partitions) {
             let score = scores[output * params.vocabulary + token];
             if (keeps({{ cut }}, order_of(score), token)) {
@@ -89,7 +99,7 @@ struct Search {
 // The bits of a key that lie below its bin.
 fn shift_of(range: vec2u) -> u32 { return max(32u - countLeadingZeros(range.y - range.x), 8u) - 8u; }
 
-fn fill_bins(search: Search, top: u32, mass: f32, output: u32, thread: u32) {
+fn fill_bins(search: Search, candidates: Candidates, top: u32, mass: f32, output: u32, thread: u32) {
     let range = search.range;
     let shift = shift_of(range);
 #call each_kept("search.cut")
@@ -122,50 +132,66 @@ fn within_chosen_bin(before: Search, top: u32, mass: f32) -> Search {
 
 // Narrows `outer` to the fewest tokens, best first, that weigh `goal`: 8 bits of the rank at a time, and then,
 // if the cut falls among equal scores, 8 bits of the id at a time.
-fn narrow(outer: Cut, top: u32, mass: f32, goal: u32, failed: bool, output: u32, thread: u32) -> Cut {
+fn narrow(outer: Cut, candidates: Candidates, top: u32, mass: f32, goal: u32, failed: bool, output: u32, thread: u32) -> Cut {
     var search = Search(outer, vec2(outer.rank, top), goal, false, failed);
     for (var round = 0u; round < 8u; round++) {
         atomicStore(&bins[thread], 0u);
         workgroupBarrier();
-        if (!search.is_done) { fill_bins(search, top, mass, output, thread); }
+        if (!search.is_done) { fill_bins(search, candidates, top, mass, output, thread); }
         find_bin(search.needed, thread);
         if (!search.is_done) { search = within_chosen_bin(search, top, mass); }
     }
     return search.cut;
 }
 
-// `top` is the highest rank, and every thread has a token of at least `shared_floor`.
-fn find_cut(draw: Draw, top: u32, shared_floor: u32, failed: bool, output: u32, thread: u32) -> Cut {
-    let highest = score_of(top);
-    var cut = Cut(0u, NONE);
-    let has_top_k = draw.top_k != 0u && draw.top_k < params.vocabulary;
-    if (has_top_k) {
-        let outer = raised(cut, select(0u, shared_floor, draw.top_k <= THREADS));
-        cut = narrow(outer, top, 0.0, draw.top_k, failed, output, thread);
+// The sum of exp(score - highest) over this thread's share of the whole vocabulary.
+fn whole_mass(highest: f32, output: u32, thread: u32) -> f32 {
+    var mass = 0.0;
+    for (var first = thread; first < params.partitions; first += BATCH * THREADS) {
+#for u in range(8)
+        let summary{{ u }} = summary_of(output, first + {{ u }}u * THREADS);
+#endfor
+#for u in range(8)
+        mass += select(0.0, summary{{ u }}.mass * exp(summary{{ u }}.highest - highest), first + {{ u }}u * THREADS < params.partitions);
+#endfor
     }
-    if (draw.top_p < 1.0) {
-        var mass = 0.0;
-        if (has_top_k) {
+    return mass;
+}
+
+// This thread's best token, with noise, among those that the cut-offs keep. `top` is the highest rank of all, and
+// `own_top` that of the thread's partitions.
+fn best_kept(draw: Draw, top: u32, own_top: u32, failed: bool, output: u32, thread: u32) -> vec2u {
+    let highest = score_of(top);
+    let has_top_k = draw.top_k != 0u && draw.top_k < params.vocabulary;
+    // All the tokens below the first of these together hold less than what top-p drops.
+    let negligible = highest + log(max(1.0 - draw.top_p, 1e-9) / f32(params.vocabulary)) - 1.0;
+    let lowest = max(select(0u, order_of(negligible), draw.top_p < 1.0), order_of(highest + draw.log_min_p));
+    // Top-p is a share of all that top-k keeps, so those tokens are listed even if they are negligible.
+    var cut = Cut(lowest, NONE);
+    if (has_top_k) { cut.rank = floor_for(draw.top_k, own_top, thread); }
+    let candidates = list_candidates(cut.rank, output, thread);
+
+    if (has_top_k) { cut = narrow(cut, candidates, top, 0.0, draw.top_k, failed, output, thread); }
+    var mass = 0.0;
+    if (draw.top_p < 1.0 && has_top_k) {
 #call each_kept("cut")
                 mass += exp(score - highest);
 #endcall
-        } else {
-            for (var part = thread; part < params.partitions; part += THREADS) {
-                let summary = summaries[output * params.partitions + part];
-                mass += summary.mass * exp(summary.highest - highest);
-            }
-        }
-        mass = sum_masses(mass, thread);
-        // All the tokens below this together hold less than what top-p drops.
-        let negligible = highest + log((1.0 - draw.top_p) / f32(params.vocabulary)) - 1.0;
-        let goal = max(u32(draw.top_p * WHOLE_MASS), 1u);
-        cut = narrow(raised(cut, order_of(negligible)), top, mass, goal, failed, output, thread);
+    } else if (draw.top_p < 1.0) {
+        mass = whole_mass(highest, output, thread);
     }
-    return raised(cut, order_of(highest + draw.log_min_p));
-}
+    cut = raised(cut, lowest);
+    if (draw.top_p < 1.0) {
+        let goal = max(u32(draw.top_p * WHOLE_MASS), 1u);
+        cut = narrow(cut, candidates, top, sum_masses(mass, thread), goal, failed, output, thread);
+    }
 
-// Candidates are (rank, inverted token), so that the larger wins and a tie goes to the lowest id.
-fn better(a: vec2u, b: vec2u) -> vec2u { return select(a, b, b.x > a.x || (b.x == a.x && b.y > a.y)); }
+    var best = vec2(0u);
+#call each_kept("cut")
+                best = better(best, vec2(order_of(with_gumbel_noise(draw, token, score)), ~token));
+#endcall
+    return best;
+}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -175,20 +201,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var best = vec2(0u);
     var top = 0u;
     var failed = 0u;
-    for (var part = thread; part < params.partitions; part += THREADS) {
-        let summary = summaries[output * params.partitions + part];
-        best = better(best, vec2(order_of(summary.best), ~summary.winner));
-        top = max(top, order_of(summary.highest));
-        failed |= u32(summary.winner == NONE);
+    for (var first = thread; first < params.partitions; first += BATCH * THREADS) {
+#for u in range(8)
+        let summary{{ u }} = summary_of(output, first + {{ u }}u * THREADS);
+#endfor
+#for u in range(8)
+        best = better(best, vec2(order_of(summary{{ u }}.best), ~summary{{ u }}.winner));
+        top = max(top, select(0u, order_of(summary{{ u }}.highest), first + {{ u }}u * THREADS < params.partitions));
+        failed |= u32(summary{{ u }}.winner == NONE);
+#endfor
     }
-    var overall = max_ranks(vec4(best.x, top, ~top, failed), thread);
+    var overall = max_ranks(vec4(best.x, top, 0u, failed), thread);
 
     if (draw.truncates) {
-        let cut = find_cut(draw, overall.y, ~overall.z, overall.w != 0u, output, thread);
-        best = vec2(0u);
-#call each_kept("cut")
-                best = better(best, vec2(order_of(with_gumbel_noise(draw, token, score)), ~token));
-#endcall
+        best = best_kept(draw, overall.y, top, overall.w != 0u, output, thread);
         overall.x = max_ranks(vec4(best.x), thread).x;
     }
     let winner = ~max_ranks(vec4(select(0u, best.y, best.x == overall.x)), thread).x;

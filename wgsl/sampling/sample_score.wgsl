@@ -12,19 +12,46 @@ struct Record {
 @group(0) @binding(5) var<storage, read_write> scores: array<f32>; // [outputs, vocabulary]
 @group(0) @binding(6) var<storage, read_write> summaries: array<Summary>; // [outputs, partitions]
 
-fn adjusted(logit: f32, token: u32, draw: Draw) -> f32 {
-    if (draw.uses_mask && extractBits(masks[draw.slot * params.partitions + token / 32u], token % 32u, 1u) == 0u) {
-        return 4.0 * LOWEST;
+// What a token's score is made of.
+struct Loaded {
+    logit: f32,
+    record: Record,
+    mask: u32,
+}
+
+// A draw that uses no record or mask reads the first, which stays in the cache. A branch would part the loads.
+fn load(output: u32, wanted: u32, draw: Draw) -> Loaded {
+    let token = min(wanted, params.vocabulary - 1u);
+    let record = records[select(0u, draw.slot * params.vocabulary + token, draw.uses_records)];
+    let mask = masks[select(0u, draw.slot * params.partitions + token / 32u, draw.uses_mask)];
+    return Loaded(logits[cell(params.logits, output, token)], record, mask);
+}
+
+// It has no branch either, or compilers would move each load down into one.
+fn adjusted(loaded: Loaded, token: u32, draw: Draw) -> f32 {
+    let logit = loaded.logit;
+    let drawn = loaded.record.history / 2u;
+    let repeated = select(logit * draw.repetition_penalty, logit / draw.repetition_penalty, logit > 0.0);
+    var score = select(logit, repeated, loaded.record.history > 0u);
+    score -= select(0.0, draw.presence_penalty + draw.frequency_penalty * f32(drawn), drawn > 0u);
+    score = select(logit, max(score + loaded.record.bias, LOWEST), draw.uses_records);
+    return select(score, 4.0 * LOWEST, draw.uses_mask & (extractBits(loaded.mask, token % 32u, 1u) == 0u));
+}
+
+fn with_token(before: Summary, score: f32, token: u32, output: u32, draw: Draw) -> Summary {
+    var summary = before;
+    var noisy = score;
+    if (draw.truncates) {
+        scores[output * params.vocabulary + token] = score;
+        summary.mass += exp(score - summary.highest);
+    } else if (draw.temperature > 0.0) {
+        noisy = with_gumbel_noise(draw, token, score);
     }
-    if (!draw.uses_records) { return logit; }
-    let record = records[draw.slot * params.vocabulary + token];
-    let drawn = record.history / 2u;
-    var score = logit;
-    if (record.history > 0u) {
-        score = select(score * draw.repetition_penalty, score / draw.repetition_penalty, score > 0.0);
+    if (token < params.partitions || noisy > summary.best) {
+        summary.best = noisy;
+        summary.winner = token;
     }
-    if (drawn > 0u) { score -= draw.presence_penalty + draw.frequency_penalty * f32(drawn); }
-    return max(score + record.bias, LOWEST);
+    return summary;
 }
 
 @compute @workgroup_size(64)
@@ -35,24 +62,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     var summary = Summary();
     var failed = false;
-    for (var token = part; token < params.vocabulary; token += params.partitions) {
-        let logit = logits[cell(params.logits, id.y, token)];
-        failed = failed || !is_finite(logit);
-        let score = adjusted(logit, token, draw);
-        var noisy = score;
-        if (draw.truncates) {
-            scores[id.y * params.vocabulary + token] = score;
-            if (token == part) { summary.highest = score; }
-            let highest = max(summary.highest, score);
-            summary.mass = summary.mass * exp(summary.highest - highest) + exp(score - highest);
-            summary.highest = highest;
-        } else if (draw.temperature > 0.0) {
-            noisy = with_gumbel_noise(draw, token, score);
-        }
-        if (token == part || noisy > summary.best) {
-            summary.best = noisy;
-            summary.winner = token;
-        }
+    for (var first = part; first < params.vocabulary; first += BATCH * params.partitions) {
+#for u in range(8)
+        let token{{ u }} = first + {{ u }}u * params.partitions;
+        let loaded{{ u }} = load(id.y, token{{ u }}, draw);
+#endfor
+#for u in range(8)
+        failed |= !is_finite(loaded{{ u }}.logit);
+        let score{{ u }} = adjusted(loaded{{ u }}, token{{ u }}, draw);
+#endfor
+        let earlier = select(summary.highest, score0, first == part);
+        summary.highest = earlier;
+#for u in range(8)
+        summary.highest = select(summary.highest, max(summary.highest, score{{ u }}), token{{ u }} < params.vocabulary);
+#endfor
+        summary.mass *= exp(earlier - summary.highest);
+#for u in range(8)
+        if (token{{ u }} < params.vocabulary) { summary = with_token(summary, score{{ u }}, token{{ u }}, id.y, draw); }
+#endfor
     }
     if (failed) { summary.winner = NONE; }
     summaries[id.y * params.partitions + part] = summary;

@@ -49,7 +49,7 @@ pub struct ProbeBuilder<'a> {
     pub model: &'a Layout,
     pub builder: TestBuilder,
     /// The inputs of the model's stage.
-    inputs: Vec<ValueId>,
+    pub inputs: Vec<ValueId>,
     buffers: HashMap<ValueId, SharedBuffer>,
     /// The columns of a raw row that are in use.
     fills: Vec<(Range<u32>, Fill)>,

@@ -7,14 +7,14 @@ use crate::gpu::Capabilities;
 use crate::gpu::dispatch::Dispatch;
 use crate::gpu::layout::Layout;
 use crate::gpu::recipe::{PlanKey, Recipe};
-use crate::graph::Output;
+use crate::graph::{Output, Precision};
 use std::collections::BTreeSet;
 
 /// Steps of these sizes take every kernel. A short prompt is first, since its pipelines are the first that a model needs.
 const STEP_ROWS: [u32; 5] = [32, 1, 64, 512, 4];
 
 /// The settings that make another algorithm of a kernel, and not only another size of it.
-const DISTINCT_SETTINGS: [&str; 5] = ["grouping", "kv", "masked", "stages", "rule"];
+const DISTINCT_SETTINGS: [&str; 6] = ["grouping", "kv", "masked", "stages", "rule", "rounding"];
 
 /// A kernel with one weight type and one algorithm.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +27,7 @@ pub fn forms<'a>(dispatches: impl IntoIterator<Item = &'a Dispatch>) -> BTreeSet
     let mut forms = BTreeSet::new();
     for Dispatch { shader, .. } in dispatches {
         let algorithm = DISTINCT_SETTINGS.map(|name| shader.settings[name].to_string()).join(" ");
+        let algorithm = format!("{algorithm} {}", shader.settings["prologue"].is_string());
         let dtypes = shader.settings["dtypes"].as_array().map_or(&[serde_json::Value::Null][..], Vec::as_slice);
         let form = |dtype| Form { kernel: shader.kernel, details: format!("{dtype} {algorithm}") };
         forms.extend(dtypes.iter().map(form));
@@ -66,17 +67,18 @@ pub struct Probes {
 
 pub struct Coverage<'a> {
     layout: &'a Layout,
-    /// With the rows of each.
-    recipes: Vec<(u32, Recipe)>,
+    recipes: Vec<(PlanKey, Recipe)>,
 }
 
 impl<'a> Coverage<'a> {
     pub fn new(layout: &'a Layout) -> Self {
         let samples = layout.graph.has_output(Output::Logits);
         let raw = layout.graph.raw_width() > 0;
-        let recipe = |rows: u32| Recipe::new(layout, PlanKey { raw, ..PlanKey::new(rows as usize, 1, samples) }, true);
-        let rows = STEP_ROWS.map(|rows| rows.min(layout.step_rows()));
-        Self { layout, recipes: rows.map(|rows| (rows, recipe(rows))).into() }
+        let key = |rows: u32| PlanKey { raw, ..PlanKey::new(rows.min(layout.step_rows()) as usize, 1, samples) };
+        let exact = STEP_ROWS.map(key);
+        let rounding = exact.iter().filter(|key| layout.capabilities.uses_int8(key.rows));
+        let keys = rounding.map(|key| PlanKey { precision: Precision::Fast, ..*key }).chain(exact);
+        Self { layout, recipes: keys.map(|key| (key, Recipe::new(layout, key, true))).collect() }
     }
 
     /// Those of the model, in steps of every size.
@@ -110,9 +112,9 @@ impl<'a> Coverage<'a> {
 
     /// Everything that could be probed, with its dispatches in the model.
     fn targets(&self) -> impl Iterator<Item = (Target, &[Dispatch])> {
-        self.recipes.iter().flat_map(|(rows, recipe)| {
+        self.recipes.iter().flat_map(|&(PlanKey { rows, precision, .. }, ref recipe)| {
             let stages = recipe.stages.iter().enumerate();
-            let stages = stages.map(|(index, own)| (Target::Stage { index, rows: *rows }, own.clone()));
+            let stages = stages.map(move |(index, own)| (Target::Stage { index, rows, precision }, own.clone()));
             let sampler = (Target::Sampler, recipe.sampler..recipe.dispatches.len());
             stages.chain([sampler]).map(|(target, own)| (target, &recipe.dispatches[own]))
         })

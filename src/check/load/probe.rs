@@ -9,7 +9,7 @@ use crate::format::{DType, subnormal_deviation};
 use crate::gpu::layout::Layout;
 use crate::graph::fuse::Stage;
 use crate::graph::{
-    Expr, GatherIndex, NGramHead, NGrams, Op, Rope, Routing, Scoring, StateId, Summary, ValueId, WeightId,
+    Expr, GatherIndex, NGramHead, NGrams, Op, Precision, Rope, Routing, Scoring, StateId, Summary, ValueId, WeightId,
 };
 
 /// More than one workgroup of 64, and no multiple of it.
@@ -23,6 +23,7 @@ pub enum Target {
     Stage {
         index: usize,
         rows: u32,
+        precision: Precision,
     },
     Sampler,
 }
@@ -40,12 +41,12 @@ pub fn exists(model: &Layout, target: Target) -> bool {
 }
 
 pub fn build(model: &Layout, target: Target) -> Result<GraphTest> {
-    let Target::Stage { index, rows } = target else { return sampler::build(ProbeBuilder::new(model, None)) };
-    let (result, stage) = &model.program.stages[index];
+    let Target::Stage { index, rows, precision } = target else { return sampler::build(ProbeBuilder::new(model, None)) };
+    let (_, stage) = &model.program.stages[index];
     let mut probe = ProbeBuilder::new(model, Some(stage));
     probe.max_input_width = WIDTH;
     let output = match stage {
-        Stage::Project(projection) => return projection::build(probe, projection, *result, rows),
+        Stage::Project(projection) => return projection::build(probe, projection, index, rows, precision),
         Stage::Attention { parts, attention } => return attention::attend(probe, parts, attention, rows),
         Stage::Select { heads, weights, .. } => return attention::select(probe, heads, weights.is_some()),
         Stage::Recurrence { feeds, recurrence, .. } => return recurrence::recur(probe, feeds, recurrence, rows),

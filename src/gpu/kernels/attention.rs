@@ -1,7 +1,7 @@
 //! Attention: stage the heads, list a mask's keys, attend over each shard of each pool, and merge the partial results.
 
 use super::{Recorder, staging};
-use crate::gpu::choice::{self, AttentionTile, RUN_ROWS};
+use crate::gpu::choice::{self, AttentionTile};
 use crate::gpu::dispatch::{Binding, BytesRead, Dispatch, Grid, Resource, View, Work};
 use crate::gpu::params::Params;
 use crate::graph::fuse::HeadInput;
@@ -52,7 +52,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             .param("sinks", sinks)
     };
 
-    let grid = Grid::Attention { groups: tile.head_groups, rows: tile.rows, max_splits };
+    let grid = Grid::Attention { groups: tile.groups, by_runs: tile.run_rows > 1, max_splits };
     let each_shard = ids.iter().flat_map(|id| layout.pools[id.0].clone().map(move |index| (*id, index)));
     for (shard, (id, index)) in (0u32..).zip(each_shard) {
         let format = layout.page_format(id);
@@ -65,11 +65,13 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             ("masked", list.is_some().into()),
             ("stages", stages.into()),
             ("stores", stores.into()),
-            ("tile_rows", tile.rows),
-            ("tile_heads", tile.heads),
-            ("run_rows", RUN_ROWS),
-            ("lanes", quads.next_power_of_two().min(PAGE_ROWS)),
-            ("threads", PAGE_ROWS),
+            ("run_rows", tile.run_rows),
+            ("teams", tile.teams),
+            ("vectors", tile.vectors),
+            ("parts", tile.parts),
+            ("loads", tile.loads(format.kv)),
+            ("lanes", quads.next_power_of_two().max(tile.parts)),
+            ("threads", tile.threads()),
             ("shuffle", layout.capabilities.shuffle("attention", PAGE_ROWS)),
         ] {
             settings[name] = json!(value);
@@ -80,7 +82,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             None => Work::per_key(per_key / f64::from(stride)),
         };
         // Each tile of heads goes through the keys for itself.
-        let passes = f64::from(tile.head_groups / kv_heads) / layout.pools[id.0].len() as f64;
+        let passes = f64::from(tile.groups / kv_heads) / f64::from(tile.run_rows) / layout.pools[id.0].len() as f64;
         let bytes_read = BytesRead {
             per_key: passes * format.bytes() as f64 / f64::from(format.cache.page_entries() * stride),
             max_keys: reach.window().or(list.and_then(|list| list.max_keys?.checked_mul(stride))),
@@ -124,7 +126,8 @@ fn can_stage_itself(recorder: &Recorder, parts: &[Heads<HeadInput>], tile: Atten
     let Cache { heads, key_size, values, stride, .. } = recorder.layout.graph.cache(part.cache);
     let is_plain = values == Values::Own && stride == 1 && part.size == key_size && part.q.is_some();
     // A Q8_0 block needs a pass of its own to find its scale.
-    let can_store = part.v.is_some() && tile.head_groups == heads && recorder.layout.config.kv != KvType::Q8_0;
+    let has_plain_values = part.v.as_ref().is_some_and(|v| v.rope.is_none());
+    let can_store = has_plain_values && tile.groups == heads && recorder.layout.config.kv != KvType::Q8_0;
     let has_own_output = part.iter().all(|input| recorder.view(input.x).buffer != out.buffer);
     recorder.one_row_per_sequence && is_plain && has_own_output && (can_store || part.k.is_none())
 }

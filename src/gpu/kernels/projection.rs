@@ -1,31 +1,38 @@
 //! Matvec and matmul: one dispatch for each shard of the joined matrices.
 
 use super::formula::Formulas;
-use super::{Recorder, rowwise};
-use crate::format::DType;
-use crate::gpu::choice::{self, Matrices, ProjectionKernel};
+use super::{Prologue, Recorder, rounding, rowwise};
+use crate::gpu::choice::{self, Matrices, ProjectionKernel, ProjectionShape, Rounding};
 use crate::gpu::dispatch::{BytesRead, Dispatch, Grid, Resource, View, Work, routed_tiles};
 use crate::gpu::layout::Layout;
+use crate::gpu::params::Params;
 use crate::gpu::repack::{TILE_ROWS, UNIT_COLUMNS};
 use crate::gpu::shader::decoder_name;
 use crate::gpu::shards::Part;
 use crate::gpu::step::NONE;
 use crate::graph::fuse::{MAX_JOINED, Projection};
-use crate::graph::{Expr, Groups, Shape, Space};
+use crate::graph::{Expr, Groups, Precision, Shape, Space};
 use serde_json::{Value as Json, json};
+use std::collections::BTreeSet;
 
 /// The kernel for a projection with `outputs` columns, in a plan for this many rows.
-pub fn projection_kernel(layout: &Layout, projection: &Projection, outputs: u32, rows: u32) -> ProjectionKernel {
-    let device = &layout.capabilities;
-    let rows = choice::row_bucket(rows);
-    let columns = layout.graph[projection.weights[0]].columns();
-    let matrices = 1 + u32::from(projection.paired);
-    let wide = projection.weights.iter().any(|id| matches!(layout.graph[*id].dtype, DType::F32 | DType::BF16));
-    layout.forced_projection.unwrap_or_else(|| match projection.groups {
-        Some(groups) => choice::grouped_projection(device.tuning, rows, columns, outputs, matrices, groups),
-        None => choice::cooperative(device, rows, wide)
-            .unwrap_or_else(|| choice::projection(device.tuning, rows, columns, outputs, matrices)),
-    })
+pub fn projection_kernel(
+    layout: &Layout,
+    projection: &Projection,
+    outputs: u32,
+    rows: u32,
+    precision: Precision,
+) -> ProjectionKernel {
+    let shape = ProjectionShape {
+        rows: choice::row_bucket(rows),
+        columns: layout.graph[projection.weights[0]].columns(),
+        outputs,
+        paired: projection.paired,
+        has_norm: projection.norm.is_some(),
+        dtypes: &Vec::from_iter(projection.weights.iter().map(|id| layout.graph[*id].dtype)),
+        groups: projection.groups,
+    };
+    layout.forced_projection.unwrap_or_else(|| choice::projection(&layout.capabilities, &shape, precision))
 }
 
 /// A projection's kernel, and what one workgroup of it takes.
@@ -39,38 +46,48 @@ struct Launch {
 impl Launch {
     /// `matrices` is 2 for a paired projection. Only the matvec can apply a norm itself.
     fn new(layout: &Layout, kernel: ProjectionKernel, matrices: u32, applies_norm: bool) -> Self {
+        // Neighbouring lanes hold different outputs, so a subgroup no wider than they are has nothing to combine.
+        let shuffle = |name: &str, threads: u32, lanes: u32| match layout.capabilities.shuffle(name, threads) {
+            width if width > lanes => width,
+            _ => 1,
+        };
         match kernel {
-            ProjectionKernel::Matvec { slices, .. } => {
-                // Shuffles start at a distance of four threads, so four is the portable form.
-                let shuffle = layout.capabilities.shuffle("matvec", 4 * slices).max(4);
-                let settings = json!({ "slices": slices, "shuffle": shuffle, "norm": applies_norm });
-                Self { name: "matvec", group_outputs: TILE_ROWS, group_rows: 1, settings }
+            ProjectionKernel::Matvec { threads, lanes, outputs, .. } => {
+                let shuffle = shuffle("matvec", threads, lanes);
+                let settings = json!({
+                    "threads": threads, "lanes": lanes, "outputs": outputs, "shuffle": shuffle, "norm": applies_norm,
+                });
+                Self { name: "matvec", group_outputs: outputs, group_rows: 1, settings }
             }
-            ProjectionKernel::MatvecRows { slices, lanes, tokens } => {
-                let shuffle = layout.capabilities.shuffle("matvec_rows", lanes * slices).max(lanes);
-                let settings = json!({ "slices": slices, "lanes": lanes, "shuffle": shuffle, "tokens": tokens });
+            ProjectionKernel::MatvecRows { threads, lanes, tokens } => {
+                let shuffle = shuffle("matvec_rows", threads, lanes);
+                let settings = json!({ "threads": threads, "lanes": lanes, "shuffle": shuffle, "tokens": tokens });
                 Self { name: "matvec_rows", group_outputs: TILE_ROWS, group_rows: tokens, settings }
             }
-            ProjectionKernel::Matmul { tokens } => {
-                let settings = json!({ "tokens": tokens });
-                Self { name: "matmul", group_outputs: 64 / matrices, group_rows: 8 * tokens, settings }
+            ProjectionKernel::Matmul { tile_rows, rounding } => {
+                let (name, rounding) = match rounding {
+                    Rounding::None => ("matmul", ""),
+                    Rounding::F16 => ("matmul", "f16"),
+                    Rounding::Int8 => ("matmul_int8", "int8"),
+                };
+                let settings = json!({ "tile_rows": tile_rows, "rounding": rounding });
+                Self { name, group_outputs: 64 / matrices, group_rows: tile_rows, settings }
             }
-            ProjectionKernel::Cooperative(Matrices { size, lanes }) => {
-                let settings = json!({ "size": size, "threads": 4 * lanes });
-                Self { name: "matmul_cooperative", group_outputs: 64 / matrices, group_rows: 8 * size, settings }
+            ProjectionKernel::Cooperative { tile_rows, matrices: Matrices { size, lanes } } => {
+                let settings = json!({ "tile_rows": tile_rows, "rounding": "f16", "size": size, "threads": 4 * lanes });
+                Self { name: "matmul_cooperative", group_outputs: 64 / matrices, group_rows: tile_rows, settings }
             }
         }
     }
 }
 
-pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, out: View) {
+pub fn project(recorder: &mut Recorder, projection: &Projection, prologue: Option<&Prologue>, shape: Shape, out: View) {
     let layout = recorder.layout;
     let input = recorder.shape(projection.x);
     let matrices = if projection.paired { 2 } else { 1 };
-    let rows = choice::row_bucket(recorder.rows(shape.space));
     let groups = projection.groups;
     let columns = layout.graph[projection.weights[0]].columns();
-    let kernel = projection_kernel(layout, projection, shape.width, rows);
+    let kernel = projection_kernel(layout, projection, shape.width, recorder.rows(shape.space), recorder.precision);
 
     let folds_norm = matches!(kernel, ProjectionKernel::Matvec { folds_norm: true, .. });
     let norm = projection.norm.filter(|_| folds_norm);
@@ -79,17 +96,27 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
         rowwise::norm(recorder, recorder.view(projection.x), &norm, &Expr::Product(0), input, normed);
         normed
     });
-    let x = normed.unwrap_or_else(|| recorder.view(projection.x));
-    let narrowed = match kernel {
-        ProjectionKernel::Cooperative(Matrices { size, .. }) => Some(narrow(recorder, x, input, rows.max(8 * size))),
-        _ => None,
-    };
-    let x = narrowed.unwrap_or(x);
+    let x = normed.unwrap_or_else(|| recorder.view(prologue.map_or(projection.x, |prologue| prologue.x)));
+    let rounded = rounding::round(recorder, kernel, x, input, columns);
+    let x = rounded.as_ref().map_or(x, |rounded| rounded.view);
+    let item_stride = rounded.as_ref().map_or(columns, |rounded| rounded.item_stride);
 
     let Launch { name, group_outputs, group_rows, settings: mut common } =
         Launch::new(layout, kernel, matrices, norm.is_some());
-    let Formulas { leaves, operands } = Formulas::single(recorder, &projection.epilogue, &mut common);
-    let aligned = columns.is_multiple_of(UNIT_COLUMNS) && (x.offset | x.stride).is_multiple_of(4);
+    let mut formulas = Formulas::default();
+    common["formula"] = json!(formulas.write(recorder, &projection.epilogue));
+    common["paired"] = json!(projection.paired);
+    let is_aligned = columns.is_multiple_of(UNIT_COLUMNS) && (x.offset | x.stride).is_multiple_of(4);
+    common["aligned"] = json!(is_aligned || rounded.is_some());
+    if let Some(prologue) = prologue {
+        common["prologue"] = json!(formulas.write(recorder, prologue.epilogue));
+    }
+    let can_stage = matches!(kernel, ProjectionKernel::Matvec { threads, .. } if choice::can_stage_row(columns, threads));
+    if can_stage && (norm.is_some() || prologue.is_some()) {
+        common["units"] = json!(columns / UNIT_COLUMNS);
+    }
+    let Formulas { leaves, operands } = formulas.finish(&mut common);
+    let prologue = prologue.map(|prologue| (prologue.norm, recorder.allocate(projection.x)));
     // The matvec reads each row's experts, and the matmul each expert's rows.
     let routed = groups.and_then(|groups| Some((groups, recorder.view(groups.routes?))));
     let tiles = routed
@@ -109,13 +136,8 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
             Some(Groups { matrices, .. }) => Grid::Routed { groups: parts.groups, rows: group_rows, slots, matrices },
             None => Grid::Rows { groups: slots * parts.groups, rows: group_rows },
         };
-        let mut dtypes = parts.variants.concat();
-        dtypes.sort();
-        dtypes.dedup();
         let mut settings = common.clone();
-        settings["variants"] = json!(parts.variants);
-        settings["dtypes"] = json!(dtypes);
-        settings["aligned"] = json!(aligned);
+        settings["dtypes"] = json!(parts.dtypes);
 
         let rows: usize = matrix_parts.iter().map(|part| part.rows.len()).sum();
         let share = groups.map_or(1.0, |groups| f64::from(slots) * held as f64 / f64::from(groups.matrices));
@@ -128,7 +150,7 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
             .param("epsilon", norm.map_or(0.0, |norm| norm.epsilon))
             .param("routes", routes.unwrap_or(x))
             .param("slots", slots)
-            .param("slot_columns", if input.width == columns { 0 } else { columns })
+            .param("slot_columns", if input.width == columns { 0 } else { item_stride })
             .param("matrix_groups", parts.groups)
             .param("first_matrix", shard.matrices.start)
             .param("matrices", held as u32)
@@ -138,34 +160,22 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, shape: Shape, o
             .param("leaves", leaves.as_slice())
             .reads([x.buffer, Resource::Weights(index), Resource::Constants])
             .writes([out.buffer])
+            .writes(prologue.map(|(_, normed)| normed.buffer))
             .reads(routes.map(|routes| routes.buffer))
             .reads(operands.iter().copied())
             .reads_bytes(BytesRead::fixed(share / held as f64 * shard.bytes as f64))
             .costs(Work::fixed(share * rows as f64 * f64::from(columns)));
+        if let Some((norm, normed)) = prologue {
+            let own = Params::default().with("out", normed).with("weight", recorder.vector([norm.weight]));
+            dispatch = dispatch.param("prologue", own.with("epsilon", norm.epsilon));
+        }
         let of = groups.map_or(String::new(), |groups| format!(", {slots} of {}", groups.matrices));
-        dispatch.label = format!("{name} {} {rows}x{columns}{of}", dtypes.join("+"));
+        dispatch.label = format!("{name} {} {rows}x{columns}{of}", parts.dtypes.join("+"));
         recorder.push(dispatch);
     }
-    for temporary in [normed, narrowed, tiles].into_iter().flatten() {
+    for temporary in [normed, rounded.map(|rounded| rounded.view), tiles].into_iter().flatten() {
         recorder.release(temporary.buffer);
     }
-}
-
-/// The input as `wgsl/projection/narrow.wgsl` leaves it, with room for `rows` rows. The view counts f16 values.
-fn narrow(recorder: &mut Recorder, x: View, input: Shape, rows: u32) -> View {
-    const THREADS: u32 = 64;
-    let stride = input.width.next_multiple_of(2 * UNIT_COLUMNS) + 8;
-    let out = View { buffer: recorder.acquire(2 * u64::from(rows) * u64::from(stride)), offset: 0, stride };
-    let settings = json!({ "threads": THREADS, "shuffle": recorder.layout.capabilities.shuffle("narrow", THREADS) });
-    recorder.push(
-        Dispatch::new("narrow", settings, input.space, Grid::Rows { groups: 1, rows: 1 })
-            .param("x", x)
-            .param("columns", input.width)
-            .param("pairs", stride / 2)
-            .reads([x.buffer])
-            .writes([out.buffer]),
-    );
-    out
 }
 
 /// Tiles of `tile_rows`, as `wgsl/experts/group_rows.wgsl` lists them.
@@ -191,22 +201,19 @@ fn group_by_expert(recorder: &mut Recorder, groups: Groups, routes: View, tile_r
 struct Parts {
     first_groups: [u32; MAX_JOINED],
     entries: [[u32; 4]; MAX_JOINED],
-    variants: Vec<Vec<String>>,
+    dtypes: Vec<String>,
     groups: u32,
 }
 
 impl Parts {
     fn new(layout: &Layout, matrix_parts: &[Part], matrices: usize, group_outputs: u32) -> Self {
-        let mut parts =
-            Self { first_groups: [NONE; MAX_JOINED], entries: [[0; 4]; MAX_JOINED], variants: Vec::new(), groups: 0 };
+        let dtype_of = |part: &Part| decoder_name(layout.graph[part.weight].dtype);
+        let dtypes = Vec::from_iter(BTreeSet::from_iter(matrix_parts.iter().map(dtype_of)));
+        let mut parts = Self { first_groups: [NONE; MAX_JOINED], entries: [[0; 4]; MAX_JOINED], dtypes, groups: 0 };
         for (index, together) in matrix_parts.chunks(matrices).enumerate() {
-            let dtypes = together.iter().map(|part| decoder_name(layout.graph[part.weight].dtype)).collect();
-            let variant = parts.variants.iter().position(|known| *known == dtypes).unwrap_or_else(|| {
-                parts.variants.push(dtypes);
-                parts.variants.len() - 1
-            });
             for (entry, part) in parts.entries[index..].iter_mut().zip(together) {
-                *entry = [(part.offset / 16) as u32, part.rows.len() as u32, part.column, variant as u32];
+                let dtype = parts.dtypes.partition_point(|known| *known < dtype_of(part));
+                *entry = [(part.offset / 16) as u32, part.rows.len() as u32, part.column, dtype as u32];
             }
             parts.first_groups[index] = parts.groups;
             parts.groups += (together[0].rows.len() as u32).div_ceil(group_outputs);

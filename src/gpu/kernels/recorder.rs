@@ -3,7 +3,7 @@
 use crate::gpu::dispatch::{Dispatch, Resource, View};
 use crate::gpu::layout::{Constant, Layout};
 use crate::gpu::step::NONE;
-use crate::graph::{Pairing, Rope, Shape, Space, ValueId, WeightId};
+use crate::graph::{Pairing, Precision, Rope, Shape, Space, ValueId, WeightId};
 use std::collections::HashMap;
 
 pub struct Recorder<'a> {
@@ -12,6 +12,7 @@ pub struct Recorder<'a> {
     pub raw: Option<View>,
     /// No two rows are of one sequence, as in decoding.
     pub one_row_per_sequence: bool,
+    pub precision: Precision,
     token_rows: u32,
     output_rows: u32,
     reuse: bool,
@@ -29,6 +30,7 @@ impl<'a> Recorder<'a> {
             layout,
             raw: None,
             one_row_per_sequence: false,
+            precision: Precision::Exact,
             token_rows,
             output_rows,
             reuse,
@@ -46,6 +48,9 @@ impl<'a> Recorder<'a> {
     pub fn push(&mut self, mut dispatch: Dispatch) {
         if self.layout.capabilities.flushes_subnormals {
             dispatch.shader.settings["soft_subnormals"] = true.into();
+        }
+        if self.layout.capabilities.tuning.unorm == 1 && dispatch.shader.kernel.starts_with("matvec") {
+            dispatch.shader.settings["unorm"] = true.into();
         }
         self.dispatches.push(dispatch);
     }

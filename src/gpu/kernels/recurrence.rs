@@ -1,4 +1,4 @@
-//! Recurrences: one dispatch a row at a time, or four a chunk at a time.
+//! Recurrences: one or two dispatches a row at a time, or four a chunk at a time.
 
 use super::formula::Formulas;
 use super::{Recorder, feeds};
@@ -7,9 +7,6 @@ use crate::gpu::dispatch::{Dispatch, Grid, Resource, View, Work};
 use crate::graph::fuse::Feed;
 use crate::graph::{HeadOrder, L2_NORM_EPSILON, NormKind, Recurrence, Rule, Space, StateId, Streams};
 use serde_json::{Value as Json, json};
-
-/// Threads for one head of one row.
-const HEAD_THREADS: u32 = 32;
 
 /// Which of a recurrence's inputs a kernel reads.
 #[derive(Clone, Copy)]
@@ -45,50 +42,74 @@ pub fn record(recorder: &mut Recorder, feeds: &Streams<Feed>, recurrence: &Recur
     if choice::is_chunked(recorder.rows(Space::Tokens), recorder.layout.chunked_from, recurrence.rule, channel_decay) {
         return setup.chunked(recorder);
     }
-    let mut settings = setup.output_settings();
-    settings["channel_decay"] = json!(channel_decay);
-    let grid = Grid::Spans { groups: recurrence.heads };
-    let (dispatch, operands) = setup.dispatch(recorder, "recurrence", settings, grid, Reads::All);
-    // A few workgroups walk the rows one by one, so a row takes far longer than its arithmetic suggests.
-    let work = Work::fixed(f64::from(16 * recurrence.width() * recurrence.head_size));
-    let states = Resource::Slots(setup.slots);
-    recorder.push(dispatch.reads([Resource::Constants]).writes([states, out.buffer]).reads(operands).costs(work));
+    setup.sequential(recorder, channel_decay);
 }
 
 impl Setup<'_> {
+    fn sequential(&self, recorder: &mut Recorder, channel_decay: bool) {
+        let Recurrence { heads, head_size, .. } = *self.recurrence;
+        let slabs = choice::recurrence_slabs(self.recurrence);
+        let records = (slabs > 1).then(|| self.acquire_records(recorder));
+        let (mut settings, reads) = match records {
+            Some(_) => (json!({}), Reads::AllButGate),
+            None => (self.output_settings(), Reads::All),
+        };
+        settings["channel_decay"] = json!(channel_decay);
+        settings["slabs"] = json!(slabs);
+        let grid = Grid::Spans { groups: heads * slabs };
+        let (dispatch, operands) = self.dispatch(recorder, "recurrence", settings, grid, reads);
+        // A few workgroups walk the rows one by one, so a row takes far longer than its arithmetic suggests.
+        let work = Work::fixed(f64::from(16 * self.recurrence.width() * head_size));
+        let written = [Resource::Slots(self.slots), records.unwrap_or(self.out.buffer)];
+        recorder.push(dispatch.reads([Resource::Constants]).writes(written).reads(operands).costs(work));
+        if let Some(records) = records {
+            self.finish(recorder, records);
+        }
+    }
+
     fn chunked(&self, recorder: &mut Recorder) {
         let Recurrence { rule, heads, head_size, .. } = *self.recurrence;
-        let row_bytes = 4 * u64::from(choice::chunk_record_values(self.recurrence));
-        let records = recorder.acquire(u64::from(recorder.rows(Space::Tokens)) * row_bytes);
+        let records = self.acquire_records(recorder);
         let states = Resource::Slots(self.slots);
         let width = f64::from(self.recurrence.width());
-        let each_row = Grid::Rows { groups: heads, rows: 1 };
-        let with_reduction = |kernel: &str, mut settings: Json| {
-            settings["threads"] = json!(HEAD_THREADS);
-            settings["shuffle"] = json!(recorder.layout.capabilities.shuffle(kernel, HEAD_THREADS));
-            settings
-        };
 
-        let settings = with_reduction("chunk_stage", json!({}));
-        let (stage, operands) = self.dispatch(recorder, "chunk_stage", settings, each_row, Reads::AllButGate);
-        let stage = stage.reads([Resource::Constants]).writes([states, records]).reads(operands);
+        let (stage, operands) = self.on_each_head(recorder, "chunk_stage", json!({}), Reads::AllButGate);
+        recorder.push(stage.reads([Resource::Constants]).writes([states, records]).reads(operands));
 
         let kernel = if matches!(rule, Rule::Delta { .. }) { "chunk_delta" } else { "chunk_linear" };
         let (within, _) = self.dispatch(recorder, kernel, json!({}), Grid::Chunks { groups: heads }, Reads::Nothing);
-        let within = within.writes([records]).costs(Work::fixed(width * f64::from(4 * CHUNK_ROWS)));
+        recorder.push(within.writes([records]).costs(Work::fixed(width * f64::from(4 * CHUNK_ROWS))));
 
         let grid = Grid::Spans { groups: heads * head_size.div_ceil(16) };
         let (scan, _) = self.dispatch(recorder, "chunk_scan", json!({}), grid, Reads::Nothing);
-        let scan = scan.writes([records, states]).costs(Work::fixed(width * f64::from(4 * head_size)));
+        recorder.push(scan.writes([records, states]).costs(Work::fixed(width * f64::from(4 * head_size))));
+        self.finish(recorder, records);
+    }
 
-        let settings = with_reduction("chunk_finish", self.output_settings());
-        let (finish, operands) = self.dispatch(recorder, "chunk_finish", settings, each_row, Reads::Gate);
-        let finish = finish.reads([Resource::Constants, records]).writes([self.out.buffer]).reads(operands);
+    fn acquire_records(&self, recorder: &mut Recorder) -> Resource {
+        let row_bytes = 4 * u64::from(choice::chunk_record_values(self.recurrence));
+        recorder.acquire(u64::from(recorder.rows(Space::Tokens)) * row_bytes)
+    }
 
-        for dispatch in [stage, within, scan, finish] {
-            recorder.push(dispatch);
-        }
+    /// Writes out the results that the records hold, and releases those.
+    fn finish(&self, recorder: &mut Recorder, records: Resource) {
+        let (finish, operands) = self.on_each_head(recorder, "chunk_finish", self.output_settings(), Reads::Gate);
+        recorder.push(finish.reads([Resource::Constants, records]).writes([self.out.buffer]).reads(operands));
         recorder.release(records);
+    }
+
+    /// A kernel with a workgroup for each head of each row. With a thread for each channel, no load waits for another.
+    fn on_each_head(
+        &self,
+        recorder: &Recorder,
+        kernel: &'static str,
+        mut settings: Json,
+        reads: Reads,
+    ) -> (Dispatch, Vec<Resource>) {
+        let threads = self.recurrence.head_size.next_power_of_two().max(32);
+        settings["threads"] = json!(threads);
+        settings["shuffle"] = json!(recorder.layout.capabilities.shuffle(kernel, threads));
+        self.dispatch(recorder, kernel, settings, Grid::Rows { groups: self.recurrence.heads, rows: 1 }, reads)
     }
 
     /// The settings of a kernel that writes the result.

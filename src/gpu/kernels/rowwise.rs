@@ -4,10 +4,13 @@ use super::Recorder;
 use super::formula::Formulas;
 use crate::gpu::choice;
 use crate::gpu::dispatch::{BytesRead, Dispatch, Grid, Resource, View};
-use crate::gpu::repack::UNIT_COLUMNS;
+use crate::gpu::repack::{TILE_ROWS, UNIT_COLUMNS, tile_bytes};
 use crate::gpu::shader::decoder_name;
 use crate::graph::{Expr, GatherIndex, Norm, NormKind, Rope, Shape, Space, ValueId, WeightId};
 use serde_json::json;
+
+/// The shards of a table that one dispatch has bindings for.
+const GATHER_SHARDS: usize = 4;
 
 pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scale: f32, shape: Shape, out: View) {
     let (name, list) = match index {
@@ -22,22 +25,28 @@ pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scal
     let dtype = layout.graph[table].dtype;
     let columns = layout.graph[table].columns();
     let count = shape.width / columns;
-    for shard in layout.table_shards(table) {
-        let rows = &layout.shards[shard].parts[0].rows;
-        let bytes = f64::from(count) * layout.shards[shard].bytes as f64 / f64::from(layout.graph[table].rows());
-        let settings = json!({ "dtypes": [decoder_name(dtype)], "index": name });
+    let row_bytes = tile_bytes(dtype, columns) as f64 / f64::from(TILE_ROWS);
+    for shards in Vec::from_iter(layout.table_shards(table)).chunks(GATHER_SHARDS) {
+        // All shards but the last have equally many.
+        let rows_of = |shard: &usize| &layout.shards[*shard].parts[0].rows;
+        let first = rows_of(&shards[0]);
+        let rows = shards.iter().map(|shard| rows_of(shard).len() as u32).sum::<u32>();
+        let bytes = f64::from(count) * row_bytes * f64::from(rows) / f64::from(layout.graph[table].rows());
+        let settings = json!({ "dtypes": [decoder_name(dtype)], "index": name, "shards": shards.len() });
         recorder.push(
-            Dispatch::new("gather", settings, Space::Tokens, Grid::threads(count * columns.div_ceil(UNIT_COLUMNS)))
+            Dispatch::new("gather", settings, Space::Tokens, Grid::threads(2 * count * columns.div_ceil(UNIT_COLUMNS)))
                 .param("out", out)
                 .param("columns", columns)
-                .param("first_row", rows.start)
-                .param("rows", rows.len() as u32)
+                .param("first_row", first.start)
+                .param("rows", rows)
                 .param("scale", scale)
                 .param("indices", indices)
                 .param("count", count)
-                .reads([Resource::Weights(shard), indices.buffer, Resource::Constants])
-                .reads_bytes(BytesRead::fixed(bytes))
-                .writes([out.buffer]),
+                .param("shard_rows", first.len() as u32)
+                .reads([indices.buffer, Resource::Constants])
+                .writes([out.buffer])
+                .reads(shards.iter().copied().map(Resource::Weights))
+                .reads_bytes(BytesRead::fixed(bytes)),
         );
     }
 }

@@ -7,8 +7,6 @@ use crate::graph::fuse::HeadInput;
 use crate::graph::{Cache, Heads, Space};
 use serde_json::json;
 
-const THREADS: u32 = 32;
-
 /// Returns the queries, times `scale`. The caller releases them.
 pub fn stage(recorder: &mut Recorder, parts: &[Heads<HeadInput>], heads: u32, scale: f32, space: Space) -> Resource {
     let quads = recorder.layout.graph.cache(parts[0].cache).key_size.div_ceil(4);
@@ -18,8 +16,10 @@ pub fn stage(recorder: &mut Recorder, parts: &[Heads<HeadInput>], heads: u32, sc
         let format = recorder.layout.page_format(part.cache);
         let Cache { heads: kv_heads, reach, stride, .. } = format.cache;
         let mut settings = format.settings();
-        settings["threads"] = json!(THREADS);
-        settings["shuffle"] = json!(layout.capabilities.shuffle("attention_stage", THREADS));
+        // Two channels a thread.
+        let threads = (part.size / 2).next_power_of_two().clamp(32, 256);
+        settings["threads"] = json!(threads);
+        settings["shuffle"] = json!(layout.capabilities.shuffle("attention_stage", threads));
         let groups = head_counts(recorder, part, heads).iter().sum();
         let grid = Grid::Rows { groups, rows: 1 };
         let stores = part.k.is_some();

@@ -30,21 +30,49 @@ struct Head {
     row: u32,
 }
 
-fn raw(head: Head, channel: u32) -> f32 {
-    let column = head.index * HEAD_SIZE + channel;
-    if (head.kind == QUERY) { return q[cell(params.staging.q, head.row, column)]; }
-    if (head.kind == KEY) { return k[cell(params.staging.k, head.row, column)]; }
-    return v[cell(params.staging.v, head.row, column)];
+// What one channel is made from, with its partner in the rotation. The norm's scale comes later.
+struct Transform {
+    channels: vec2u,
+    weights: vec2f,
+    pair: RopePair,
+    is_inside: bool, // channels past the head's end are zero
 }
 
-// A thread's share of the squares of a head.
-fn squares_of(head: Head, thread: u32) -> f32 {
-    var squares = 0.0;
-    for (var channel = thread; channel < HEAD_SIZE; channel += {{ threads }}u) {
-        let value = raw(head, channel);
-        squares += value * value;
+fn norm_weight(kind: u32, channel: u32) -> f32 {
+    let weight = params.staging.transforms[kind].w;
+    return constant_value(select(weight + channel, 0u, weight == NONE));
+}
+
+// It only issues loads. `factors_of` waits for them.
+fn transform_of(kind: u32, wanted: u32, may_rotate: bool) -> Transform {
+    let channel = min(wanted, HEAD_SIZE - 1u);
+    var pair = RopePair(channel, false, false, 0u, 0u);
+    if (may_rotate) { pair = rope_pair(params.staging.transforms[kind].xyz, channel); }
+    let weights = {{ "vec2(norm_weight(kind, channel), norm_weight(kind, pair.partner))" if norm else "vec2(1.0)" }};
+    return Transform(vec2(channel, pair.partner), weights, pair, wanted < HEAD_SIZE);
+}
+
+fn factors_of(kind: u32, token: u32, transform: Transform) -> vec2f {
+    let described = params.staging.transforms[kind];
+    return select(transform.weights, vec2(1.0), described.w == NONE) * rotation(described.xyz, token, transform.pair);
+}
+
+// A channel and its partner, as they come from the projection.
+fn raw_pair(head: Head, transform: Transform) -> vec2f {
+    let columns = head.index * HEAD_SIZE + transform.channels;
+    var pair: vec2f;
+#for input in ["q", "k", "v"]
+    {{ ["if (head.kind == QUERY)", "else if (head.kind == KEY)", "else"][loop.index0] }} {
+        let start = cell(params.staging.{{ input }}, head.row, 0u);
+        pair = vec2({{ input }}[start + columns.x], {{ input }}[start + columns.y]);
     }
-    return squares;
+#endfor
+    return pair;
+}
+
+// The channel's new value, and the square of its old one.
+fn transformed(pair: vec2f, factors: vec2f, transform: Transform) -> vec2f {
+    return select(vec2(0.0), vec2(dot(pair, factors), pair.x * pair.x), transform.is_inside);
 }
 
 // What is left to multiply a head by, given all its squares.
@@ -54,34 +82,11 @@ fn head_scale(kind: u32, squares: f32) -> f32 {
     return scale * inverseSqrt(squares / f32(HEAD_SIZE) + params.staging.epsilons[kind]);
 }
 
-fn weighted(head: Head, channel: u32) -> f32 {
-    let weight = params.staging.transforms[head.kind].w;
-    if (weight == NONE) { return raw(head, channel); }
-    return raw(head, channel) * constant_value(weight + channel);
-}
-
-fn rotation_of(kind: u32, row: u32, channel: u32) -> Rotation {
-    return rotation(params.staging.transforms[kind].xyz, token_row(params.space, row), channel);
-}
-
-fn rotated(head: Head, channel: u32, turn: Rotation) -> f32 {
-    if (channel >= HEAD_SIZE) { return 0.0; }
-    return weighted(head, channel) * turn.cosine + weighted(head, turn.partner) * turn.sine;
-}
-
-fn rotated_quad(head: Head, quad: u32) -> vec4f {
-    return vec4(
-#for i in range(4)
-        rotated(head, 4u * quad + {{ i }}u, rotation_of(head.kind, head.row, 4u * quad + {{ i }}u)),
-#endfor
-    );
-}
-
 #if kv == "F16"
 // A finite value stays finite, and a non-finite one stays visible.
 fn to_cache(quad: vec4f) -> Cached {
     let bounded = clamp(quad, vec4(-65504.0), vec4(65504.0));
-    return select(vec2(0x7e007e00u), vec2(pack_halves(bounded.xy), pack_halves(bounded.zw)), all(are_finite(quad)));
+    return select(vec2(0x7e007e00u), pack_quad(bounded), all(are_finite(quad)));
 }
 #elif kv == "F32"
 fn to_cache(quad: vec4f) -> Cached { return quad; }

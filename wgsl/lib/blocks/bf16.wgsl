@@ -4,13 +4,12 @@ fn bf16_quad(words: vec2u) -> vec4f {
     return bitcast<vec4f>(vec4(words.x << 16u, words.x & 0xffff0000u, words.y << 16u, words.y & 0xffff0000u));
 }
 
-fn bf16_values(start: u32, lane: u32) -> mat4x4f {
-    let a = field16(start, lane);
-    let b = field16(start + 16u, lane);
-    return mat4x4f(bf16_quad(a.xy), bf16_quad(a.zw), bf16_quad(b.xy), bf16_quad(b.zw));
+fn load_bf16(at: HalfAt) -> Stored {
+    let record = record_of(at, 1u, 64u);
+    return stored(field16(record + 32u * at.half, at.lane), field16(record + 32u * at.half + 16u, at.lane));
 }
 
-fn decode_bf16(at: UnitAt) -> Unit {
-    let record = record_of(at, 1u, 64u);
-    return Unit(bf16_values(record, at.lane), bf16_values(record + 32u, at.lane), vec2(1.0), vec2(0.0));
+fn decode_bf16(fields: Stored, at: HalfAt) -> Half {
+    let values = mat4x4f(bf16_quad(fields.first.xy), bf16_quad(fields.first.zw), bf16_quad(fields.second.xy), bf16_quad(fields.second.zw));
+    return Half(values, 1.0, 0.0);
 }

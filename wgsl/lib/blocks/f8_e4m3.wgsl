@@ -9,12 +9,11 @@ fn e4m3_pair(word: u32) -> vec2f {
 
 fn e4m3_quad(word: u32) -> vec4f { return vec4(e4m3_pair(word), e4m3_pair(word >> 8u)).xzyw; }
 
-fn e4m3_values(words: vec4u) -> mat4x4f {
-    return mat4x4f(e4m3_quad(words.x), e4m3_quad(words.y), e4m3_quad(words.z), e4m3_quad(words.w));
+fn load_f8_e4m3(at: HalfAt) -> Stored {
+    let record = record_of(at, 1u, 32u);
+    return stored(field16(record + 16u * at.half, at.lane), vec4u());
 }
 
-fn decode_f8_e4m3(at: UnitAt) -> Unit {
-    let record = record_of(at, 1u, 32u);
-    let low = e4m3_values(field16(record, at.lane));
-    return Unit(low, e4m3_values(field16(record + 16u, at.lane)), vec2(256.0), vec2(0.0));
+fn decode_f8_e4m3(fields: Stored, at: HalfAt) -> Half {
+    return Half(mat4x4f({% for q in range(4) %}e4m3_quad(fields.first[{{ q }}]), {% endfor %}), 256.0, 0.0);
 }

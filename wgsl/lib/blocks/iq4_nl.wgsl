@@ -1,6 +1,10 @@
 // Fields: an f16 scale, then 16 bytes of nibbles.
 
-fn decode_iq4_nl(at: UnitAt) -> Unit {
+fn load_iq4_nl(at: HalfAt) -> Stored {
     let record = record_of(at, 1u, 18u);
-    return iq4_unit(field16(record + 2u, at.lane), half_field(record, at.lane));
+    return stored(field16(record + 2u, at.lane), vec4(word2(record, at.lane), 0u, 0u, 0u));
+}
+
+fn decode_iq4_nl(fields: Stored, at: HalfAt) -> Half {
+    return iq4_half(nibbles(fields.first, at.half), f16_field(fields.second.x, at.lane));
 }

@@ -1,8 +1,10 @@
 // Fields: an f16 scale and offset, then 16 bytes of nibbles.
 
-fn decode_q4_1(at: UnitAt) -> Unit {
+fn load_q4_1(at: HalfAt) -> Stored {
     let record = record_of(at, 1u, 20u);
-    let codes = field16(record + 4u, at.lane);
-    let affine = unpack_halves(field4(record, at.lane));
-    return byte_unit(low_nibbles(codes), high_nibbles(codes), affine.xx, affine.yy);
+    return stored(field16(record + 4u, at.lane), vec4(field4(record, at.lane), 0u, 0u, 0u));
+}
+
+fn codes_q4_1(fields: Stored, at: HalfAt) -> Codes {
+    return above_minimum(nibbles(fields.first, at.half), unpack_halves(fields.second.x));
 }

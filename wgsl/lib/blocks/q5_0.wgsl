@@ -1,10 +1,16 @@
 // Fields: 16 bytes of nibbles, 4 bytes of fifth bits, then an f16 scale.
 
-fn decode_q5_0(at: UnitAt) -> Unit {
+fn load_q5_0(at: HalfAt) -> Stored {
     let record = record_of(at, 1u, 22u);
-    let codes = field16(record, at.lane);
-    let bits = field4(record + 16u, at.lane);
-    let scale = vec2(half_field(record + 20u, at.lane));
-    let low = low_nibbles(codes) | fifth_bits(bits);
-    return byte_unit(low, high_nibbles(codes) | fifth_bits(bits >> 4u), scale, -16.0 * scale);
+    let words = vec4(
+        field4(record + 16u, at.lane),
+        word2(record + 20u, at.lane),
+        0u,
+        0u,
+    );
+    return stored(field16(record, at.lane), words);
+}
+
+fn codes_q5_0(fields: Stored, at: HalfAt) -> Codes {
+    return centered(five_bits(fields.first, fields.second.x, at.half), f16_field(fields.second.y, at.lane), 16u);
 }

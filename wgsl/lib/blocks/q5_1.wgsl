@@ -1,10 +1,16 @@
 // Fields: 16 bytes of nibbles, 4 bytes of fifth bits, then an f16 scale and offset.
 
-fn decode_q5_1(at: UnitAt) -> Unit {
+fn load_q5_1(at: HalfAt) -> Stored {
     let record = record_of(at, 1u, 24u);
-    let codes = field16(record, at.lane);
-    let bits = field4(record + 16u, at.lane);
-    let affine = unpack_halves(field4(record + 20u, at.lane));
-    let low = low_nibbles(codes) | fifth_bits(bits);
-    return byte_unit(low, high_nibbles(codes) | fifth_bits(bits >> 4u), affine.xx, affine.yy);
+    let words = vec4(
+        field4(record + 16u, at.lane),
+        field4(record + 20u, at.lane),
+        0u,
+        0u,
+    );
+    return stored(field16(record, at.lane), words);
+}
+
+fn codes_q5_1(fields: Stored, at: HalfAt) -> Codes {
+    return above_minimum(five_bits(fields.first, fields.second.x, at.half), unpack_halves(fields.second.y));
 }

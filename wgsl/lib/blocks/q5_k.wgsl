@@ -1,10 +1,18 @@
 // Fields: 8 × 16 bytes of nibbles, 8 × 4 bytes of fifth bits, 8 × (scale, minimum), then their two f16 factors.
 
-fn decode_q5_k(at: UnitAt) -> Unit {
+fn load_q5_k(at: HalfAt) -> Stored {
     let record = record_of(at, 8u, 180u);
-    let codes = field16(record + at.unit % 8u * 16u, at.lane);
-    let bits = field4(record + 128u + at.unit % 8u * 4u, at.lane);
-    let affine = k_scale_and_offset(record + 160u, at);
-    let low = low_nibbles(codes) | fifth_bits(bits);
-    return byte_unit(low, high_nibbles(codes) | fifth_bits(bits >> 4u), affine.xx, affine.yy);
+    let part = at.unit % 8u;
+    let words = vec4(
+        field4(record + 128u + part * 4u, at.lane),
+        word2(record + 160u + part * 2u, at.lane),
+        field4(record + 176u, at.lane),
+        0u,
+    );
+    return stored(field16(record + part * 16u, at.lane), words);
+}
+
+fn codes_q5_k(fields: Stored, at: HalfAt) -> Codes {
+    let affine = k_scale_and_minimum(field2(fields.second.y, at.lane), fields.second.z);
+    return above_minimum(five_bits(fields.first, fields.second.x, at.half), affine);
 }

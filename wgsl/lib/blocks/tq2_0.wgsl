@@ -1,8 +1,17 @@
 // Fields: 8 × 8 bytes of bit pairs, then an f16 scale.
 
-fn decode_tq2_0(at: UnitAt) -> Unit {
+fn load_tq2_0(at: HalfAt) -> Stored {
     let record = record_of(at, 8u, 66u);
-    let pairs = field8(record + at.unit % 8u * 8u, at.lane);
-    let scale = vec2(half_field(record + 64u, at.lane));
-    return byte_unit(pair_plane(pairs.x), pair_plane(pairs.y), scale, -scale);
+    let part = at.unit % 8u;
+    let words = vec4(
+        word8(record + part * 8u, at.lane, at.half),
+        word2(record + 64u, at.lane),
+        0u,
+        0u,
+    );
+    return stored(vec4u(), words);
+}
+
+fn codes_tq2_0(fields: Stored, at: HalfAt) -> Codes {
+    return centered(pair_plane(fields.second.x), f16_field(fields.second.y, at.lane), 1u);
 }

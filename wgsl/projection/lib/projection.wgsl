@@ -1,10 +1,9 @@
 // What matvec and matmul share: joined matrices of any types, the input, and the epilogue.
 //
-// `variants` lists the type of each kind of part. In a paired projection there is one variant, of two types:
-// parts 0 and 1 give the two products of each column.
+// Each part has one of the `dtypes`. If `paired`, parts 0 and 1 give the two products of each column.
 //
 // With `grouping`, the parts are those of the shard's first matrix, and each slot of a row has a matrix: its own for
-// "slots", and that of an expert for "routed". A kernel that is routed binds `routes` at 6.
+// "slots", and that of an expert for "routed". A kernel that is routed, or has a prologue, has a further binding at 6.
 #include "lib/batch.wgsl"
 
 struct Params {
@@ -22,12 +21,15 @@ struct Params {
     matrices: u32,
     matrix_size: u32,
     first_groups: vec4u,
-    parts: array<vec4u, 4>, // matrix, rows, first output column, variant
+    parts: array<vec4u, 4>, // matrix, rows, first output column, place in `dtypes`
     leaves: array<vec4u, {{ leaves }}>,
+#if prologue is defined
+    prologue: Prologue,
+#endif
 }
 
-#if narrowed is defined
-@group(0) @binding(2) var<storage, read> x: array<f16>;
+#if input_type is defined
+@group(0) @binding(2) var<storage, read> x: array<{{ input_type }}>;
 #elif aligned
 @group(0) @binding(2) var<storage, read> x: array<vec4f>; // [rows, columns]
 #else
@@ -38,15 +40,15 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> out: array<f32>; // [rows, outputs]
 
 #include "lib/weights.wgsl"
-#with first_operand = 7 if grouping == "routed" else 6
+#with first_operand = 7 if grouping == "routed" or prologue is defined else 6
 #include "lib/formula.wgsl"
 #endwith
 
 struct Part {
     matrices: vec2u, // the second is its pair's
+    dtypes: vec2u,
     rows: u32,
     column: u32,
-    variant: u32,
     group: u32, // this workgroup's place within the part
 }
 
@@ -55,21 +57,44 @@ struct Part {
 fn part_of(group: u32, matrix: u32) -> Part {
     let held = matrix - params.first_matrix;
     let matrices = vec2(params.parts[0].x, params.parts[1].x) + held * params.matrix_size;
-    return Part(matrices, select(0u, params.parts[0].y, held < params.matrices), 0u, 0u, group);
+    let dtypes = vec2(params.parts[0].w, params.parts[1].w);
+    return Part(matrices, dtypes, select(0u, params.parts[0].y, held < params.matrices), 0u, group);
 }
 #else
 fn part_of(group: u32) -> Part {
     let reached = vec4u(vec4(group) >= params.first_groups);
     let index = reached.y + reached.z + reached.w;
     let part = params.parts[index];
-    return Part(vec2(part.x, params.parts[1].x), part.y, part.z, part.w, group - params.first_groups[index]);
+    let pair = params.parts[1];
+    return Part(vec2(part.x, pair.x), vec2(part.w, pair.w), part.y, part.z, group - params.first_groups[index]);
 }
 #endif
+
+// The row of weights that a thread starts from.
+struct Source {
+    at: HalfAt,
+    dtype: u32,
+}
+
+// `is_second` chooses the matrix of a pair.
+fn source_of(part: Part, is_second: bool, tile: u32, lane: vec2u) -> Source {
+    let matrix = select(part.matrices.x, part.matrices.y, is_second);
+    return Source(HalfAt(matrix, tile, lane, 0u, 0u), select(part.dtypes.x, part.dtypes.y, is_second));
+}
+
+fn half_at(source: Source, unit: u32, half: u32) -> HalfAt {
+    return HalfAt(source.at.matrix, source.at.tile, source.at.lane, unit, half);
+}
+
+// For a source that is the first of four rows.
+fn row_half_at(source: Source, row: u32, unit: u32, half: u32) -> HalfAt {
+    return HalfAt(source.at.matrix, source.at.tile, vec2(source.at.lane.x, row), unit, half);
+}
 
 // An item is a row and a slot of it.
 fn input_start(item: vec2u) -> u32 { return cell(params.x, item.x, item.y * params.slot_columns); }
 
-#if narrowed is not defined
+#if input_type is not defined
 // Four columns of an item's input. Those past its end are zero.
 fn input_quad(start: u32, quad: u32) -> vec4f {
 #if aligned
@@ -84,12 +109,16 @@ fn input_quad(start: u32, quad: u32) -> vec4f {
 
 // `rows` has one column of four rows of weights in each vector.
 fn accumulate(sum: vec4f, rows: mat4x4f, input: vec4f) -> vec4f {
-    return sum + rows[0] * input.x + rows[1] * input.y + rows[2] * input.z + rows[3] * input.w;
+    return fma(rows[3], input.wwww, fma(rows[2], input.zzzz, fma(rows[1], input.yyyy, fma(rows[0], input.xxxx, sum))));
 }
 
-fn store(part: Part, item: vec2u, output: u32, products: vec2f) {
-    if (output < part.rows) {
-        let column = part.column + item.y * part.rows + output;
-        out[cell(params.out, item.x, column)] = formula(products, item.x, column);
-    }
+fn output_column(part: Part, item: vec2u, output: u32) -> u32 { return part.column + item.y * part.rows + output; }
+
+// It has no branch, so the loads of several calls are in flight together.
+fn epilogue(part: Part, item: vec2u, output: u32, products: vec2f) -> f32 {
+    return formula(products, item.x, output_column(part, item, min(output, part.rows - 1u)));
+}
+
+fn store(part: Part, item: vec2u, output: u32, result: f32) {
+    if (output < part.rows) { out[cell(params.out, item.x, output_column(part, item, output))] = result; }
 }

@@ -6,6 +6,9 @@
 #include "lib/batch.wgsl"
 #include "lib/math.wgsl"
 
+// Loads that a thread issues before it waits for any.
+const BATCH = 8u;
+
 struct Params {
     logits: vec2u,
     vocabulary: u32,
