@@ -77,6 +77,14 @@ impl AnyBackend {
         }
     }
 
+    /// Whether the batch's activations may be rounded to 8 bits here.
+    pub fn rounds(&self, batch: &Batch) -> bool {
+        match self {
+            Self::Cpu(cpu) => cpu.rounds(batch),
+            Self::Gpu(gpu) => gpu.rounds(batch),
+        }
+    }
+
     /// Passes the output of each of the batch's output rows to `take`, a row at a time.
     pub async fn run(&mut self, batch: &Batch, take: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         match self {

@@ -53,13 +53,13 @@ mod tune;
 mod web;
 
 pub use engine::{
-    Answer, Backend, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation, LoadOptions, Logprobs,
-    Message, Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Speculation, Tables, TokenLogprob,
-    ToolCall, Usage,
+    Answer, Autotune, Backend, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation, LoadOptions,
+    Logprobs, Message, Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Speculation, Tables,
+    TokenLogprob, ToolCall, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;
-pub use graph::KvType;
+pub use graph::{KvType, Precision};
 pub use image::Image;
 pub use text::{Format, Piece, Tool, ToolChoice};
 #[cfg(not(target_arch = "wasm32"))]

@@ -1,10 +1,14 @@
 //! What a model's name means on a desktop: a path, a hub id or a URL.
 
+use crate::engine::load::kernels::{prepare_early, works_ahead};
 use crate::engine::load::{Location, choose_gpu};
 use crate::engine::{LoadOptions, Model};
 use crate::error::{Result, bail};
 use crate::format::file::Directory;
+use crate::gpu::Gpu;
+use crate::platform::Background;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 impl Model {
     /// Loads a model, downloading it first if need be. Reading files and downloading block the calling thread.
@@ -13,10 +17,14 @@ impl Model {
     /// `owner/repo:Q4_K_M`, `owner/repo/file.gguf`) or a URL.
     pub async fn load(name: &str, options: &LoadOptions) -> Result<Self> {
         let gpu = choose_gpu(options).await?;
-        let location = locate(name, options)?;
+        let early = gpu.as_ref().and_then(|gpu| EarlyWork::new(gpu, options));
+        let on_headers = early.as_ref().map(EarlyWork::listener);
+        let location = locate(name, &LoadOptions { on_headers, ..options.clone() })?;
         let projector = options.mmproj.as_deref().map(|name| locate(name, options));
         let projector = projector.transpose()?;
-        let mut model = location.open(options).await?.load(gpu, options).await?;
+        let opened = location.open(options).await?;
+        drop(early);
+        let mut model = opened.load(gpu, options).await?;
         model.set_files(location);
         if let Some(projector) = projector {
             model.set_projector(projector);
@@ -31,6 +39,30 @@ impl Model {
     pub async fn load_adapter(&mut self, name: &str, scale: f32) -> Result<()> {
         let location = locate(name, &self.options)?;
         self.set_lora(location, scale).await.map_err(|cause| cause.about(name))
+    }
+}
+
+/// Gets the kernels ready during the download. Dropping it stops that.
+struct EarlyWork {
+    gpu: Arc<Gpu>,
+    options: LoadOptions,
+    running: OnceLock<Background<Result<()>>>,
+}
+
+impl EarlyWork {
+    fn new(gpu: &Arc<Gpu>, options: &LoadOptions) -> Option<Arc<Self>> {
+        let work = || Arc::new(Self { gpu: gpu.clone(), options: options.clone(), running: OnceLock::new() });
+        works_ahead(gpu, options.autotune).then(work)
+    }
+
+    /// The model's folder keeps it, for later downloads that are no concern of this.
+    fn listener(self: &Arc<Self>) -> Arc<dyn Fn(Location) + Send + Sync> {
+        let work = Arc::downgrade(self);
+        Arc::new(move |location| {
+            let Some(work) = work.upgrade() else { return };
+            work.running
+                .get_or_init(|| Background::start(prepare_early(work.gpu.clone(), location, work.options.clone())));
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! What differs between native programs and wasm: threads, what may cross them, the event loop, memory and Unicode.
 
+mod background;
 mod stored;
 #[cfg(not(target_arch = "wasm32"))]
 mod threads;
@@ -7,6 +8,7 @@ mod unicode;
 
 use std::{future::Future, pin::Pin};
 
+pub use background::{Background, Stopping, sleep};
 pub use inner::*;
 pub use stored::{MemoryText, StoredText};
 #[cfg(not(target_arch = "wasm32"))]
@@ -89,10 +91,5 @@ mod inner {
         pub fn shared() -> Self {
             Self
         }
-    }
-
-    /// It goes on whenever the futures beside it wait.
-    pub async fn in_background<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-        Ok(work.await)
     }
 }

@@ -183,7 +183,9 @@ impl GraphTest {
 
     /// The steps as the reference runs them.
     fn unrounded(&self) -> Vec<(Batch, Vec<Draw>)> {
-        let exact = |(batch, draws): &(Batch, Vec<Draw>)| (Batch { precision: Precision::Exact, ..batch.clone() }, draws.clone());
+        let exact = |(batch, draws): &(Batch, Vec<Draw>)| {
+            (Batch { precision: Precision::Exact, ..batch.clone() }, draws.clone())
+        };
         self.steps.iter().map(exact).collect()
     }
 

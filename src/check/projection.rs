@@ -65,14 +65,21 @@ pub fn cases() -> Vec<Case> {
             rounded("fused", "SwiGLU on two types in shards", || gated([DType::Q4_K, DType::Q6_K], 320 << 10, &[50])),
         ]);
     }
-    cases.push(Case::new("matmul", "f16 tiles on ragged columns", || f16_tiles(plain(DType::F16, 203, 83, &[37], 1.0))));
-    cases.push(Case::new("matmul", "cooperative on ragged columns", || cooperative(plain(DType::F16, 203, 83, &[37], 1.0))));
+    cases
+        .push(Case::new("matmul", "f16 tiles on ragged columns", || f16_tiles(plain(DType::F16, 203, 83, &[37], 1.0))));
+    cases.push(Case::new("matmul", "cooperative on ragged columns", || {
+        cooperative(plain(DType::F16, 203, 83, &[37], 1.0))
+    }));
     for dtype in DType::ALL.into_iter().filter(|dtype| dtype.block_values() > 1) {
-        cases.push(Case::new("matmul", format!("int8 {dtype}"), move || int8(plain(dtype, ragged_columns(dtype), 83, &[37], 1.0))));
+        cases.push(Case::new("matmul", format!("int8 {dtype}"), move || {
+            int8(plain(dtype, ragged_columns(dtype), 83, &[37], 1.0))
+        }));
     }
     for dtype in [DType::Q4_K, DType::IQ4_NL] {
         let unorm = Tuning { unorm: 1, ..Tuning::DEFAULT };
-        cases.push(Case::new("matvec", format!("{dtype} by unorm"), move || tuned(unorm, plain(dtype, 512, 83, &[1, 3], 1.0))));
+        cases.push(Case::new("matvec", format!("{dtype} by unorm"), move || {
+            tuned(unorm, plain(dtype, 512, 83, &[1, 3], 1.0))
+        }));
     }
     cases
 }

@@ -2,18 +2,21 @@
 
 use super::flags::{Lora, positive};
 use super::io::{mebibytes, say};
+use super::sampling::Sampling;
 use crate::engine::bench::{self, Run, Workload};
 use crate::engine::load::{choose_gpu, default_context};
 use crate::error::{Result, ensure};
 use crate::gpu::layout::Layout;
 use crate::gpu::{Counts, Profile, bandwidth, needs};
 use crate::locate::locate;
-use crate::{LoadOptions, models};
+use crate::{GenerateOptions, LoadOptions, models};
+use clap::builder::ArgPredicate;
 use clap::{ArgGroup, Args};
 use serde_json::{Value as Json, json};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "requests", "profile", "bandwidth", "start_up"])))]
+#[command(mut_arg("temperature", |arg| arg.default_value("0").default_value_ifs(SAMPLED)))]
 pub struct Bench {
     #[arg(required_unless_present = "part")]
     model: Option<String>,
@@ -56,7 +59,16 @@ pub struct Bench {
     /// Also measure the GPU's copy bandwidth, and the share of it that decoding reaches
     #[arg(long)]
     bandwidth: bool,
+    #[command(flatten)]
+    sampling: Sampling,
 }
+
+/// Greedy draws would ignore these flags, so each makes the default temperature 1.
+const SAMPLED: [(&str, ArgPredicate, &str); 3] = [
+    ("top_k", ArgPredicate::IsPresent, "1"),
+    ("top_p", ArgPredicate::IsPresent, "1"),
+    ("min_p", ArgPredicate::IsPresent, "1"),
+];
 
 impl Bench {
     pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
@@ -76,6 +88,8 @@ impl Bench {
     }
 
     async fn measure(&self, name: &str, mut options: LoadOptions, lora: &Lora) -> Result<Json> {
+        let sampling = self.sampling.over(GenerateOptions::default());
+        sampling.rule()?;
         let gpu = choose_gpu(&options).await?;
         ensure!(
             gpu.is_some() || !(self.profile || self.bandwidth),
@@ -106,7 +120,7 @@ impl Bench {
             "dispatches_per_token": null,
         });
         for (phase, workload) in workloads.into_iter().filter(|(_, workload)| workload.rows() > 0) {
-            let run = bench::measure(&mut model, workload, self.r).await?;
+            let run = bench::measure(&mut model, workload, &sampling, self.r).await?;
             report[format!("{phase}_tok_s")] = json!(run.tokens_per_second);
             let layout = model.runner.graphs.language.gpu().map(|gpu| &gpu.layout);
             if phase == "decode" {
@@ -127,12 +141,14 @@ impl Bench {
         let profiled =
             [workloads[0], ("decode", Workload::decode(self.n.min(16), self.d + self.n.saturating_sub(16) / 2))];
         for (phase, workload) in profiled.into_iter().filter(|(_, workload)| self.profile && workload.rows() > 0) {
-            report["profile"][phase] = bench::profile(&mut model, workload).await?.map_or(Json::Null, Profile::table);
+            report["profile"][phase] =
+                bench::profile(&mut model, workload, &sampling).await?.map_or(Json::Null, Profile::table);
         }
         if let Some(requests) = self.requests.filter(|_| self.n > 0) {
             report["requests"] = json!(requests);
             report["requests_at_once"] = json!(model.runner.max_running);
-            report["requests_tok_s"] = json!(bench::measure_together(&model.share(), requests, self.n, self.r).await?);
+            report["requests_tok_s"] =
+                json!(bench::measure_together(&model.share(), requests, self.n, &sampling, self.r).await?);
         }
         Ok(report)
     }

@@ -26,7 +26,10 @@ pub async fn run(options: &LoadOptions, repeats: u32, as_json: bool) -> Result<(
         preset.experts = [count, USED];
         let opened = Opened { container: preset.container(Some(2), None)?, tokenizer_error: None };
         let mut model = opened.load(gpu.clone(), options).await?;
-        let ms = 1e3 / bench::measure(&mut model, Workload::decode(TOKENS, 0), repeats).await?.tokens_per_second;
+        let ms = 1e3
+            / bench::measure(&mut model, Workload::decode(TOKENS, 0), &bench::greedy(), repeats)
+                .await?
+                .tokens_per_second;
         if !as_json {
             say!(
                 "{count:7} {USED:5} {ms:11.3} {:>11}",

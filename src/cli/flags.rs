@@ -1,7 +1,10 @@
 //! The flags that every command takes.
 
 use super::progress::Progress;
-use crate::{AttentionPath, Backend, KvType, LoadOptions, Model, Pooling, Quantization, Result, Speculation, Tables};
+use crate::{
+    AttentionPath, Autotune, Backend, KvType, LoadOptions, Model, Pooling, Precision, Quantization, Result,
+    Speculation, Tables,
+};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::sync::Arc;
@@ -44,6 +47,12 @@ pub struct Shared {
     /// Whether an answer that repeats earlier text checks several tokens a step; auto goes by measured time
     #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Speculation::NAMES))]
     speculation: Speculation,
+    /// fast may round activations to 8 bits [default: fast for run and bench, and otherwise exact]
+    #[arg(long, global = true, ignore_case = true, value_parser = one_of(Precision::NAMES))]
+    precision: Option<Precision>,
+    /// Whether a model's first load times a few kernels and keeps the fastest; auto does on a hardware GPU
+    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Autotune::NAMES))]
+    autotune: Autotune,
     /// Memory for checkpoints of a recurrent model's state [default: 192]
     #[arg(long, global = true, value_name = "MIB")]
     state_memory: Option<u32>,
@@ -115,6 +124,8 @@ impl Shared {
             kv: self.kv,
             attention: self.attention,
             speculation: self.speculation,
+            precision: self.precision,
+            autotune: self.autotune,
             state_memory: self.state_memory.map(|mebibytes| u64::from(mebibytes) << 20),
             concurrency: None,
             quantize: self.quant,
@@ -125,6 +136,7 @@ impl Shared {
             device_memory: None,
             pooling: self.pooling,
             on_event: Some(Arc::new(move |event| progress.show(event))),
+            on_headers: None,
         }
     }
 

@@ -16,6 +16,7 @@ mod io;
 mod perplexity;
 mod progress;
 mod run;
+mod sampling;
 mod shaders;
 mod shape;
 mod text;

@@ -1,7 +1,8 @@
 //! A layer's keys and values.
 
+use super::weights::decode;
 use crate::error::{Result, error};
-use crate::format::{blocks, random_values};
+use crate::format::{DType, blocks, random_values};
 use crate::graph::{Batch, Cache, Heads, KvType, NO_PAGE, PAGE_ROWS, SequenceView, Values};
 use crate::random::Random;
 
@@ -74,15 +75,22 @@ impl Pages {
     /// Fills `out`, which is as long as a key and then starts with the value.
     #[inline(always)]
     pub fn read_value(&self, sequence: &SequenceView, entry: u32, head: u32, out: &mut [f32]) {
-        let key_heads = if self.cache.values == Values::Own { self.cache.heads } else { 0 };
+        let key_heads = if self.shares_values() { 0 } else { self.cache.heads };
         self.read(sequence, entry, (key_heads + head) * self.cache.key_size, out);
+    }
+
+    /// Whether a key starts with its value.
+    pub fn shares_values(&self) -> bool {
+        self.cache.values != Values::Own
     }
 
     #[inline(always)]
     fn read(&self, sequence: &SequenceView, entry: u32, column: u32, out: &mut [f32]) {
         let start = self.start(sequence, entry, column);
         let dtype = self.kv.dtype();
-        blocks::decode(dtype, &self.bytes[start..][..dtype.bytes(out.len())], out);
+        let bytes = &self.bytes[start..][..dtype.bytes(out.len())];
+        // A key is short, so the usual type is spared a call.
+        if dtype == DType::F16 { blocks::decode(DType::F16, bytes, out) } else { decode(dtype, bytes, out) }
     }
 
     /// Appends the entries of the first `rows` rows of these pages.

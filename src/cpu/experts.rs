@@ -1,11 +1,11 @@
 //! Routing, and products with several matrices of one weight.
 
-use super::attention::softmax;
 use super::map::apply;
+use super::math::softmax;
 use super::matmul::matmul_rows;
 use super::select::top_k;
 use super::weights::{Matrix, Weights};
-use crate::graph::{Groups, Routing, Scoring, Unary};
+use crate::graph::{Groups, Precision, Routing, Scoring, Unary};
 
 pub fn route(logits: &[f32], experts: usize, chosen: Option<&[f32]>, routing: &Routing, weights: &Weights) -> Vec<f32> {
     let used = routing.used as usize;
@@ -51,7 +51,14 @@ fn choose(scores: &[f32], routing: &Routing, weights: &Weights) -> Vec<usize> {
 }
 
 /// `rows` counts those of `x`. Each matrix takes all its rows at once.
-pub fn grouped_matmul(x: &[f32], rows: usize, weight: &Matrix, groups: &Groups, routes: Option<&[f32]>) -> Vec<f32> {
+pub fn grouped_matmul(
+    x: &[f32],
+    rows: usize,
+    weight: &Matrix,
+    groups: &Groups,
+    routes: Option<&[f32]>,
+    precision: Precision,
+) -> Vec<f32> {
     let slots = groups.slots as usize;
     let columns = weight.columns;
     let outputs = weight.rows / groups.matrices as usize;
@@ -67,7 +74,7 @@ pub fn grouped_matmul(x: &[f32], rows: usize, weight: &Matrix, groups: &Groups, 
     for (matrix, items) in by_matrix.iter().enumerate().filter(|(_, items)| !items.is_empty()) {
         let inputs =
             Vec::from_iter(items.iter().map(|item| &x[item / slots_per_input * columns..][..columns])).concat();
-        let products = matmul_rows(&inputs, weight, matrix * outputs..(matrix + 1) * outputs);
+        let products = matmul_rows(&inputs, weight, matrix * outputs..(matrix + 1) * outputs, precision);
         for (item, products) in items.iter().zip(products.chunks_exact(outputs)) {
             out[item * outputs..][..outputs].copy_from_slice(products);
         }

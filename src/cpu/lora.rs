@@ -4,7 +4,7 @@ use super::gather::Inputs;
 use super::matmul::matmul;
 use super::weights::Matrix;
 use crate::error::Result;
-use crate::graph::{Lora, Op};
+use crate::graph::{Lora, Op, Precision};
 
 pub struct LoadedLora {
     pub lora: Lora,
@@ -32,7 +32,7 @@ impl LoadedLora {
     pub fn add(&self, op: &Op, inputs: &Inputs, values: &[Vec<f32>], result: &mut [f32]) {
         let (at, low_rank) = match *op {
             Op::MatMul { x, weight } if let Some(at) = self.lora.for_matmul(weight) => {
-                (at, matmul(&values[x.0], &self.matrices[at].down))
+                (at, matmul(&values[x.0], &self.matrices[at].down, Precision::Exact))
             }
             Op::Gather { table, index, scale } if let Some(at) = self.lora.for_gather(table) => {
                 (at, inputs.gather(&self.matrices[at].down, index.resident(), scale, values))
@@ -40,7 +40,7 @@ impl LoadedLora {
             _ => return,
         };
         let factor = self.lora.scale * self.lora.deltas[at].factor;
-        for (value, delta) in result.iter_mut().zip(matmul(&low_rank, &self.matrices[at].up)) {
+        for (value, delta) in result.iter_mut().zip(matmul(&low_rank, &self.matrices[at].up, Precision::Exact)) {
             *value += factor * delta;
         }
     }

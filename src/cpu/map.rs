@@ -1,5 +1,7 @@
 //! Element-wise expressions.
 
+use super::math::exp;
+use super::simd::vectorized;
 use super::weights::Weights;
 use crate::graph::{Binary, Expr, MAX_EXPONENT, Unary};
 use crate::platform::for_each_chunk;
@@ -23,7 +25,7 @@ pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weight
         Expr::Product(_) => unreachable!("the graph builder refuses products"),
         Expr::Unary(function, x) => {
             let mut out = inner(x);
-            for_each_chunk(&mut out, 8192, |_, chunk| chunk.iter_mut().for_each(|x| *x = apply(*function, *x)));
+            for_each_chunk(&mut out, 8192, |_, chunk| apply_to_all(*function, chunk));
             out
         }
         Expr::Binary(op, left, right) => {
@@ -42,10 +44,35 @@ pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weight
     }
 }
 
+vectorized! {
+    /// The activations of feed-forward layers have loops that are vectorised.
+    fn apply_to_all(function: Unary, values: &mut [f32]) {
+        match function {
+            Unary::Silu => {
+                for x in values {
+                    *x /= 1.0 + exp::<S>(-*x);
+                }
+            }
+            // (1 + tanh y) / 2 is the sigmoid of 2y.
+            Unary::Gelu => {
+                for x in values {
+                    *x /= 1.0 + exp::<S>(-2.0 * gelu_argument(*x));
+                }
+            }
+            _ => values.iter_mut().for_each(|x| *x = apply(function, *x)),
+        }
+    }
+}
+
+#[inline(always)]
+fn gelu_argument(x: f32) -> f32 {
+    0.797_884_6 * (x + 0.044715 * x * x * x)
+}
+
 pub fn apply(function: Unary, x: f32) -> f32 {
     match function {
         Unary::Silu => x / (1.0 + (-x).exp()),
-        Unary::Gelu => 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044715 * x * x * x)).tanh()),
+        Unary::Gelu => 0.5 * x * (1.0 + gelu_argument(x).tanh()),
         Unary::ExactGelu => 0.5 * x * libm::erfcf(-x * std::f32::consts::FRAC_1_SQRT_2),
         Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Unary::Tanh => x.tanh(),

@@ -1,15 +1,16 @@
-//! Runs the unfused graph in f32. It is the specification of every op, and the fallback without a GPU.
+//! Runs the unfused graph. With exact precision, it is all in f32 and the specification of every op. It is also the
+//! fallback without a GPU.
 
 mod attention;
 mod cache;
 mod convolve;
 mod experts;
 mod gather;
-mod lanes;
 #[cfg_attr(target_feature = "simd128", path = "loops_wasm.rs")]
 mod loops;
 mod lora;
 mod map;
+mod math;
 mod matmul;
 mod norm;
 mod recurrence;
@@ -24,7 +25,8 @@ mod weights;
 
 use crate::error::Result;
 use crate::graph::{
-    Batch, Draw, Graph, Input, Lora, Node, Op, StateConfig, TokenMask, TokenRecord, ValueId, caches_of, lifetimes,
+    Batch, Draw, Graph, Input, Lora, Node, Op, Precision, StateConfig, TokenMask, TokenRecord, ValueId, caches_of,
+    lifetimes,
 };
 use crate::platform::{Threads, with_threads};
 use attention::AttentionOp;
@@ -92,6 +94,11 @@ impl CpuBackend {
         self.graph.output_width(None) as usize
     }
 
+    /// Whether the batch's activations are rounded to 8 bits.
+    pub fn rounds(&self, batch: &Batch) -> bool {
+        batch.precision == Precision::Fast && self.graph.is_quantized()
+    }
+
     /// The logits of the batch's output rows.
     pub fn logits(&mut self, batch: &Batch) -> Result<Vec<f32>> {
         with_threads(|| self.logits_with_visitor(batch, &mut |_, _| {}))
@@ -124,7 +131,7 @@ impl CpuBackend {
                 Op::Hash { ngrams, state } => inputs.hash(ngrams, states.slot_state(*state)),
                 Op::Raw { x, column, adds } => inputs.raw(x.map(|x| &values[x.0][..]), width, *column, *adds),
                 Op::Norm { x, norm } => norm::norm(&values[x.0], norm, weights),
-                Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight)),
+                Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight), batch.precision),
                 Op::Map(expr) => map::map(expr, [rows, width], &values, weights),
                 Op::Slice { x, offset } => {
                     rows_of(x).flat_map(|row| &row[*offset as usize..][..width]).copied().collect()
@@ -150,7 +157,8 @@ impl CpuBackend {
                     experts::route(value(*logits), experts, chosen.map(value), routing, weights)
                 }
                 Op::GroupedMatMul { x, weight, groups } => {
-                    experts::grouped_matmul(value(*x), rows, weights.matrix(*weight), groups, groups.routes.map(value))
+                    let routes = groups.routes.map(value);
+                    experts::grouped_matmul(value(*x), rows, weights.matrix(*weight), groups, routes, batch.precision)
                 }
                 Op::Sum { x } => streams::sum(value(*x), graph[*x].shape.width as usize, width),
                 Op::Sinkhorn { x, iterations, epsilon } => streams::sinkhorn(value(*x), *iterations, *epsilon),

@@ -1,9 +1,9 @@
 //! The recurrences, a row at a time.
 
-use super::lanes::scalar_dot;
 use super::loops::scale_and_add;
+use super::math::scalar_dot;
 use super::norm::norm;
-use super::simd::vectorized;
+use super::simd::{Simd, vectorized};
 use super::state::SlotState;
 use super::weights::Weights;
 use crate::graph::{L2_NORM_EPSILON, Recurrence, Rule, Span, Streams};
@@ -93,44 +93,44 @@ vectorized! {
                 Rule::Delta { epsilon } => {
                     l2_normalize(&mut q, epsilon);
                     l2_normalize(&mut k, epsilon);
-                    let predicted = read::<FMA>(matrix, &elementwise_product(&k, &decay));
+                    let predicted = read::<S>(matrix, &elementwise_product(&k, &decay));
                     let update: Vec<_> =
                         v.iter().zip(predicted).map(|(v, predicted)| rate[0] * (v - predicted)).collect();
-                    write::<FMA>(matrix, &decay, &k, &update);
+                    write::<S>(matrix, &decay, &k, &update);
                 }
                 Rule::Linear { balanced } => {
                     if balanced {
                         k.iter_mut().zip(&log_decay).for_each(|(k, g)| *k *= -g.exp_m1());
                     }
-                    write::<FMA>(matrix, &decay, &k, &v);
+                    write::<S>(matrix, &decay, &k, &v);
                 }
                 Rule::Rwkv7 { .. } => {
                     let mut erase = erase.unwrap_or_default();
                     l2_normalize(&mut erase, L2_NORM_EPSILON);
-                    let erased: Vec<_> = read::<FMA>(matrix, &erase).into_iter().map(|predicted| -predicted).collect();
-                    write::<FMA>(matrix, &decay, &k, &v);
-                    write::<FMA>(matrix, &vec![1.0; size], &elementwise_product(&erase, &rate), &erased);
+                    let erased: Vec<_> = read::<S>(matrix, &erase).into_iter().map(|predicted| -predicted).collect();
+                    write::<S>(matrix, &decay, &k, &v);
+                    write::<S>(matrix, &vec![1.0; size], &elementwise_product(&erase, &rate), &erased);
                 }
             }
-            result.iter_mut().zip(read::<FMA>(matrix, &q)).for_each(|(result, sum)| *result = recurrence.scale * sum);
+            result.iter_mut().zip(read::<S>(matrix, &q)).for_each(|(result, sum)| *result = recurrence.scale * sum);
         }
     }
 }
 
 /// `Sᵀ · key`.
 #[inline(always)]
-fn read<const FMA: bool>(matrix: &[f32], key: &[f32]) -> Vec<f32> {
+fn read<S: Simd>(matrix: &[f32], key: &[f32]) -> Vec<f32> {
     let mut sums = vec![0.0; key.len()];
     for (row, key) in matrix.chunks_exact(key.len()).zip(key) {
-        scale_and_add::<FMA>(&mut sums, 1.0, *key, row);
+        scale_and_add::<S>(&mut sums, 1.0, *key, row);
     }
     sums
 }
 
 /// `S ← decay · S + key · valueᵀ`.
 #[inline(always)]
-fn write<const FMA: bool>(matrix: &mut [f32], decay: &[f32], key: &[f32], value: &[f32]) {
+fn write<S: Simd>(matrix: &mut [f32], decay: &[f32], key: &[f32], value: &[f32]) {
     for ((row, decay), key) in matrix.chunks_exact_mut(value.len()).zip(decay).zip(key) {
-        scale_and_add::<FMA>(row, *decay, *key, value);
+        scale_and_add::<S>(row, *decay, *key, value);
     }
 }

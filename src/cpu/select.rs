@@ -1,7 +1,8 @@
 //! The indexer, which chooses the entries that sparse attention reads.
 
 use super::cache::Pages;
-use super::simd::{dot, vectorized};
+use super::math::dot;
+use super::simd::vectorized;
 use crate::graph::{Batch, SequenceView};
 use crate::platform::for_each_chunk;
 
@@ -40,7 +41,7 @@ vectorized! {
         for (entry, score) in (0..).zip(scores) {
             pages.read_key(sequence, entry, 0, &mut key);
             for (q, weight) in q.chunks_exact(key.len()).zip(weights) {
-                *score += weight * dot::<FMA>(q, &key).max(0.0);
+                *score += weight * dot::<S>(q, &key).max(0.0);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! What mixing residual streams takes beyond element-wise ops.
 
-use super::attention::softmax;
+use super::math::softmax;
 
 /// Rows of `x` have `from` columns, and those of the result `to`.
 pub fn sum(x: &[f32], from: usize, to: usize) -> Vec<f32> {

@@ -1,5 +1,6 @@
 //! Weights in host memory: matrices as the file stores them, vectors as f32.
 
+use super::simd::vectorized;
 use crate::error::{Result, ensure};
 use crate::format::{DType, Tensor, blocks};
 use crate::graph::{Graph, Weight, WeightId};
@@ -28,6 +29,13 @@ impl Matrix {
     pub fn row(&self, row: usize) -> &[u8] {
         let length = self.dtype.bytes(self.columns);
         &self.bytes[row * length..][..length]
+    }
+}
+
+vectorized! {
+    /// The decoders of all the types are large, so the loops that use them share this one copy.
+    pub fn decode(dtype: DType, bytes: &[u8], out: &mut [f32]) {
+        blocks::decode(dtype, bytes, out);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Times prompts and greedy decoding, through the same loop that generation uses.
+//! Times prompts and decoding, through the same loop that generation uses.
 
 use super::cache::Sequence;
 use super::execute::Runner;
@@ -7,7 +7,7 @@ use super::model::{Input, Model, SharedModel};
 use super::schedule::{CallKind, TokenLoop};
 use crate::error::Result;
 use crate::gpu::{Counts, Profile};
-use crate::graph::{PAGE_ROWS, SamplingRule};
+use crate::graph::PAGE_ROWS;
 use crate::random::Random;
 use web_time::Instant;
 
@@ -50,15 +50,19 @@ impl Run {
     }
 }
 
+pub fn greedy() -> GenerateOptions {
+    GenerateOptions { temperature: 0.0, ..GenerateOptions::default() }
+}
+
 /// The run of median speed among `repeats`, after a warm-up.
-pub async fn measure(model: &mut Model, workload: Workload, repeats: u32) -> Result<Run> {
+pub async fn measure(model: &mut Model, workload: Workload, sampling: &GenerateOptions, repeats: u32) -> Result<Run> {
     let Model { runner, selected, .. } = model;
     seed_cache(runner, selected, workload.depth).await?;
-    run(runner, selected, Workload { drawn: workload.drawn.min(4), ..workload }).await?;
+    run(runner, selected, Workload { drawn: workload.drawn.min(4), ..workload }, sampling).await?;
     let mut runs = Vec::new();
     let mut spare_warm_ups = 2;
     while runs.len() < repeats.max(1) as usize {
-        let run = run(runner, selected, workload).await?;
+        let run = run(runner, selected, workload, sampling).await?;
         // Steps grow as the device proves its speed, and the first of each size builds a plan.
         if run.added(|counts| counts.bind_groups) > 0 && workload.prompt > 1 && spare_warm_ups > 0 {
             spare_warm_ups -= 1;
@@ -72,16 +76,17 @@ pub async fn measure(model: &mut Model, workload: Workload, repeats: u32) -> Res
 
 /// The median of the tokens a second that this many requests draw in all, after a warm-up. Each has its own prompt of
 /// one token, and no token ends it.
-pub async fn measure_together(model: &SharedModel, requests: u32, drawn: u32, repeats: u32) -> Result<f64> {
+pub async fn measure_together(
+    model: &SharedModel,
+    requests: u32,
+    drawn: u32,
+    sampling: &GenerateOptions,
+    repeats: u32,
+) -> Result<f64> {
     let mut speeds = Vec::new();
     for round in 0..=repeats.max(1) {
         let drawn = if round == 0 { drawn.min(4) } else { drawn };
-        let options = GenerateOptions {
-            max_tokens: Some(drawn),
-            temperature: 0.0,
-            may_draft: false,
-            ..GenerateOptions::default()
-        };
+        let options = GenerateOptions { max_tokens: Some(drawn), may_draft: false, ..sampling.clone() };
         let start = Instant::now();
         let mut answers = Vec::new();
         let mut random = Random::new(round.into());
@@ -105,16 +110,17 @@ pub async fn measure_together(model: &SharedModel, requests: u32, drawn: u32, re
 
 /// The seconds of one run, with whatever it has to compile.
 pub async fn once(model: &mut Model, workload: Workload) -> Result<f64> {
-    Ok(f64::from(workload.rows()) / run(&mut model.runner, &model.selected, workload).await?.tokens_per_second)
+    let run = run(&mut model.runner, &model.selected, workload, &greedy()).await?;
+    Ok(f64::from(workload.rows()) / run.tokens_per_second)
 }
 
 /// Time by kernel over one run. `None` on the CPU.
-pub async fn profile(model: &mut Model, workload: Workload) -> Result<Option<Profile>> {
+pub async fn profile(model: &mut Model, workload: Workload, sampling: &GenerateOptions) -> Result<Option<Profile>> {
     let Model { runner, selected, .. } = model;
     seed_cache(runner, selected, workload.depth).await?;
     let Some(gpu) = runner.graphs.language.gpu() else { return Ok(None) };
     gpu.profile = Some(Profile::default());
-    let result = run(runner, selected, workload).await;
+    let result = run(runner, selected, workload, sampling).await;
     let profile = runner.graphs.language.gpu().and_then(|gpu| gpu.profile.take());
     result.map(|_| profile)
 }
@@ -131,13 +137,13 @@ async fn seed_cache(runner: &mut Runner, sequence: &Sequence, depth: u32) -> Res
     runner.restore_checkpoint(sequence, rows, &Random::new(0).normals(runner.size.slot as usize, 0.0, 0.1)).await
 }
 
-async fn run(runner: &mut Runner, sequence: &Sequence, workload: Workload) -> Result<Run> {
+async fn run(runner: &mut Runner, sequence: &Sequence, workload: Workload, sampling: &GenerateOptions) -> Result<Run> {
     runner.cache[sequence].rewind(workload.depth as usize);
     let mut tokens = runner.cache[sequence].tokens.clone();
     let mut random = Random::new(0);
     tokens.extend((0..workload.prompt).map(|_| random.below(runner.vocabulary)));
     let prompt = Prompt { tokens, checkpoint_positions: Vec::new() };
-    let sampler = Sampler::new(runner, SamplingRule::GREEDY, &[])?;
+    let sampler = Sampler::new(runner, sampling.rule()?, &sampling.logit_bias)?;
     let mut decoder = Decoder::new(runner, sequence.clone(), prompt, Some(workload.drawn), sampler)?;
     // Random weights soon repeat themselves.
     decoder.draft.drafter = None;

@@ -17,5 +17,5 @@ pub mod speculate;
 pub use cache::Sequence;
 pub use cache::raw::{EncodedImage, Row};
 pub use generate::{FinishReason, GenerateOptions, Logprobs, Message, Part, TokenLogprob, ToolCall, Usage};
-pub use load::{Backend, Event, LoadOptions, Pooling, Quantization, Speculation, Tables};
+pub use load::{Autotune, Backend, Event, LoadOptions, Pooling, Quantization, Speculation, Tables};
 pub use model::{Answer, Exclusive, Generation, Model, SharedModel};

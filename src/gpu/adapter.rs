@@ -18,6 +18,11 @@ impl Search {
         let power_preference = if low_power { LowPower } else { HighPerformance };
         Self { instance: wgpu::Instance::new(descriptor.with_env()), power_preference }
     }
+
+    /// Whether WGSL has `dot4I8Packed` here. Older browsers lack it.
+    pub fn has_packed_dot(&self) -> bool {
+        self.instance.wgsl_language_features().contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct)
+    }
 }
 
 /// The preferred adapter, or the one whose name contains `name`.
@@ -102,7 +107,8 @@ pub async fn open(adapter: &wgpu::Adapter, baseline: bool) -> Result<Gpu> {
     let matrices = matrices(adapter).filter(|_| !baseline);
     if matrices.is_some() {
         descriptor.required_features |= MATRIX_FEATURES;
-        // SAFETY: one kernel uses the feature, and only after a tuning run has checked its results on this driver.
+        // SAFETY: one kernel uses the feature, and a model uses that only once its results have been checked on this
+        // driver.
         descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     }
     // Kernels use no textures, so an adapter that falls short only there is fine.

@@ -14,6 +14,7 @@ use super::{Capabilities, Gpu, Profile};
 use crate::error::{Result, ensure};
 use crate::format::random_values;
 use crate::graph::{Batch, Draw, Lora, Precision, TokenMask, TokenRecord};
+use crate::platform::Stopping;
 use crate::random::Random;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,6 +29,8 @@ pub struct GpuBackend {
     base: Option<Layout>,
     /// While this is set, steps run one dispatch at a time and are timed into it.
     pub profile: Option<Profile>,
+    /// The timing of kernels that the load did not wait for. It ends after the compilation that it is in.
+    pub late_tuning: Option<Stopping>,
     resident: Resident,
     plans: HashMap<PlanKey, Plan>,
     queue: Queue,
@@ -68,6 +71,7 @@ impl GpuBackend {
             layout,
             base: None,
             profile: None,
+            late_tuning: None,
             resident,
             plans: HashMap::new(),
             queue,
@@ -135,7 +139,8 @@ impl GpuBackend {
 
     /// Whether the batch's activations may be rounded to 8 bits here.
     pub fn rounds(&self, batch: &Batch) -> bool {
-        batch.precision == Precision::Fast && self.layout.capabilities.uses_int8(batch.rows.len() as u32)
+        let Layout { graph, capabilities, .. } = &self.layout;
+        batch.precision == Precision::Fast && capabilities.uses_int8(batch.rows.len() as u32) && graph.is_quantized()
     }
 
     /// Steps of both precisions share a plan where they would have the same kernels.

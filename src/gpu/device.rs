@@ -3,6 +3,7 @@
 use super::Capabilities;
 use super::check_results::CheckResults;
 use super::shader::Shader;
+use super::tuning::Tunings;
 use super::wait::Waiter;
 use crate::error::{Error, Result, ensure, error};
 use crate::platform::{BoxFuture, Threads};
@@ -51,6 +52,7 @@ pub struct Gpu {
     pub queue: wgpu::Queue,
     pub capabilities: Capabilities,
     pub checks: Arc<CheckResults>,
+    pub tunings: Arc<Tunings>,
     /// For tests, which imitate faulty drivers with it.
     pub rewrite: Option<Rewrite>,
     pipelines: Arc<Mutex<HashMap<Shader, Pipeline>>>,
@@ -118,6 +120,7 @@ impl Gpu {
             queue,
             capabilities,
             checks: Arc::default(),
+            tunings: Arc::default(),
             rewrite: None,
             pipelines: Arc::default(),
             counts: SharedCounts::default(),

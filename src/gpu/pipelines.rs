@@ -5,14 +5,17 @@ use super::device::{ErrorCheck, Pipeline};
 use super::dispatch::Dispatch;
 use super::shader::Shader;
 use crate::error::Result;
-use crate::platform::for_each_chunk;
+use crate::platform::{BoxFuture, for_each_chunk};
+use futures_util::future::join_all;
 use wgpu::BufferBindingType;
+
+type Compiling = BoxFuture<'static, Result<Pipeline>>;
 
 /// A shader that is new to the device.
 struct Job<'a> {
     shader: &'a Shader,
     bindings: &'a [BufferBindingType],
-    made: Option<(Result<Pipeline>, ErrorCheck)>,
+    started: Option<(Result<Compiling>, ErrorCheck)>,
 }
 
 impl Gpu {
@@ -27,23 +30,26 @@ impl Gpu {
         let mut jobs: Vec<Job> = Vec::new();
         for (shader, bindings) in shaders {
             if !self.pipelines().contains_key(*shader) && jobs.iter().all(|job| job.shader != *shader) {
-                jobs.push(Job { shader, bindings, made: None });
+                jobs.push(Job { shader, bindings, started: None });
             }
         }
         // An error scope belongs to its thread.
         for_each_chunk(&mut jobs, 1, |_, job| {
-            job[0].made = Some(self.scoped(|| self.create_pipeline(job[0].shader, job[0].bindings)));
+            job[0].started = Some(self.scoped(|| self.start_pipeline(job[0].shader, job[0].bindings)));
         });
-        for job in jobs {
-            let Some((pipeline, error_check)) = job.made else { continue };
+        let finish = async |job: Job| {
+            let Some((pipeline, error_check)) = job.started else { return Ok(()) };
             error_check.await?;
-            self.pipelines().insert(job.shader.clone(), pipeline?);
-        }
+            let pipeline = pipeline?.await?;
+            self.pipelines().insert(job.shader.clone(), pipeline);
+            Ok(())
+        };
+        join_all(jobs.into_iter().map(finish)).await.into_iter().collect::<Result<()>>()?;
         let known = self.pipelines();
         Ok(shaders.iter().map(|(shader, _)| known[*shader].clone()).collect())
     }
 
-    fn create_pipeline(&self, shader: &Shader, bindings: &[BufferBindingType]) -> Result<Pipeline> {
+    fn start_pipeline(&self, shader: &Shader, bindings: &[BufferBindingType]) -> Result<Compiling> {
         self.counts().pipelines += 1;
         let label = Some(shader.kernel);
         let mut source = shader.source(cfg!(target_arch = "wasm32"))?;
@@ -68,19 +74,43 @@ impl Gpu {
             self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
         let descriptor =
             wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&self.device.create_pipeline_layout(&descriptor)),
-            module: &module,
-            entry_point: Some("main"),
-            compilation_options: wgpu::PipelineCompilationOptions {
-                // No kernel reads what it has not written: the op table passes with that memory full of NaN.
-                zero_initialize_workgroup_memory: false,
-                ..Default::default()
-            },
-            cache: None,
-        });
-        Ok(Pipeline { pipeline, layout })
+        let pipeline_layout = self.device.create_pipeline_layout(&descriptor);
+        let device = self.device.clone();
+        let create = move || {
+            let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&pipeline_layout),
+                module: &module,
+                entry_point: Some("main"),
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    // No kernel reads what it has not written: the op table passes with that memory full of NaN.
+                    zero_initialize_workgroup_memory: false,
+                    ..Default::default()
+                },
+                cache: None,
+            });
+            Pipeline { pipeline, layout: layout.clone() }
+        };
+        Ok(self.compiling(create))
+    }
+
+    #[cfg(not(target_arch = "wasm32"))]
+    fn compiling(&self, create: impl Fn() -> Pipeline) -> Compiling {
+        Box::pin(std::future::ready(Ok(create())))
+    }
+
+    /// A browser compiles pipelines side by side only if they are asked for asynchronously, which wgpu cannot do. So
+    /// the package's device answers the first request with a stand-in, and the second with what it has compiled since.
+    #[cfg(target_arch = "wasm32")]
+    fn compiling(&self, create: impl Fn() -> Pipeline + 'static) -> Compiling {
+        drop(create());
+        let started = self.device.as_webgpu().and_then(|device| js_sys::Reflect::get(device, &"compiling".into()).ok());
+        let compiled = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::resolve(&started.unwrap_or_default()));
+        let gpu = self.clone();
+        Box::pin(async move {
+            let _ = compiled.await;
+            gpu.checked(create).await
+        })
     }
 
     /// Call this inside an error scope.

@@ -27,7 +27,15 @@ impl PlanKey {
     pub fn new(rows: usize, outputs: usize, samples: bool) -> Self {
         let rows = row_bucket(rows as u32);
         let outputs = row_bucket(outputs as u32);
-        Self { rows, outputs, samples, raw: false, output: None, one_row_per_sequence: rows == 1, precision: Precision::Exact }
+        Self {
+            rows,
+            outputs,
+            samples,
+            raw: false,
+            output: None,
+            one_row_per_sequence: rows == 1,
+            precision: Precision::Exact,
+        }
     }
 
     pub fn of(batch: &Batch, outputs: usize, samples: bool) -> Self {

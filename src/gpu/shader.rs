@@ -99,7 +99,8 @@ pub struct Shader {
 impl Shader {
     /// Whether it uses an optional feature, or rounds its operands. Each such variant has a portable one.
     pub fn is_fast(&self) -> bool {
-        self.settings["shuffle"].as_u64() > Some(1) || self.settings["rounding"].as_str().is_some_and(|to| !to.is_empty())
+        self.settings["shuffle"].as_u64() > Some(1)
+            || self.settings["rounding"].as_str().is_some_and(|to| !to.is_empty())
     }
 
     /// Browsers require `enable subgroups;` and naga rejects it.

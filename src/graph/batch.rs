@@ -100,8 +100,11 @@ impl Batch {
         self.rows.extend((start..).zip(inputs).map(row));
     }
 
-    /// Adds the rows of other sequences.
+    /// Adds the rows of other sequences. The step is exact if any of them must be.
     pub fn append(&mut self, other: Self, raw_width: usize) {
+        if self.rows.is_empty() || other.precision == Precision::Exact {
+            self.precision = other.precision;
+        }
         let first_row = self.rows.len() as u32;
         let first_sequence = self.sequences.len();
         let first_raw = self.raw.len().checked_div(raw_width).unwrap_or(0) as u32;

@@ -176,6 +176,10 @@ impl Graph {
         self[self.output(name)].shape.width
     }
 
+    pub fn is_quantized(&self) -> bool {
+        self.weights.iter().any(|weight| weight.tensor.dtype.block_values() > 1)
+    }
+
     pub fn weight_bytes(&self) -> u64 {
         self.weights.iter().map(|weight| weight.tensor.bytes()).sum()
     }

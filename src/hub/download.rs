@@ -1,8 +1,10 @@
 //! One file, resumed where it was left and checked before it counts as complete.
 
 use super::http::{Client, Response, chunks, header, refusal};
+use super::partial::{self, HEADER_BYTES};
 use crate::engine::{Event, LoadOptions};
 use crate::error::{Error, Result, ensure, error};
+use crate::format::is_gguf;
 use aws_lc_rs::digest;
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
@@ -89,6 +91,7 @@ impl Download<'_> {
         let mut done = self.first_byte(&response, on_disk)?;
         file.set_len(done).and_then(|()| file.seek(std::io::SeekFrom::End(0))).map_err(disk)?;
         let broken = |cause| Failure::Transient(error!(Io, "the download of {} broke off: {cause}", self.name));
+        let mut on_headers = self.options.on_headers.as_ref().zip(self.size).filter(|_| is_gguf(self.name));
         for chunk in chunks(response).map_err(broken)? {
             let chunk = chunk.map_err(broken)?;
             if chunk.is_empty() || self.size.is_some_and(|size| done > size) {
@@ -97,6 +100,9 @@ impl Download<'_> {
             file.write_all(&chunk).map_err(disk)?;
             done += chunk.len() as u64;
             self.options.report(Event::Download { file: self.name, done, total: self.size });
+            if let Some((listener, size)) = on_headers.take_if(|_| done >= HEADER_BYTES) {
+                listener(partial::location(path, self.name, size).map_err(disk)?);
+            }
         }
         if self.size.is_some_and(|size| done < size) {
             return Err(broken(std::io::ErrorKind::UnexpectedEof.into()));

@@ -3,6 +3,7 @@
 mod cache;
 mod download;
 mod http;
+mod partial;
 mod repository;
 mod url;
 

@@ -9,6 +9,9 @@ pub trait StoredText: Shareable {
     fn read(&self) -> String;
 
     fn write(&self, text: &str);
+
+    /// Whether a later run can read what is written.
+    fn is_kept(&self) -> bool;
 }
 
 /// Kept only while the program runs.
@@ -22,5 +25,9 @@ impl StoredText for MemoryText {
 
     fn write(&self, text: &str) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = text.into();
+    }
+
+    fn is_kept(&self) -> bool {
+        false
     }
 }

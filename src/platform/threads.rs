@@ -1,9 +1,6 @@
 //! Native threads, none of which outlives the models that use it.
 
-use futures_channel::oneshot;
-use futures_util::future::{Either, select};
 use rayon::prelude::*;
-use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread::{self, JoinHandle};
 
@@ -79,24 +76,4 @@ pub fn for_each_chunk<T: Send>(items: &mut [T], size: usize, work: impl Fn(usize
         true => items.par_chunks_mut(size).enumerate().for_each(work),
         false => items.chunks_mut(size).enumerate().for_each(work),
     });
-}
-
-/// Runs a future on a thread of its own, so that it goes on while the caller blocks. Dropping the result stops it.
-pub fn in_background<T: Send + 'static>(
-    work: impl Future<Output = T> + Send + 'static,
-) -> impl Future<Output = std::io::Result<T>> + Send {
-    let (mut sender, receiver) = oneshot::channel();
-    let run = move || {
-        let result = match pollster::block_on(select(pin!(work), sender.cancellation())) {
-            Either::Left((result, _)) => result,
-            Either::Right(_) => return,
-        };
-        let _ = sender.send(result);
-    };
-    // A tuple drops in order: the receiver cancels the work, and then the thread is joined.
-    let running = JoinOnDrop::spawn("weft-background", run).map(|thread| (receiver, thread));
-    async move {
-        let mut running = running?;
-        (&mut running.0).await.map_err(|_| std::io::Error::other("the thread has panicked"))
-    }
 }

@@ -5,12 +5,16 @@ use super::files::{JsFolder, keep, location};
 use super::{cancellable, diagnostics, parse, tell};
 use crate::check::tune::tune;
 use crate::engine::load::device::{DeviceRecords, choose_gpu_through};
+use crate::engine::load::kernels::{prepare_early, works_ahead};
 use crate::error::{Result, error};
 use crate::gpu::adapter::Search;
 use crate::gpu::{Gpu, tuning};
 use crate::platform::{MemoryText, StoredText};
 use crate::text::ChatTemplate;
-use crate::{AttentionPath, Backend, Event, KvType, LoadOptions, Pooling, Quantization, Speculation, Tables};
+use crate::{
+    AttentionPath, Autotune, Backend, Event, KvType, LoadOptions, Pooling, Precision, Quantization, Speculation, Tables,
+};
+use futures_util::future::OptionFuture;
 use js_sys::{Function, Promise};
 use serde_json::{Value as Json, json};
 use std::sync::Arc;
@@ -34,8 +38,10 @@ impl Drop for Device {
     }
 }
 
-/// The results of checks. The package has read them, and stores them when it is told of new ones.
+/// The package has read it, and stores it when it is told of a new one.
 struct PackageText {
+    name: &'static str,
+    is_kept: bool,
     text: MemoryText,
     listener: Function,
 }
@@ -47,15 +53,23 @@ impl StoredText for PackageText {
 
     fn write(&self, text: &str) {
         self.text.write(text);
-        tell(&self.listener, &json!({ "checkResults": text }));
+        tell(&self.listener, &json!({ "record": { "name": self.name, "text": text } }));
+    }
+
+    fn is_kept(&self) -> bool {
+        self.is_kept
     }
 }
 
 fn records(settings: &Json, listener: Function) -> DeviceRecords {
     let text = |name: &str| settings[name].as_str().unwrap_or_default().to_owned();
-    let checks = PackageText { text: MemoryText::default(), listener };
-    checks.text.write(&text("checks"));
-    DeviceRecords { tunings: text("tunings"), checks: Arc::new(checks), adapter_name: text("adapterName") }
+    let stored = |name: &'static str| {
+        let is_kept = settings["keepsRecords"] == true;
+        let record = PackageText { name, is_kept, text: MemoryText::default(), listener: listener.clone() };
+        record.text.write(&text(name));
+        Arc::new(record)
+    };
+    DeviceRecords { tunings: stored("tunings"), checks: stored("checks"), adapter_name: text("adapterName") }
 }
 
 fn named<T: Copy>(choices: &[(&str, T)], name: &Json) -> Option<T> {
@@ -80,6 +94,8 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         kv: named(KvType::NAMES, &settings["kv"]).unwrap_or_default(),
         attention: named(AttentionPath::NAMES, &settings["attention"]).unwrap_or_default(),
         speculation: named(Speculation::NAMES, &settings["speculation"]).unwrap_or_default(),
+        precision: named(Precision::NAMES, &settings["precision"]),
+        autotune: named(Autotune::NAMES, &settings["autotune"]).unwrap_or_default(),
         concurrency: settings["concurrency"].as_u64().map(|count| count.min(u32::MAX.into()) as u32),
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
@@ -90,6 +106,7 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         device_memory: settings["deviceMemory"].as_f64().map(|bytes| bytes as u64),
         pooling: named(Pooling::NAMES, &settings["pooling"]),
         on_event: Some(Arc::new(listener)),
+        on_headers: None,
     }
 }
 
@@ -118,6 +135,19 @@ impl Device {
     #[wasm_bindgen(getter, js_name = isGpu)]
     pub fn is_gpu(&self) -> bool {
         self.gpu.is_some()
+    }
+
+    /// Whether `prepare` is worth its while.
+    #[wasm_bindgen(getter, js_name = worksAhead)]
+    pub fn works_ahead(&self) -> bool {
+        self.gpu.as_ref().is_some_and(|gpu| works_ahead(gpu, self.options.autotune))
+    }
+
+    /// Gets a model's kernels ready from its headers alone.
+    #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
+    pub fn prepare(&self, folder: JsFolder, cancel: Promise) -> Promise {
+        let preparing = self.gpu.clone().map(|gpu| prepare_early(gpu, location(folder), self.options.clone()));
+        cancellable(cancel, async move { OptionFuture::from(preparing).await.transpose().map(|_| JsValue::UNDEFINED) })
     }
 
     /// Reads a model's files and loads it.

@@ -44,8 +44,8 @@ pub async fn benchmark(gpu: Option<Arc<Gpu>>, mut options: LoadOptions) -> Resul
     let mut model = Opened { container, tokenizer_error: None }.load(gpu, &options).await?;
     let mut report = json!({ "preset": preset, "layers": layers });
     for (phase, workload) in [("prefill", Workload::prefill(prompt, 0)), ("decode", Workload::decode(drawn, 0))] {
-        let speed = bench::measure(&mut model, workload, repeats).await?.tokens_per_second;
-        let kernels = bench::profile(&mut model, workload).await?.unwrap_or_default().table();
+        let speed = bench::measure(&mut model, workload, &bench::greedy(), repeats).await?.tokens_per_second;
+        let kernels = bench::profile(&mut model, workload, &bench::greedy()).await?.unwrap_or_default().table();
         report[phase] = json!({ "tokens": workload.rows(), "tokensPerSecond": speed, "kernels": kernels });
     }
     Ok(report)

@@ -167,7 +167,7 @@ fn a_long_step_is_cut_into_submissions_before_the_device_has_been_timed() {
 fn decoding_smollm2_at_depth_512_replays_its_plan() {
     let container = synth::preset("smollm2-135m").unwrap().container(None, None).unwrap();
     let mut model = load_container(container, &on(Backend::Gpu)).unwrap();
-    let run = block_on(bench::measure(&mut model, Workload::decode(6, 512), 1)).unwrap();
+    let run = block_on(bench::measure(&mut model, Workload::decode(6, 512), &bench::greedy(), 1)).unwrap();
     assert_eq!(run.added(|counts| counts.dispatches), 6 * 186);
     assert_eq!(run.added(|counts| counts.writes), 6);
     assert_eq!(run.added(|counts| counts.bind_groups + counts.buffers + counts.pipelines), 0);

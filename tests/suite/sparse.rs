@@ -142,7 +142,12 @@ fn every_family_is_benchmarked_at_a_depth() {
         let mut model = fresh(name, backend);
         let depth = if name == "gpt2" { 70 } else { 200 };
         let rows = rows_of(&mut model, |model| {
-            assert!(block_on(bench::measure(model, Workload::decode(2, depth), 1)).unwrap().tokens_per_second > 0.0)
+            assert!(
+                block_on(bench::measure(model, Workload::decode(2, depth), &bench::greedy(), 1))
+                    .unwrap()
+                    .tokens_per_second
+                    > 0.0
+            )
         });
         assert_eq!(rows, 4, "{name} computed its depth");
     });

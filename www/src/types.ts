@@ -84,6 +84,16 @@ export interface LoadOptions extends DeviceOptions, DownloadOptions {
   attention?: 'auto' | 'dense' | 'sparse' | undefined;
   /** Whether an answer that repeats earlier text checks several tokens a step. `auto`, the default, goes by the time. */
   speculation?: 'auto' | 'always' | 'off' | undefined;
+  /**
+   * `fast` may round activations to 8 bits, and `exact` never does. By default answers are fast, and logits, log
+   * probabilities and embeddings are exact.
+   */
+  precision?: 'fast' | 'exact' | undefined;
+  /**
+   * Whether a model's first load times a few kernels and keeps the fastest, which adds at most 2 seconds to it. `auto`,
+   * the default, does on a hardware GPU, if there is a cache to keep the result in.
+   */
+  autotune?: 'auto' | 'always' | 'off' | undefined;
   /** Converts a Hugging Face checkpoint while loading it. */
   quant?: 'Q8_0' | 'Q4_0' | 'F16' | 'BF16' | 'F32' | undefined;
   /** MiB for checkpoints of a recurrent model's state. The default is 192. */

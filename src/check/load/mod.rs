@@ -15,7 +15,9 @@ use super::{FLOOR, Outcome, compare};
 use crate::error::{ErrorKind, Result};
 use crate::gpu::dispatch::Dispatch;
 use crate::gpu::layout::Layout;
+use crate::gpu::recipe::{PlanKey, Recipe};
 use crate::gpu::{Capabilities, Gpu};
+use crate::graph::{Output, Precision};
 use coverage::{Coverage, Probe, Probes};
 use futures_util::future::join_all;
 use std::collections::BTreeSet;
@@ -37,6 +39,17 @@ pub async fn check(gpu: Arc<Gpu>, layout: Layout) -> Result<Verdict> {
     let verdict = find_working_kernels(&gpu, layout).await;
     gpu.checks.store();
     verdict
+}
+
+/// Compiles what a short prompt and its answer need, all at once, so that the first token does not wait for it.
+pub async fn compile_first_plans(gpu: &Gpu, layout: &Layout) -> Result<()> {
+    let writes_answers = layout.graph.has_output(Output::Logits);
+    let precision = if writes_answers { Precision::Fast } else { Precision::Exact };
+    let step_rows = if writes_answers { &[32, 64, 1][..] } else { &[32] };
+    let key =
+        |rows: &u32| PlanKey { precision, ..PlanKey::new(layout.step_rows().min(*rows) as usize, 1, writes_answers) };
+    let dispatches = step_rows.iter().flat_map(|rows| Recipe::new(layout, key(rows), true).dispatches);
+    gpu.with_own_counts().compile_dispatches(&Vec::from_iter(dispatches)).await.map(drop)
 }
 
 async fn find_working_kernels(gpu: &Arc<Gpu>, mut layout: Layout) -> Result<Verdict> {

@@ -41,7 +41,9 @@ pub fn exists(model: &Layout, target: Target) -> bool {
 }
 
 pub fn build(model: &Layout, target: Target) -> Result<GraphTest> {
-    let Target::Stage { index, rows, precision } = target else { return sampler::build(ProbeBuilder::new(model, None)) };
+    let Target::Stage { index, rows, precision } = target else {
+        return sampler::build(ProbeBuilder::new(model, None));
+    };
     let (_, stage) = &model.program.stages[index];
     let mut probe = ProbeBuilder::new(model, Some(stage));
     probe.max_input_width = WIDTH;

@@ -17,7 +17,13 @@ const ROUTED_SLOTS: u32 = 2;
 const INT8_TOLERANCE: f64 = 2e-3;
 
 /// `index` is the place of its stage in the model's program.
-pub fn build(mut probe: ProbeBuilder, projection: &Projection, index: usize, step_rows: u32, precision: Precision) -> Result<GraphTest> {
+pub fn build(
+    mut probe: ProbeBuilder,
+    projection: &Projection,
+    index: usize,
+    step_rows: u32,
+    precision: Precision,
+) -> Result<GraphTest> {
     let model = probe.model;
     let shape = model.program.place(model.program.stages[index].0).shape;
     let rows = if shape.space == Space::Outputs { 1 } else { step_rows };

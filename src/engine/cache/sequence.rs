@@ -2,7 +2,7 @@
 //!
 //! The tokens are the truth. State is only a cache of them: any of it may be given up, and is then computed again.
 
-use crate::graph::{NO_PAGE, PAGE_ROWS, Pool};
+use crate::graph::{NO_PAGE, PAGE_ROWS, Pool, Precision};
 use std::ops::Range;
 
 /// A checkpoint ends a step early, which costs a pass over the weights. One that only may be used must save this much.
@@ -42,6 +42,10 @@ pub struct SequenceState {
     pub window: usize,
     /// Names the LoRA adapter that its state was computed with, or 0.
     pub lora: u64,
+    /// That of its next steps.
+    pub precision: Precision,
+    /// The first of `rows` whose step rounded activations to 8 bits.
+    pub first_rounded: Option<usize>,
 }
 
 impl SequenceState {
@@ -84,6 +88,7 @@ impl SequenceState {
     pub fn cut(&mut self, limit: usize) {
         self.rows = self.resumable(limit);
         self.claimed = None;
+        self.first_rounded = self.first_rounded.filter(|&row| row < self.rows);
         self.checkpoints.retain(|checkpoint| checkpoint.rows <= self.rows);
         self.pages.truncate(self.rows.div_ceil(PAGE_ROWS as usize));
         self.ring.truncate(self.rows.div_ceil(PAGE_ROWS as usize));
@@ -93,6 +98,19 @@ impl SequenceState {
     pub fn switch_lora(&mut self, lora: u64) {
         if std::mem::replace(&mut self.lora, lora) != lora {
             self.cut(0);
+        }
+    }
+
+    /// How many leading rows are precise enough for steps of this precision to go on from.
+    pub fn precise_rows(&self, precision: Precision) -> usize {
+        self.first_rounded.filter(|_| precision == Precision::Exact).unwrap_or(usize::MAX)
+    }
+
+    /// Gives up the state that is not precise enough for the steps to come.
+    pub fn switch_precision(&mut self, precision: Precision) {
+        self.precision = precision;
+        if self.precise_rows(precision) < self.rows {
+            self.cut(self.precise_rows(precision));
         }
     }
 
@@ -121,8 +139,8 @@ impl SequenceState {
     }
 
     /// How many leading rows of `tokens`, at most `limit`, it has the state for.
-    pub fn reusable(&self, tokens: &[u32], limit: usize) -> usize {
-        self.resumable(self.shared_with(tokens).min(limit))
+    pub fn reusable(&self, tokens: &[u32], limit: usize, precision: Precision) -> usize {
+        self.resumable(self.shared_with(tokens).min(limit).min(self.precise_rows(precision)))
     }
 
     /// Makes `tokens` its own, keeping the state of at most `limit` rows. Later prompts may diverge from them at
@@ -149,7 +167,10 @@ impl SequenceState {
     }
 
     /// Records that a step with this many of its rows has been submitted whole.
-    pub fn commit(&mut self, rows: usize) {
+    pub fn commit(&mut self, rows: usize, is_rounded: bool) {
+        if is_rounded {
+            self.first_rounded.get_or_insert(self.rows);
+        }
         self.rows += rows;
         if let Some(slot) = self.claimed.take() {
             let is_planned = self.checkpoint_positions.contains(&self.rows);

@@ -30,7 +30,9 @@ impl Embedding {
         for (index, tokens) in texts.iter().enumerate() {
             runner.check_text(tokens).map_err(|cause| cause.about(format_args!("text {index}")))?;
         }
-        Ok(Self { texts, pooling, sequence: runner.cache.open(Vec::new()), sums: Vec::new(), long_text: None })
+        let sequence = runner.cache.open(Vec::new());
+        runner.cache[&sequence].switch_precision(runner.precision.unwrap_or_default());
+        Ok(Self { texts, pooling, sequence, sums: Vec::new(), long_text: None })
     }
 
     /// Runs a step, of up to `rows` rows or as many as the backend likes. The last one gives vectors of unit length.
@@ -82,7 +84,8 @@ impl Embedding {
     async fn step_of_whole_texts(&mut self, runner: &mut Runner, count: usize) -> Result<()> {
         let texts = &self.texts[self.sums.len()..][..count];
         let views = runner.cache.lend(&self.sequence, &Vec::from_iter(texts.iter().map(Vec::len)))?;
-        let mut batch = Batch { output: Some(Output::Hidden), ..Batch::default() };
+        let precision = runner.cache[&self.sequence].precision;
+        let mut batch = Batch { output: Some(Output::Hidden), precision, ..Batch::default() };
         // The text of each output row.
         let mut owners = Vec::new();
         for (index, (tokens, view)) in texts.iter().zip(views).enumerate() {
@@ -112,7 +115,7 @@ impl Embedding {
             batch.output = Some(Output::Hidden);
             let mut sum = text.sum.clone();
             runner.graphs.language.run(&batch, |row| add(&mut sum, row)).await?;
-            runner.commit(&self.sequence, batch.rows.len());
+            runner.commit(&self.sequence, &batch, batch.rows.len());
             text.sum = sum;
             text.rows = text.rows.max(runner.cache[&self.sequence].rows);
         }

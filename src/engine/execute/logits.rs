@@ -19,6 +19,7 @@ impl Runner {
         take: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
         self.check_prompt(tokens, 0)?;
+        self.cache[sequence].switch_precision(self.precision.unwrap_or_default());
         self.cache[sequence].set_tokens(tokens, first_output, &[]);
         self.evaluate_rest(sequence, first_output, step_rows, take).await
     }
@@ -41,7 +42,7 @@ impl Runner {
         };
         while let Some(batch) = self.next_step(sequence, step_rows, first_output).await? {
             self.graphs.language.run(&batch, &mut take_row).await?;
-            self.commit(sequence, batch.rows.len());
+            self.commit(sequence, &batch, batch.rows.len());
         }
         Ok(())
     }
@@ -55,7 +56,7 @@ impl Runner {
             && let Some(batch) = self.next_step(sequence, None, usize::MAX).await?
         {
             self.graphs.language.run(&batch, |_| Ok(())).await?;
-            self.commit(sequence, batch.rows.len());
+            self.commit(sequence, &batch, batch.rows.len());
         }
         Ok(())
     }

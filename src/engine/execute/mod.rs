@@ -12,9 +12,9 @@ pub use logits::non_finite;
 
 use crate::engine::cache::SequenceCache;
 use crate::engine::cache::raw::RawRows;
-use crate::engine::load::{LanguageGraph, Speculation};
+use crate::engine::load::{LanguageGraph, LoadOptions};
 use crate::engine::speculate::DraftPolicy;
-use crate::graph::{KvType, StateSize};
+use crate::graph::{KvType, Precision, StateSize};
 use crate::models::towers::PositionRule;
 
 /// State slots that steps in flight leave to checkpoints, where there are enough.
@@ -25,6 +25,8 @@ pub struct Runner {
     pub cache: SequenceCache,
     pub raw: RawRows,
     pub draft_policy: DraftPolicy,
+    /// What the caller has chosen for every step. Without it, only answers are fast.
+    pub precision: Option<Precision>,
     pub context: u32,
     pub vocabulary: u32,
     pub is_encoder: bool,
@@ -41,7 +43,7 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(language: LanguageGraph, position_rule: PositionRule, speculation: Speculation) -> Self {
+    pub fn new(language: LanguageGraph, position_rule: PositionRule, options: &LoadOptions) -> Self {
         let LanguageGraph { backend, config, context } = language;
         let graph = backend.graph();
         let size = StateSize::of(&graph.states);
@@ -56,7 +58,8 @@ impl Runner {
         Self {
             cache: SequenceCache::new(config, &size),
             raw: RawRows::new(graph.raw_width(), position_rule),
-            draft_policy: DraftPolicy::new(speculation),
+            draft_policy: DraftPolicy::new(options.speculation),
+            precision: options.precision,
             context,
             vocabulary: graph.vocabulary(),
             is_encoder: graph.is_encoder(),
@@ -68,6 +71,10 @@ impl Runner {
             steps_run: 0,
             graphs: Graphs::new(backend),
         }
+    }
+
+    pub fn answer_precision(&self, has_logprobs: bool) -> Precision {
+        self.precision.unwrap_or(if has_logprobs { Precision::Exact } else { Precision::Fast })
     }
 
     /// Frees the raw rows that no sequence holds any more. Call it before inserting new ones.

@@ -24,7 +24,7 @@ impl Runner {
         }
 
         let state = &self.cache[sequence];
-        let mut batch = Batch::default();
+        let mut batch = Batch { precision: state.precision, ..Batch::default() };
         batch.outputs.extend((first_output.clamp(start, end)..end).map(|place| (place - start) as u32));
         let view = SequenceView { slot: 0, pages: state.pages.clone(), ring: state.ring.clone(), carry };
         batch.push_text(view, start as u32, inputs);
@@ -51,9 +51,9 @@ impl Runner {
         self.step(sequence, inputs, first_output).await.map(Some)
     }
 
-    /// Records that a step with this many rows of the sequence has been submitted whole.
-    pub fn commit(&mut self, sequence: &Sequence, rows: usize) {
-        self.cache[sequence].commit(rows);
+    /// Records that a step has been submitted whole, with this many rows of the sequence.
+    pub fn commit(&mut self, sequence: &Sequence, batch: &Batch, rows: usize) {
+        self.cache[sequence].commit(rows, self.graphs.language.rounds(batch));
         self.rows_run += rows;
     }
 

@@ -7,7 +7,7 @@ use crate::engine::execute::{Runner, non_finite};
 use crate::engine::load::Speculation;
 use crate::engine::speculate::Draft;
 use crate::error::{Error, Result};
-use crate::graph::{TokenMask, TokenRecord};
+use crate::graph::{Precision, TokenMask, TokenRecord};
 
 pub struct Decoder {
     pub sequence: Sequence,
@@ -22,6 +22,7 @@ pub struct Decoder {
     /// The length at which `tokens` ends.
     limit: usize,
     pub sampler: Sampler,
+    pub precision: Precision,
     pub draft: Draft,
     /// Draws submitted and not yet received. `None` until its sequence has its tokens.
     pub in_flight: Option<usize>,
@@ -43,15 +44,17 @@ impl Decoder {
         let last = tokens.len() - 1;
         // Penalties and biases would have to be taken back with a rejected draft token.
         let may_draft = runner.draft_policy.mode != Speculation::Off && !sampler.uses_records();
+        let precision = runner.answer_precision(sampler.top_logprobs.is_some());
         Ok(Self {
             checkpoint_positions: checkpoint_positions.into_iter().map(|position| position.min(last)).collect(),
             prompt_tokens: tokens.len(),
-            cached_tokens: runner.cache.reusable(Some(&sequence), &tokens, last),
+            cached_tokens: runner.cache.reusable(Some(&sequence), &tokens, last, precision),
             taken: 0,
             limit: tokens.len().saturating_add(max_tokens.unwrap_or(u32::MAX) as usize).min(runner.context as usize),
             sequence,
             tokens,
             sampler,
+            precision,
             draft: Draft::new(may_draft),
             in_flight: None,
             has_drawn: false,
@@ -116,7 +119,9 @@ impl Decoder {
     /// Makes its tokens those of its sequence.
     pub fn start(&mut self, runner: &mut Runner) {
         self.append_forced();
-        runner.cache[&self.sequence].set_tokens(&self.tokens, self.tokens.len() - 1, &self.checkpoint_positions);
+        let state = &mut runner.cache[&self.sequence];
+        state.switch_precision(self.precision);
+        state.set_tokens(&self.tokens, self.tokens.len() - 1, &self.checkpoint_positions);
         self.in_flight = Some(0);
         self.sampler.needs_records = self.sampler.uses_records();
     }

@@ -41,4 +41,8 @@ impl StoredText for CacheFile {
         let _ = path.parent().map(std::fs::create_dir_all);
         let _ = OutputFile::create(path).and_then(|mut file| file.write(text.as_bytes()).and_then(|()| file.commit()));
     }
+
+    fn is_kept(&self) -> bool {
+        self.path.is_some()
+    }
 }

@@ -3,6 +3,7 @@
 #[cfg(not(target_arch = "wasm32"))]
 pub mod cache_files;
 pub mod device;
+pub mod kernels;
 mod language;
 mod location;
 pub mod memory;
@@ -14,5 +15,5 @@ pub mod upload;
 pub use device::choose_gpu;
 pub use language::LanguageGraph;
 pub use location::{Location, Opened};
-pub use options::{Backend, Event, LoadOptions, Pooling, Quantization, Speculation, Tables};
+pub use options::{Autotune, Backend, Event, LoadOptions, Pooling, Quantization, Speculation, Tables};
 pub use sizes::default_context;

@@ -1,8 +1,9 @@
 //! What a caller can choose when loading a model.
 
+use super::Location;
 use crate::format::DType;
 use crate::gpu::AttentionPath;
-use crate::graph::KvType;
+use crate::graph::{KvType, Precision};
 use std::sync::Arc;
 
 /// Where a model runs.
@@ -90,6 +91,24 @@ impl Speculation {
     pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("always", Self::Always), ("off", Self::Off)];
 }
 
+/// Whether a model's first load times a few kernels on its shapes, and stores the fastest for later loads.
+/// That adds at most 2 seconds to the load.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Autotune {
+    /// On a hardware GPU, if there is a place to store the result.
+    #[default]
+    Auto,
+    /// On a software adapter too.
+    Always,
+    /// Never. What earlier loads have stored is not used either.
+    Off,
+}
+
+impl Autotune {
+    pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("always", Self::Always), ("off", Self::Off)];
+}
+
 /// How the hidden states of a text's tokens become its embedding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -153,6 +172,11 @@ pub struct LoadOptions {
     pub attention: AttentionPath,
     /// Whether answers draft tokens from earlier text.
     pub speculation: Speculation,
+    /// Whether activations may be rounded to 8 bits. By default they may in answers, but not for logits, log
+    /// probabilities or embeddings.
+    pub precision: Option<Precision>,
+    /// Whether the first load on a GPU chooses among kernels by timing them.
+    pub autotune: Autotune,
     /// Bytes for copies of a recurrent model's state: for steps in flight, and for checkpoints to rewind to.
     /// The default is 192 MiB. Whatever it is, there are 4 to 32 copies.
     pub state_memory: Option<u64>,
@@ -176,6 +200,9 @@ pub struct LoadOptions {
     pub pooling: Option<Pooling>,
     /// Called with progress and notices.
     pub on_event: Option<Listener>,
+    /// Is given the start of a GGUF file while the rest is downloaded.
+    #[cfg_attr(not(feature = "hub"), allow(dead_code))]
+    pub(crate) on_headers: Option<Arc<dyn Fn(Location) + Send + Sync>>,
 }
 
 impl LoadOptions {

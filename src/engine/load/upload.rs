@@ -1,15 +1,14 @@
-//! Puts a graph on its backend. A GPU's kernels are checked while the weights are read.
+//! Puts a graph on its backend. A GPU's kernels are made ready while the weights are read.
 
+use super::kernels::{Kernels, check_in_background};
 use super::memory::{self, Memory};
 use super::{Event, LoadOptions};
 use crate::backend::AnyBackend;
-use crate::check::load::{Verdict, check};
 use crate::cpu::CpuBackend;
 use crate::error::{Error, Result, bail, error};
 use crate::gpu::layout::Layout;
 use crate::gpu::{Gpu, GpuBackend, adapter};
 use crate::graph::{Graph, Lora, StateConfig};
-use crate::platform::in_background;
 use futures_util::future::try_join;
 use std::sync::Arc;
 
@@ -75,27 +74,25 @@ async fn load_on_gpu(
     }
     let with_need = |cause| Refusal::Other(memory::with_need(cause, needed, context, &gpu.name()));
 
-    let checking = check_in_background(&gpu, memory.layout.clone());
-    let checking = async { checking.await.map_err(with_need)?.map_err(Refusal::Kernel) };
+    let mut kernels = Kernels::new(&gpu, memory.layout.clone(), options.autotune);
+    let checking = async {
+        let verified = kernels.check().await.map_err(with_need)?.map_err(Refusal::Kernel)?;
+        Ok((verified.notices, kernels.start_timing()))
+    };
     let uploading = async { GpuBackend::load(gpu.clone(), memory.layout, loaded).await.map_err(with_need) };
-    let (proven, mut backend) = try_join(checking, uploading).await?;
-    proven.notices.iter().for_each(|notice| options.report(Event::Notice(notice)));
-    backend.set_capabilities(proven.capabilities);
+    let ((notices, timing), mut backend) = try_join(checking, uploading).await?;
+    notices.iter().for_each(|notice| options.report(Event::Notice(notice)));
+    kernels.finish(timing, &mut backend).await;
     Ok(backend)
 }
 
 /// A LoRA adapter brings weight types and epilogues of its own.
 pub async fn check_lora(backend: &mut GpuBackend, lora: &Lora, options: &LoadOptions) -> Result<()> {
-    let verdict = check_in_background(&backend.gpu, backend.base_layout().with_lora(lora)?).await?;
+    let verdict = check_in_background(&backend.gpu, backend.base_layout().with_lora(lora)?, false).await?;
     let proven = verdict.map_err(|fault| error!(Device, "the adapter cannot run here: {fault}"))?;
     proven.notices.iter().for_each(|notice| options.report(Event::Notice(notice)));
     backend.set_capabilities(proven.capabilities);
     Ok(())
-}
-
-fn check_in_background(gpu: &Arc<Gpu>, layout: Layout) -> impl Future<Output = Result<Verdict>> + use<> {
-    let checking = in_background(check(gpu.clone(), layout));
-    async { checking.await.map_err(|cause| error!(Device, "the GPU could not be checked: {cause}"))? }
 }
 
 /// Is told the bytes of each piece read.

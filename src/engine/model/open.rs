@@ -17,7 +17,7 @@ impl Opened {
         let metadata = &self.container.metadata;
         let fingerprint = Fingerprint::of(&self.container)?;
         let media = Media::new(&fingerprint.family, gpu);
-        let mut runner = Runner::new(language, media.position_rule(), options.speculation);
+        let mut runner = Runner::new(language, media.position_rule(), options);
         Ok(Model {
             selected: runner.cache.open(Vec::new()),
             pooling: embed::pooling(metadata, options.pooling, runner.is_encoder),

@@ -41,6 +41,7 @@ impl Model {
         let last = all.len() - 1;
         // Saving and generating both go on from just before the last token.
         let checkpoint = (tokens.len() > MIN_ROWS_SAVED).then_some(last);
+        runner.cache[&*selected].switch_precision(runner.precision.unwrap_or_default());
         runner.cache[&*selected].set_tokens(&all, last, checkpoint.as_slice());
         let mut logits = Vec::new();
         let keep = |_, row: &[f32]| {

@@ -58,7 +58,8 @@ impl Model {
         self.runner.check_prompt(&tokens, 1)?;
         let mut checkpoint_positions = Vec::new();
         if self.runner.cache.needs_checkpoints() {
-            let cached = self.runner.cache.reusable(sequence, &tokens, tokens.len());
+            let precision = self.runner.answer_precision(options.logprobs.is_some());
+            let cached = self.runner.cache.reusable(sequence, &tokens, tokens.len(), precision);
             let mut prompter = ChatPrompter { conversation, media, raw: &mut self.runner.raw };
             checkpoint_positions = prompter.checkpoint_positions(messages, &tokens, cached);
         }

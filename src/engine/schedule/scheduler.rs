@@ -140,7 +140,8 @@ impl Scheduler {
         while at < self.queued.len() && self.running.len() < runner.max_running as usize && !self.is_cache_full {
             // A prefix that another is computing is worth the wait.
             let request = &mut self.queued[at];
-            request.awaited = runner.cache.expect_prefix(&request.writer.decoder.tokens, request.awaited);
+            let decoder = &request.writer.decoder;
+            request.awaited = runner.cache.expect_prefix(&decoder.tokens, request.awaited, decoder.precision);
             if request.awaited.is_some() {
                 at += 1;
             } else if let Some(request) = self.queued.remove(at) {
@@ -154,7 +155,7 @@ impl Scheduler {
         let sequence = decoder.sequence.clone();
         let is_free = |slot: &u32| self.running.iter().all(|other| other.writer.decoder.sampler.slot != *slot);
         decoder.sampler.slot = (0..runner.max_running).find(is_free).unwrap_or(0);
-        runner.cache.inherit(&sequence);
+        runner.cache.inherit(&sequence, decoder.precision);
         decoder.start(runner);
         runner.cache[&sequence].is_running = true;
         if !request.has_run {

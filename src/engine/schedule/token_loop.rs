@@ -122,7 +122,7 @@ impl TokenLoop {
         runner.steps_run += 1;
         for entry in step.entries {
             let decoder = &mut decoders[entry.decoder];
-            runner.commit(&decoder.sequence, entry.rows);
+            runner.commit(&decoder.sequence, &step.batch, entry.rows);
             decoder.in_flight = decoder.in_flight.map(|count| count + entry.draws.len().min(1));
             if !entry.draft.is_empty() {
                 decoder.draft.in_flight = entry.draft;

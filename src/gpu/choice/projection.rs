@@ -122,7 +122,9 @@ fn matvec(device: &Capabilities, shape: &ProjectionShape) -> ProjectionKernel {
 /// Whether a workgroup of the matvec has room for its input, as `wgsl/projection/lib/staged_row.wgsl` keeps it.
 pub fn can_stage_row(columns: u32, threads: u32) -> bool {
     // A thread holds up to eight quads in registers. In workgroup memory a unit has nine, and a thread six words of sums.
-    columns.is_multiple_of(UNIT_COLUMNS) && columns <= 32 * threads && columns / UNIT_COLUMNS * 144 + 24 * threads <= 16 << 10
+    columns.is_multiple_of(UNIT_COLUMNS)
+        && columns <= 32 * threads
+        && columns / UNIT_COLUMNS * 144 + 24 * threads <= 16 << 10
 }
 
 /// The first of 8-bit products, cooperative matrices and f16 tiles that the device is tuned to, and has passed with.

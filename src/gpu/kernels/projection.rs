@@ -111,7 +111,8 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, prologue: Optio
     if let Some(prologue) = prologue {
         common["prologue"] = json!(formulas.write(recorder, prologue.epilogue));
     }
-    let can_stage = matches!(kernel, ProjectionKernel::Matvec { threads, .. } if choice::can_stage_row(columns, threads));
+    let can_stage =
+        matches!(kernel, ProjectionKernel::Matvec { threads, .. } if choice::can_stage_row(columns, threads));
     if can_stage && (norm.is_some() || prologue.is_some()) {
         common["units"] = json!(columns / UNIT_COLUMNS);
     }

@@ -41,9 +41,14 @@ impl<'a> Prologue<'a> {
         let is_one_dispatch =
             projection.groups.is_none() && layout.shards_of(&projection.weights, projection.paired).len() == 1;
         // Only the first workgroup writes the normed row, so no other may read it.
-        let operands = HashSet::<_>::from_iter([epilogue, &projection.epilogue].into_iter().flat_map(Expr::values).map(home));
+        let operands =
+            HashSet::<_>::from_iter([epilogue, &projection.epilogue].into_iter().flat_map(Expr::values).map(home));
         let can_bind = home(*normed) == *normed && !operands.contains(normed) && operands.len() <= MAX_OPERANDS;
-        (projection.x == *normed && is_plain && is_aligned && fits && is_one_dispatch && can_bind)
-            .then_some(Self { stage, x: *x, norm, epilogue })
+        (projection.x == *normed && is_plain && is_aligned && fits && is_one_dispatch && can_bind).then_some(Self {
+            stage,
+            x: *x,
+            norm,
+            epilogue,
+        })
     }
 }

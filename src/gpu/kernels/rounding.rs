@@ -17,7 +17,13 @@ pub struct Rounded {
 }
 
 /// Each `columns` of a row are an item. `None` if the kernel takes its input as it is.
-pub fn round(recorder: &mut Recorder, kernel: ProjectionKernel, x: View, input: Shape, columns: u32) -> Option<Rounded> {
+pub fn round(
+    recorder: &mut Recorder,
+    kernel: ProjectionKernel,
+    x: View,
+    input: Shape,
+    columns: u32,
+) -> Option<Rounded> {
     let items = input.width / columns;
     let units = columns.div_ceil(UNIT_COLUMNS);
     let (dispatch, item_stride, item_words) = match kernel.rounding() {

@@ -58,6 +58,8 @@ const LOAD = {
   kv: is.oneOf('f16', 'f32', 'q8_0'),
   attention: is.oneOf('auto', 'dense', 'sparse'),
   speculation: is.oneOf('auto', 'always', 'off'),
+  precision: is.oneOf('fast', 'exact'),
+  autotune: is.oneOf('auto', 'always', 'off'),
   quant: is.oneOf('Q8_0', 'Q4_0', 'F16', 'BF16', 'F32'),
   stateMemory: is.integer(0),
   preTokenizer: is.text,

@@ -8,6 +8,8 @@ import { type HttpResponse, type RemoteFile, TransientError, displayUrl, request
 import type { CacheStore } from './store.js';
 
 const PROGRESS_MS = 50;
+/** The largest vocabularies make headers of 16 MB. */
+const HEADER_BYTES = 24 << 20;
 
 /** The cache cannot hold the file, though the file itself is fine. */
 export class StorageFullError extends Error {}
@@ -17,6 +19,8 @@ export interface Destination {
   folder: string;
   /** Keys of the model as it is cached now, which stay until a newer one is whole. */
   kept: ReadonlySet<string>;
+  /** Is called, once or more, when enough of the file is stored for its headers to be read. */
+  onHeaders?: (partial: StoredFile) => void;
 }
 
 export async function keyOf(name: string, identity: string): Promise<string> {
@@ -66,7 +70,7 @@ export function download(file: RemoteFile, to: Destination, context: CallContext
 async function streamToCache(
   response: HttpResponse,
   file: RemoteFile,
-  { store, folder }: Destination,
+  { store, folder, onHeaders }: Destination,
   key: string,
   { emit }: CallContext,
   reached: (bytes: number) => void,
@@ -98,6 +102,7 @@ async function streamToCache(
           await writePart();
           index++;
           filled = 0;
+          if (loaded() >= HEADER_BYTES && response.size !== undefined) onHeaders?.({ key, size: response.size });
         }
         const piece = bytes.subarray(taken, taken + PART_BYTES - filled);
         part.set(piece, filled);

@@ -26,6 +26,8 @@ export interface Opening<T> extends CallContext {
   headersOnly: boolean;
   /** It calls `opened` once it has found every file valid. */
   use(folder: Folder, opened: () => Promise<void>, isRemote: boolean): Promise<T>;
+  /** Is given a folder with the headers of a GGUF file, while the rest of it is downloaded. */
+  onHeaders?: ((folder: Folder) => void) | undefined;
 }
 
 const noop = (): Promise<void> => Promise.resolve();
@@ -159,7 +161,12 @@ async function useDownloaded<T>(
     if (!file) return null;
     try {
       if (state.caching) {
-        const stored = await download(file, { store, folder, kept }, opening);
+        const onHeaders = (partial: catalog.StoredFile): void => {
+          const source = catalog.storedSource(store, folder, partial);
+          const openPartial: Folder['open'] = (wanted) => Promise.resolve(wanted === name ? source : null);
+          if (name === remote.gguf) opening.onHeaders?.({ gguf: name, open: openPartial, names: onDemand.names });
+        };
+        const stored = await download(file, { store, folder, kept, onHeaders }, opening);
         if (stored) files.push([name, stored]);
         return stored && catalog.storedSource(store, folder, stored);
       }

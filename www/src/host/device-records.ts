@@ -6,27 +6,36 @@ import type { Settings } from '../protocol.js';
 import type { WebGpu } from './platform.js';
 import { requestAdapter } from './webgpu.js';
 
+/** A text that the engine wants kept. */
+export interface DeviceRecord {
+  name: 'checks' | 'tunings';
+  text: string;
+}
+
 export class DeviceRecords {
   /** Settles once all that has been learnt is stored. */
   stored: Promise<unknown> = Promise.resolve();
   #store: CacheStore | null = null;
+  #tuningFile = '';
 
   /** The settings of the engine's device that come from here. */
-  async read(store: CacheStore | null, webGpu: WebGpu, settings: Settings): Promise<Record<string, string>> {
+  async read(store: CacheStore | null, webGpu: WebGpu, settings: Settings): Promise<Record<string, string | boolean>> {
     this.#store = settings.cache === 'none' ? null : store;
+    this.#tuningFile = tuningFile(settings);
     const [tunings, checks, adapterName] = await Promise.all([
-      readDeviceFile(store, tuningFile(settings)),
+      readDeviceFile(store, this.#tuningFile),
       readDeviceFile(this.#store, CHECKS_FILE),
       nameOfAdapter(webGpu, settings),
     ]);
-    return { tunings, checks, adapterName };
+    return { tunings, checks, adapterName, keepsRecords: this.#store !== null };
   }
 
-  /** A failure costs only the time to check again. */
-  storeChecks(text: string): void {
+  /** A failure costs only the time to learn it again. */
+  store({ name, text }: DeviceRecord): void {
     const store = this.#store;
     if (!store) return;
-    const write = (): Promise<void> => writeDeviceFile(store, CHECKS_FILE, text, new AbortController().signal);
+    const file = name === 'checks' ? CHECKS_FILE : this.#tuningFile;
+    const write = (): Promise<void> => writeDeviceFile(store, file, text, new AbortController().signal);
     this.stored = this.stored.then(write).catch(() => undefined);
   }
 }

@@ -7,7 +7,8 @@ import { withFolder } from '../files/open.js';
 import type { CallContext, Calls, Endpoint, HostEvent, Method, Settings, SourceSpec } from '../protocol.js';
 import type { Benchmark, KernelCheck, ModelInfo, ModelReport, TuningTrial } from '../types.js';
 import { Attachments } from './attachments.js';
-import { DeviceRecords } from './device-records.js';
+import { type DeviceRecord, DeviceRecords } from './device-records.js';
+import { EarlyWork } from './early-work.js';
 import { isTrap, onPanic, startModule } from './module.js';
 import { openEngineDevice } from './open.js';
 import type { Platform, WebGpu } from './platform.js';
@@ -55,9 +56,9 @@ export function createHost(platform: Platform): Endpoint {
     const stored = typeof source === 'string' ? {} : await records.read(await platform.cacheStore(), source, settings);
     const json = toJson({ ...settings, ...stored, deviceMemory: platform.memory(false).total });
     const onEvent = (event: string): void => {
-      const { checkResults } = JSON.parse(event) as { checkResults?: string };
-      if (checkResults === undefined) listener(event);
-      else records.storeChecks(checkResults);
+      const { record } = JSON.parse(event) as { record?: DeviceRecord };
+      if (record === undefined) listener(event);
+      else records.store(record);
     };
     return (device = await openEngineDevice(source, json, onEvent, cancel));
   }
@@ -100,12 +101,13 @@ export function createHost(platform: Platform): Endpoint {
     { signal, emit }: Context,
     kept: Closer[],
     work: (folder: Folder, opened: () => Promise<void>) => Promise<T>,
+    onHeaders?: (folder: Folder) => void,
   ): Promise<T> {
     const use = (folder: Folder, opened: () => Promise<void>): Promise<T> => {
       if ('close' in folder) kept.push(folder.close as Closer);
       return work(folder, opened);
     };
-    return withFolder(source, { signal, emit, running, storage: platform, settings, headersOnly: false, use });
+    return withFolder(source, { signal, emit, running, storage: platform, settings, headersOnly: false, use, onHeaders });
   }
 
   const handlers: Handlers = {
@@ -113,9 +115,11 @@ export function createHost(platform: Platform): Endpoint {
       claiming(context, async () => {
         // The device comes first, so that its absence costs no download.
         const opened = await openDevice(given.settings, withEmit(context, running.emit), false);
+        const early = new EarlyWork(opened);
         const load = async (folder: Folder, onOpened: () => Promise<void>): Promise<Engine> =>
-          (engine = await opened.load(folder, onOpened, context.cancel));
-        const { info } = await withFiles(given, context, closers, load).finally(() => records.stored);
+          (engine = await opened.load(folder, () => early.stop().then(onOpened), context.cancel));
+        const loading = withFiles(given, context, closers, load, early.start);
+        const { info } = await loading.finally(() => early.stop().then(() => records.stored));
         return JSON.parse(info) as ModelInfo;
       }),
 

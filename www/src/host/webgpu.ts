@@ -1,5 +1,7 @@
 /** The WebGPU that wgpu expects, on top of what a browser or Dawn has. Only objects of our own are changed. */
 
+import { type Compiler, compileAsynchronously } from './pipelines.js';
+
 /** Older browsers lack any part of this. */
 interface AdapterInfo {
   vendor: string;
@@ -17,7 +19,7 @@ interface DeviceDescriptor {
   requiredLimits?: Record<string, number>;
 }
 
-interface NativeDevice {
+interface NativeDevice extends Compiler {
   features: Iterable<string>;
   adapterInfo?: Partial<AdapterInfo>;
 }
@@ -86,6 +88,7 @@ async function requestDevice(
   // wgpu names every limit that it knows, and a browser refuses the device over one that it does not.
   const known = Object.entries(descriptor.requiredLimits ?? {}).filter(([name]) => adapter.limits[name] !== undefined);
   const device = await adapter.requestDevice({ ...descriptor, requiredLimits: Object.fromEntries(known) });
+  compileAsynchronously(device);
   // The device cannot be wrapped, since the browser takes it as an argument.
   return Object.defineProperties(device, {
     adapterInfo: { value: completeInfo(device.adapterInfo ?? info, adapter) },

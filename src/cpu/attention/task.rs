@@ -1,0 +1,232 @@
+//! Some queries against some entries, a block of entries at a time, with a running softmax.
+
+use crate::cpu::cache::Pages;
+use crate::cpu::loops::scale_and_add;
+use crate::cpu::math::{TILE_ROWS, add_rows_to_tile, add_to_tile, dot, exp, total};
+use crate::cpu::simd::{Aligned, Simd, vectorized};
+use crate::format::blocks::UNIT;
+use crate::graph::{Attention, Cache, SequenceView};
+use bytemuck::{Zeroable, cast_slice_mut};
+use std::ops::Range;
+
+/// The decoded keys and values of so many entries stay near the processor.
+const BLOCK_ENTRIES: usize = 32;
+
+pub struct Entry<'a> {
+    pub pages: &'a Pages,
+    pub index: u32,
+    /// The rows of its run that attend to it.
+    pub readers: Range<u32>,
+}
+
+/// Its queries are those of some heads in each of some rows, and share a key head.
+pub struct Task<'a> {
+    pub sequence: &'a SequenceView,
+    pub entries: &'a [Entry<'a>],
+    pub rows: Range<usize>,
+    pub heads: Range<usize>,
+    pub kv_head: u32,
+    /// Of the whole op.
+    pub q: &'a [f32],
+    pub attention: &'a Attention,
+    pub cache: Cache,
+}
+
+/// For each query: its highest score, the total of its weights relative to that, and its weighted sum of values.
+#[derive(Default)]
+pub struct Partial {
+    pub highest: Vec<f32>,
+    pub totals: Vec<f32>,
+    pub sums: Vec<f32>,
+}
+
+impl Task<'_> {
+    /// The number of each query among those of the op.
+    pub fn places(&self) -> impl Iterator<Item = usize> {
+        self.rows
+            .clone()
+            .flat_map(move |row| self.heads.clone().map(move |head| row * self.attention.heads as usize + head))
+    }
+
+    fn query(&self, place: usize) -> &[f32] {
+        let size = self.cache.key_size as usize;
+        &self.q[place * size..][..size]
+    }
+
+    /// The queries that attend to the entry.
+    #[inline(always)]
+    fn readers(&self, entry: &Entry) -> Range<usize> {
+        entry.readers.start as usize * self.heads.len()..entry.readers.end as usize * self.heads.len()
+    }
+}
+
+/// Decoded keys and values, in rows of whole units.
+struct Block {
+    stride: usize,
+    keys: Vec<f32>,
+    /// Empty where each key starts with its value.
+    values: Vec<f32>,
+}
+
+impl Block {
+    fn new(task: &Task) -> Self {
+        let stride = (task.cache.key_size as usize).next_multiple_of(UNIT);
+        let values =
+            if task.entries.iter().all(|entry| entry.pages.shares_values()) { 0 } else { BLOCK_ENTRIES * stride };
+        Self { stride, keys: vec![0.0; BLOCK_ENTRIES * stride], values: vec![0.0; values] }
+    }
+
+    #[inline(always)]
+    fn values(&self) -> &[f32] {
+        if self.values.is_empty() { &self.keys } else { &self.values }
+    }
+}
+
+vectorized! {
+    fn read_block(task: &Task, entries: &[Entry], block: &mut Block) {
+        let size = task.cache.key_size as usize;
+        for (entry, key) in entries.iter().zip(block.keys.chunks_exact_mut(block.stride)) {
+            entry.pages.read_key(task.sequence, entry.index, task.kv_head, &mut key[..size]);
+        }
+        for (entry, value) in entries.iter().zip(block.values.chunks_exact_mut(block.stride)) {
+            entry.pages.read_value(task.sequence, entry.index, task.kv_head, &mut value[..size]);
+        }
+    }
+}
+
+vectorized! {
+    pub fn attend(task: &Task) -> Partial {
+        let queries = task.rows.len() * task.heads.len();
+        let mut partial = Partial {
+            highest: vec![f32::MIN; queries.next_multiple_of(S::LANES)],
+            totals: vec![0.0; queries.next_multiple_of(S::LANES)],
+            sums: vec![0.0; queries * task.cache.value_size() as usize],
+        };
+        match 2 * queries >= S::LANES {
+            true => attend_in_panels::<S>(task, &mut partial),
+            false => attend_one_by_one::<S>(task, &mut partial),
+        }
+        partial
+    }
+}
+
+/// Vectors run along a query's channels.
+#[inline(always)]
+fn attend_one_by_one<S: Simd>(task: &Task, partial: &mut Partial) {
+    let size = task.cache.value_size() as usize;
+    let queries = Vec::from_iter(task.places().map(|place| task.query(place)));
+    let mut block = Block::new(task);
+    for entries in task.entries.chunks(BLOCK_ENTRIES) {
+        read_block(task, entries, &mut block);
+        for (at, (q, sums)) in queries.iter().zip(partial.sums.chunks_exact_mut(size)).enumerate() {
+            let mut weights = [f32::NEG_INFINITY; BLOCK_ENTRIES];
+            let mut highest = partial.highest[at];
+            for ((score, entry), key) in weights.iter_mut().zip(entries).zip(block.keys.chunks_exact(block.stride)) {
+                if task.readers(entry).contains(&at) {
+                    *score = task.attention.scale * dot::<S>(q, &key[..q.len()]);
+                    highest = if *score > highest { *score } else { highest };
+                }
+            }
+            for score in &mut weights {
+                *score = exp::<S>(*score - highest);
+            }
+            let kept = exp::<S>(partial.highest[at] - highest);
+            partial.highest[at] = highest;
+            partial.totals[at] = kept * partial.totals[at] + total(&weights);
+            for (unit, sums) in sums.chunks_mut(UNIT).enumerate() {
+                let mut added = [0.0; UNIT];
+                for (weight, value) in weights[..entries.len()].iter().zip(block.values().chunks_exact(block.stride)) {
+                    scale_and_add::<S>(&mut added, 1.0, *weight, &value.as_chunks::<UNIT>().0[unit]);
+                }
+                let length = sums.len();
+                scale_and_add::<S>(sums, kept, 1.0, &{ added }[..length]);
+            }
+        }
+    }
+}
+
+/// Each query has a lane of a panel, so both products are tiles, and the softmax needs no sum across lanes.
+#[inline(always)]
+fn attend_in_panels<S: Simd>(task: &Task, partial: &mut Partial) {
+    let key_size = task.cache.key_size as usize;
+    let value_size = task.cache.value_size() as usize;
+    let channels = value_size.next_multiple_of(TILE_ROWS);
+    let mut q = Aligned::new(partial.highest.len() * key_size);
+    for (at, place) in task.places().enumerate() {
+        let vectors = q.view_mut::<f32>()[at / S::LANES * S::LANES * key_size..].chunks_exact_mut(S::LANES);
+        vectors.zip(task.query(place)).for_each(|(lanes, value)| lanes[at % S::LANES] = task.attention.scale * value);
+    }
+    let mut sums = Aligned::new(partial.highest.len() * channels);
+    let mut weights = [S::Floats::zeroed(); BLOCK_ENTRIES];
+    let mut block = Block::new(task);
+    for entries in task.entries.chunks(BLOCK_ENTRIES) {
+        read_block(task, entries, &mut block);
+        let panels =
+            q.view::<S::Floats>().chunks_exact(key_size).zip(sums.view_mut::<S::Floats>().chunks_exact_mut(channels));
+        for (first, (q, sums)) in (0..).step_by(S::LANES).zip(panels) {
+            let keys = block.keys.chunks_exact(TILE_ROWS * block.stride).take(entries.len().div_ceil(TILE_ROWS));
+            for (scores, keys) in weights.as_chunks_mut().0.iter_mut().zip(keys) {
+                *scores = Zeroable::zeroed();
+                add_rows_to_tile::<S>(scores, keys, block.stride, q);
+            }
+            let weights = &mut weights[..entries.len()];
+            hide_unread::<S>(task, entries, first, cast_slice_mut(weights));
+            let kept = to_weights::<S>(weights, &mut partial.highest[first..], &mut partial.totals[first..]);
+            for (tile, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
+                for sum in sums.iter_mut() {
+                    *sum = S::mul(*sum, kept);
+                }
+                let values = &block.values().as_chunks().0[tile..];
+                add_to_tile::<S>(
+                    sums,
+                    #[inline(always)]
+                    |entry| values[entry * (block.stride / TILE_ROWS)],
+                    weights,
+                );
+            }
+        }
+    }
+    for (at, out) in partial.sums.chunks_exact_mut(value_size).enumerate() {
+        let vectors = sums.view::<f32>()[at / S::LANES * S::LANES * channels..].chunks_exact(S::LANES);
+        out.iter_mut().zip(vectors).for_each(|(out, lanes)| *out = lanes[at % S::LANES]);
+    }
+}
+
+/// `first` is the query in the first lane.
+#[inline(always)]
+fn hide_unread<S: Simd>(task: &Task, entries: &[Entry], first: usize, scores: &mut [f32]) {
+    for (entry, scores) in entries.iter().zip(scores.chunks_exact_mut(S::LANES)) {
+        let readers = task.readers(entry);
+        if readers.start > first || readers.end < first + S::LANES {
+            let unread = (first..).zip(scores).filter(|(query, _)| !readers.contains(query));
+            unread.for_each(|(_, score)| *score = f32::NEG_INFINITY);
+        }
+    }
+}
+
+/// Turns a block's scores into weights. It gives the factor by which the earlier ones shrink.
+#[inline(always)]
+fn to_weights<S: Simd>(scores: &mut [S::Floats], highest: &mut [f32], totals: &mut [f32]) -> S::Floats {
+    let scores: &mut [f32] = cast_slice_mut(scores);
+    let mut vectors = [S::Floats::zeroed(); 3];
+    let (new_highest, rest) = cast_slice_mut::<_, f32>(&mut vectors).split_at_mut(S::LANES);
+    let (added, kept) = rest.split_at_mut(S::LANES);
+    new_highest.copy_from_slice(&highest[..S::LANES]);
+    for scores in scores.chunks_exact(S::LANES) {
+        for (highest, score) in new_highest.iter_mut().zip(scores) {
+            *highest = if *score > *highest { *score } else { *highest };
+        }
+    }
+    for scores in scores.chunks_exact_mut(S::LANES) {
+        for lane in 0..S::LANES {
+            scores[lane] = exp::<S>(scores[lane] - new_highest[lane]);
+            added[lane] += scores[lane];
+        }
+    }
+    for (lane, (highest, total)) in highest[..S::LANES].iter_mut().zip(&mut totals[..S::LANES]).enumerate() {
+        kept[lane] = exp::<S>(*highest - new_highest[lane]);
+        *highest = new_highest[lane];
+        *total = kept[lane] * *total + added[lane];
+    }
+    vectors[2]
+}

@@ -1,0 +1,78 @@
+//! Products in f32. Each function fills `out` with a row of products for each of some rows of weights.
+
+use crate::cpu::loops::accumulate;
+use crate::cpu::math::{TILE_ROWS, add_rows_to_tile, dot, total};
+use crate::cpu::simd::{Aligned, vectorized};
+use crate::cpu::weights::{Matrix, decode};
+use crate::format::blocks::{self, UNIT};
+use bytemuck::{Zeroable, cast_slice_mut};
+use std::ops::Range;
+
+/// So many columns of a panel stay in the nearest cache while every tile of a task goes by. They are whole blocks.
+const PASS_COLUMNS: usize = 256;
+
+vectorized! {
+    pub fn row_products(x: &[f32], weight: &Matrix, rows: Range<usize>, out: &mut [f32]) {
+        let columns = weight.columns;
+        if x.len() == columns && columns.is_multiple_of(UNIT) {
+            // Each unit of weights goes from the decoder into the sums without touching memory.
+            let x = x.as_chunks::<UNIT>().0;
+            for (row, out) in rows.zip(out) {
+                let mut sums = [0.0; UNIT];
+                blocks::for_each_unit(
+                    weight.dtype,
+                    weight.row(row),
+                    #[inline(always)]
+                    |unit, values| accumulate::<S>(&mut sums, &values, &x[unit]),
+                );
+                *out = total(&sums);
+            }
+            return;
+        }
+        let mut decoded = vec![0.0; columns];
+        for (row, out) in rows.zip(out.chunks_exact_mut(x.len() / columns)) {
+            decode(weight.dtype, weight.row(row), &mut decoded);
+            for (out, x) in out.iter_mut().zip(x.chunks_exact(columns)) {
+                *out = dot::<S>(&decoded, x);
+            }
+        }
+    }
+}
+
+vectorized! {
+    /// Rows of input, as a vector for each column.
+    pub fn pack(x: &[f32], columns: usize) -> Aligned {
+        let mut panel = Aligned::new(columns * S::LANES);
+        for (first, block) in (0..).step_by(UNIT).zip(panel.view_mut::<f32>().chunks_mut(UNIT * S::LANES)) {
+            for (lane, row) in x.chunks_exact(columns).enumerate() {
+                block.chunks_exact_mut(S::LANES).zip(&row[first..]).for_each(|(lanes, value)| lanes[lane] = *value);
+            }
+        }
+        panel
+    }
+}
+
+vectorized! {
+    pub fn panel_products(panels: &[Aligned], weight: &Matrix, rows: Range<usize>, out: &mut [f32]) {
+        let out: &mut [S::Floats] = cast_slice_mut(out);
+        let mut decoded = vec![0.0; rows.len().next_multiple_of(TILE_ROWS) * PASS_COLUMNS];
+        for first in (0..weight.columns).step_by(PASS_COLUMNS) {
+            let columns = first..weight.columns.min(first + PASS_COLUMNS);
+            let bytes = weight.dtype.bytes(columns.start)..weight.dtype.bytes(columns.end);
+            for (row, decoded) in rows.clone().zip(decoded.chunks_exact_mut(PASS_COLUMNS)) {
+                decode(weight.dtype, &weight.row(row)[bytes.clone()], &mut decoded[..columns.len()]);
+            }
+            for (at, panel) in panels.iter().enumerate() {
+                let panel = &panel.view()[columns.clone()];
+                let tiles = decoded.chunks_exact(TILE_ROWS * PASS_COLUMNS);
+                for (tile, out) in tiles.zip(out.chunks_exact_mut(TILE_ROWS * panels.len())) {
+                    let mut sums = Zeroable::zeroed();
+                    add_rows_to_tile::<S>(&mut sums, tile, PASS_COLUMNS, panel);
+                    for (out, sums) in out.chunks_exact_mut(panels.len()).zip(sums) {
+                        out[at] = S::mul_add(S::splat(1.0), sums, out[at]);
+                    }
+                }
+            }
+        }
+    }
+}
