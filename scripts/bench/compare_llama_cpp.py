@@ -8,6 +8,9 @@ import subprocess
 import sys
 from typing import Any, NamedTuple
 
+# For each backend: the depths, and the least ratios in prefill and in decoding.
+TARGETS = {"gpu": ([0], 3.0, 1.2), "cpu": ([0, 2048], 1.0, 1.0)}
+
 
 class Speeds(NamedTuple):
     prefill: float
@@ -22,15 +25,15 @@ def run_json(command: list[str], environment: dict[str, str]) -> Any:
     return json.loads(result.stdout)
 
 
-def time_weft(options: argparse.Namespace, backend: str) -> Speeds:
-    sizes = ["-p", options.p, "-n", options.n, "-r", "1"]
+def time_weft(options: argparse.Namespace, backend: str, depth: int) -> Speeds:
+    sizes = ["-p", options.p, "-n", options.n, "-d", str(depth), "-r", "1"]
     report = run_json([options.weft, "bench", options.model, *sizes, "--backend", backend, "--json"], {})
     return Speeds(report["prefill_tok_s"], report["decode_tok_s"], report["adapter"])
 
 
-def time_llama_cpp(options: argparse.Namespace, backend: str) -> Speeds:
-    sizes = ["-p", options.p, "-n", options.n, "-r", "1", "-t", str(os.cpu_count())]
-    place = ["-ngl", "99"] if backend == "gpu" else ["-dev", "none"]
+def time_llama_cpp(options: argparse.Namespace, backend: str, depth: int) -> Speeds:
+    sizes = ["-p", options.p, "-n", options.n, "-d", str(depth), "-r", "1", "-t", str(os.cpu_count())]
+    place = ["-ngl", "99"] if backend == "gpu" else ["-dev", "none", "-fa", "1"]
     # Unless it is named, llama.cpp passes over a software adapter and silently uses the CPU.
     visible = {"GGML_VK_VISIBLE_DEVICES": "0"} if backend == "gpu" else {}
     prefill, decode = run_json([options.llama_bench, "-m", options.model, *sizes, *place, "-o", "json"], visible)
@@ -46,8 +49,11 @@ def median(runs: list[Speeds]) -> Speeds:
     )
 
 
-def compare(options: argparse.Namespace, backend: str) -> tuple[float, float]:
-    rounds = [(time_weft(options, backend), time_llama_cpp(options, backend)) for _ in range(options.rounds)]
+def compare(options: argparse.Namespace, backend: str, depth: int) -> tuple[float, float]:
+    print(f"{backend}, at depth {depth}")
+    rounds = [
+        (time_weft(options, backend, depth), time_llama_cpp(options, backend, depth)) for _ in range(options.rounds)
+    ]
     ours, theirs = median([pair[0] for pair in rounds]), median([pair[1] for pair in rounds])
     for name, speeds in [("Weft", ours), ("llama.cpp", theirs)]:
         print(f"{name:10} prefill {speeds.prefill:8.2f}  decode {speeds.decode:8.2f}  tokens/s on {speeds.device}")
@@ -64,12 +70,18 @@ def main() -> None:
     parser.add_argument("-p", default="64", help="prompt tokens")
     parser.add_argument("-n", default="16", help="new tokens")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--backend", choices=TARGETS, help="time only this one")
     parser.add_argument("--require", action="store_true", help="fail if a ratio misses the project's target")
     options = parser.parse_args()
-    gpu_prefill, gpu_decode = compare(options, "gpu")
-    _, cpu_decode = compare(options, "cpu")
-    if options.require and (gpu_prefill < 3 or gpu_decode < 1.2 or cpu_decode < 1 / 3):
-        sys.exit("error: the targets are 3x in GPU prefill, 1.2x in GPU decoding and 0.33x in CPU decoding")
+    misses = []
+    for backend in [options.backend] if options.backend else TARGETS:
+        depths, least_prefill, least_decode = TARGETS[backend]
+        for depth in depths:
+            prefill, decode = compare(options, backend, depth)
+            if prefill < least_prefill or decode < least_decode:
+                misses.append(f"{backend} at depth {depth} needs {least_prefill}x in prefill and {least_decode}x in decoding")
+    if options.require and misses:
+        sys.exit("error: " + "; ".join(misses))
 
 
 if __name__ == "__main__":

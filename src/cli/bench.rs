@@ -10,13 +10,11 @@ use crate::gpu::layout::Layout;
 use crate::gpu::{Counts, Profile, bandwidth, needs};
 use crate::locate::locate;
 use crate::{GenerateOptions, LoadOptions, models};
-use clap::builder::ArgPredicate;
 use clap::{ArgGroup, Args};
 use serde_json::{Value as Json, json};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "requests", "profile", "bandwidth", "start_up"])))]
-#[command(mut_arg("temperature", |arg| arg.default_value("0").default_value_ifs(SAMPLED)))]
 pub struct Bench {
     #[arg(required_unless_present = "part")]
     model: Option<String>,
@@ -63,13 +61,6 @@ pub struct Bench {
     sampling: Sampling,
 }
 
-/// Greedy draws would ignore these flags, so each makes the default temperature 1.
-const SAMPLED: [(&str, ArgPredicate, &str); 3] = [
-    ("top_k", ArgPredicate::IsPresent, "1"),
-    ("top_p", ArgPredicate::IsPresent, "1"),
-    ("min_p", ArgPredicate::IsPresent, "1"),
-];
-
 impl Bench {
     pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
         let Some(model) = &self.model else {
@@ -88,7 +79,8 @@ impl Bench {
     }
 
     async fn measure(&self, name: &str, mut options: LoadOptions, lora: &Lora) -> Result<Json> {
-        let sampling = self.sampling.over(GenerateOptions::default());
+        let sampling =
+            self.sampling.over(if self.sampling.has_cutoff() { GenerateOptions::default() } else { bench::greedy() });
         sampling.rule()?;
         let gpu = choose_gpu(&options).await?;
         ensure!(

@@ -5,9 +5,9 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct Sampling {
-    /// 0 always takes the likeliest token
-    #[arg(long, value_name = "T", default_value_t = GenerateOptions::default().temperature)]
-    temperature: f32,
+    /// 0 always takes the likeliest token [default: 0.7; for bench, 0 unless a cut-off is given]
+    #[arg(long, value_name = "T")]
+    temperature: Option<f32>,
     /// Keep this many of the likeliest tokens; 0 keeps all
     #[arg(long, value_name = "K", default_value_t = 0)]
     top_k: u32,
@@ -40,10 +40,14 @@ fn parse_bias(text: &str) -> Result<(u32, f32), &'static str> {
 }
 
 impl Sampling {
+    pub fn has_cutoff(&self) -> bool {
+        self.top_k > 0 || self.top_p < 1.0 || self.min_p > 0.0
+    }
+
     /// `options`, with what these flags set.
     pub fn over(&self, options: GenerateOptions) -> GenerateOptions {
         GenerateOptions {
-            temperature: self.temperature,
+            temperature: self.temperature.unwrap_or(options.temperature),
             top_k: self.top_k,
             top_p: self.top_p,
             min_p: self.min_p,

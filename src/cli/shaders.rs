@@ -5,13 +5,13 @@ use crate::LoadOptions;
 use crate::engine::load::Opened;
 use crate::error::{Error, Result};
 use crate::gpu::Capabilities;
-use crate::gpu::step::StepSize;
-use serde_json::json;
-use std::collections::HashMap;
 use crate::gpu::recipe::{PlanKey, Recipe};
 use crate::gpu::shader::Shader;
+use crate::gpu::step::StepSize;
 use crate::gpu::tuning::Tuning;
 use crate::graph::{Output, Precision};
+use serde_json::json;
+use std::collections::HashMap;
 use std::path::Path;
 
 const PROMPT_ROWS: u32 = 512;

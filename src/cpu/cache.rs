@@ -10,21 +10,28 @@ use crate::random::Random;
 pub struct Pages {
     pub cache: Cache,
     kv: KvType,
+    head_bytes: usize,
     entry_bytes: usize,
+    page_bytes: usize,
     bytes: Vec<u8>,
 }
 
 impl Pages {
     pub fn new(cache: Cache, kv: KvType) -> Self {
-        Self { cache, kv, entry_bytes: kv.dtype().bytes(cache.entry_values()), bytes: Vec::new() }
-    }
-
-    fn page_bytes(&self) -> usize {
-        self.cache.page_entries() as usize * self.entry_bytes
+        let entry_bytes = kv.dtype().bytes(cache.entry_values());
+        let head_bytes = kv.dtype().bytes(cache.key_size as usize);
+        Self {
+            cache,
+            kv,
+            head_bytes,
+            entry_bytes,
+            page_bytes: cache.page_entries() as usize * entry_bytes,
+            bytes: Vec::new(),
+        }
     }
 
     fn grow(&mut self, pages: u32) -> Result<()> {
-        let size = (pages as usize).saturating_mul(self.page_bytes()).max(self.bytes.len());
+        let size = (pages as usize).saturating_mul(self.page_bytes).max(self.bytes.len());
         let reserved = self.bytes.try_reserve(size - self.bytes.len());
         reserved.map_err(|_| error!(OutOfMemory, "no memory for {size} bytes of attention cache"))?;
         self.bytes.resize(size, 0);
@@ -44,13 +51,13 @@ impl Pages {
         Ok(())
     }
 
-    /// The byte at which this value of an entry starts.
+    /// The byte at which an entry starts.
     #[inline(always)]
-    fn start(&self, sequence: &SequenceView, entry: u32, column: u32) -> usize {
+    fn start(&self, sequence: &SequenceView, entry: u32) -> usize {
         let last_row = (entry + 1) * self.cache.stride - 1;
         let page = sequence.table(self.cache.reach.pool())[(last_row / PAGE_ROWS) as usize] as usize;
         let within = (last_row % PAGE_ROWS / self.cache.stride) as usize;
-        page * self.page_bytes() + within * self.entry_bytes + self.kv.dtype().bytes(column as usize)
+        page * self.page_bytes + within * self.entry_bytes
     }
 
     pub fn store(&mut self, part: Heads<&[f32]>, batch: &Batch) {
@@ -59,44 +66,42 @@ impl Pages {
             let rows = stored.chunks_exact((heads * part.size) as usize).zip(&batch.rows);
             for (values, row) in rows.filter(|(_, row)| (row.index + 1).is_multiple_of(stride)) {
                 for (head, values) in (half * heads..).zip(values.chunks_exact(part.size as usize)) {
-                    let start = self.start(batch.sequence_of(row), row.index / stride, head * key_size + part.channel);
+                    let column = (head * key_size + part.channel) as usize;
+                    let start = self.start(batch.sequence_of(row), row.index / stride) + self.kv.dtype().bytes(column);
                     self.kv.store(values, &mut self.bytes[start..]);
                 }
             }
         }
     }
 
-    /// Fills `out`, which is as long as a key.
+    /// A head's key and its value, as stored. Both are as long as a key, and the second starts with the value.
     #[inline(always)]
-    pub fn read_key(&self, sequence: &SequenceView, entry: u32, head: u32, out: &mut [f32]) {
-        self.read(sequence, entry, head * self.cache.key_size, out);
-    }
-
-    /// Fills `out`, which is as long as a key and then starts with the value.
-    #[inline(always)]
-    pub fn read_value(&self, sequence: &SequenceView, entry: u32, head: u32, out: &mut [f32]) {
-        let key_heads = if self.shares_values() { 0 } else { self.cache.heads };
-        self.read(sequence, entry, (key_heads + head) * self.cache.key_size, out);
+    pub fn head(&self, sequence: &SequenceView, entry: u32, head: u32) -> [&[u8]; 2] {
+        let key = self.start(sequence, entry) + head as usize * self.head_bytes;
+        let value = key + if self.shares_values() { 0 } else { self.cache.heads as usize * self.head_bytes };
+        [&self.bytes[key..][..self.head_bytes], &self.bytes[value..][..self.head_bytes]]
     }
 
     /// Whether a key starts with its value.
+    #[inline(always)]
     pub fn shares_values(&self) -> bool {
         self.cache.values != Values::Own
     }
 
+    /// `stored` is a key or a value.
     #[inline(always)]
-    fn read(&self, sequence: &SequenceView, entry: u32, column: u32, out: &mut [f32]) {
-        let start = self.start(sequence, entry, column);
-        let dtype = self.kv.dtype();
-        let bytes = &self.bytes[start..][..dtype.bytes(out.len())];
-        // A key is short, so the usual type is spared a call.
-        if dtype == DType::F16 { blocks::decode(DType::F16, bytes, out) } else { decode(dtype, bytes, out) }
+    pub fn decode(&self, stored: &[u8], out: &mut [f32]) {
+        // It is short, so the usual type is spared a call.
+        match self.kv {
+            KvType::F16 => blocks::decode(DType::F16, stored, out),
+            _ => decode(self.kv.dtype(), stored, out),
+        }
     }
 
     /// Appends the entries of the first `rows` rows of these pages.
     pub fn export(&self, pages: &[u32], rows: usize, out: &mut Vec<u8>) {
         for (&page, entries) in pages.iter().zip(self.cache.filled(rows)) {
-            out.extend_from_slice(&self.bytes[page as usize * self.page_bytes()..][..entries * self.entry_bytes]);
+            out.extend_from_slice(&self.bytes[page as usize * self.page_bytes..][..entries * self.entry_bytes]);
         }
     }
 
@@ -104,7 +109,7 @@ impl Pages {
     pub fn import(&mut self, pages: &[u32], rows: usize, bytes: &mut &[u8]) -> Result<()> {
         for (&page, entries) in pages.iter().zip(self.cache.filled(rows)) {
             self.grow(page + 1)?;
-            let start = page as usize * self.page_bytes();
+            let start = page as usize * self.page_bytes;
             if let Some(stored) = bytes.split_off(..entries * self.entry_bytes) {
                 self.bytes[start..][..stored.len()].copy_from_slice(stored);
             }
@@ -113,7 +118,7 @@ impl Pages {
     }
 
     pub fn copy(&mut self, from: u32, to: u32) -> Result<()> {
-        let size = self.page_bytes();
+        let size = self.page_bytes;
         self.grow(from.max(to) + 1)?;
         self.bytes.copy_within(from as usize * size..(from as usize + 1) * size, to as usize * size);
         Ok(())

@@ -5,6 +5,9 @@ use super::simd::vectorized;
 use super::weights::Weights;
 use crate::graph::{Binary, Expr, MAX_EXPONENT, Unary};
 use crate::platform::for_each_chunk;
+use std::borrow::Cow;
+
+const TASK_VALUES: usize = 8192;
 
 /// `values` holds the results of earlier nodes.
 pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weights: &Weights) -> Vec<f32> {
@@ -25,21 +28,29 @@ pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weight
         Expr::Product(_) => unreachable!("the graph builder refuses products"),
         Expr::Unary(function, x) => {
             let mut out = inner(x);
-            for_each_chunk(&mut out, 8192, |_, chunk| apply_to_all(*function, chunk));
+            for_each_chunk(&mut out, TASK_VALUES, |_, chunk| apply_to_all(*function, chunk));
             out
         }
         Expr::Binary(op, left, right) => {
             let mut out = inner(left);
-            for (left, right) in out.iter_mut().zip(inner(right)) {
-                match op {
-                    Binary::Add => *left += right,
-                    Binary::Sub => *left -= right,
-                    Binary::Mul => *left *= right,
-                    Binary::AtMost => *left = left.clamp(f32::MIN, right),
-                    Binary::AtLeast => *left = left.clamp(right, f32::MAX),
-                }
-            }
+            let right = match **right {
+                Expr::Value(id) => Cow::Borrowed(&values[id.0]),
+                _ => Cow::Owned(inner(right)),
+            };
+            for_each_chunk(&mut out, TASK_VALUES, |task, left| combine(*op, left, &right[task * TASK_VALUES..]));
             out
+        }
+    }
+}
+
+fn combine(op: Binary, left: &mut [f32], right: &[f32]) {
+    for (left, &right) in left.iter_mut().zip(right) {
+        match op {
+            Binary::Add => *left += right,
+            Binary::Sub => *left -= right,
+            Binary::Mul => *left *= right,
+            Binary::AtMost => *left = left.clamp(f32::MIN, right),
+            Binary::AtLeast => *left = left.clamp(right, f32::MAX),
         }
     }
 }

@@ -2,16 +2,19 @@
 
 use super::weights::Weights;
 use crate::graph::{Batch, Pairing, Rope, Shape};
+use crate::platform::for_each_chunk;
 
 pub fn rope(x: &[f32], rope: &Rope, batch: &Batch, shape: Shape, weights: &Weights) -> Vec<f32> {
     let pairs = rope.pairs() as usize;
     let divisors = rope.divisors.map(|id| weights.vector(id));
     let mut out = x.to_vec();
-    for (values, row) in out.chunks_exact_mut(shape.width as usize).zip(batch.rows_in(shape.space)) {
-        let row = &batch.rows[row as usize];
-        for pair in 0..pairs {
+    let frequencies = Vec::from_iter((0..pairs).map(|pair| rope.frequency(pair, divisors)));
+    let rows = batch.rows_in(shape.space);
+    for_each_chunk(&mut out, shape.width as usize, |at, values| {
+        let row = &batch.rows[rows[at] as usize];
+        for (pair, frequency) in frequencies.iter().enumerate() {
             let position = row.position[usize::from(rope.axes[pair])].saturating_sub(rope.lag);
-            let angle = f64::from(position) * rope.frequency(pair, divisors);
+            let angle = f64::from(position) * frequency;
             let sin = rope.magnitude * angle.sin() as f32;
             let cos = rope.magnitude * angle.cos() as f32;
             let (a, b) = match rope.pairing {
@@ -26,6 +29,6 @@ pub fn rope(x: &[f32], rope: &Rope, batch: &Batch, shape: Shape, weights: &Weigh
                 head[b] = first * sin + second * cos;
             }
         }
-    }
+    });
     out
 }

@@ -39,7 +39,7 @@ vectorized! {
     fn score(q: &[f32], weights: &[f32], pages: &Pages, sequence: &SequenceView, scores: &mut [f32]) {
         let mut key = vec![0.0; pages.cache.key_size as usize];
         for (entry, score) in (0..).zip(scores) {
-            pages.read_key(sequence, entry, 0, &mut key);
+            pages.decode(pages.head(sequence, entry, 0)[0], &mut key);
             for (q, weight) in q.chunks_exact(key.len()).zip(weights) {
                 *score += weight * dot::<S>(q, &key).max(0.0);
             }

@@ -14,6 +14,15 @@ pub fn nibbles(bytes: &[u8]) -> [u8; 32] {
     codes
 }
 
+/// `code - zero`, as signed bytes.
+#[inline(always)]
+pub fn less(mut codes: [u8; UNIT], zero: u8) -> [u8; UNIT] {
+    for code in &mut codes {
+        *code = code.wrapping_sub(zero);
+    }
+    codes
+}
+
 /// A nibble of each of `low`, under some bits of each of `high`.
 #[inline(always)]
 pub fn merge(low: &[u8], low_shift: usize, high: &[u8], high_shift: usize, high_mask: u8) -> [u8; UNIT] {

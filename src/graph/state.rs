@@ -95,6 +95,13 @@ impl KvType {
 
     /// Fills the start of `target`. A finite value stays finite, and a non-finite one stays visible.
     pub(crate) fn store(self, values: &[f32], target: &mut [u8]) {
+        // The usual case, where the conversion is vectorised.
+        if self == Self::F16
+            && values.iter().fold(true, |all, value| all & (value.abs() <= F16_MAX))
+            && let Ok(halves) = bytemuck::try_cast_slice_mut::<_, f16>(&mut target[..2 * values.len()])
+        {
+            return half::slice::HalfFloatSliceExt::convert_from_f32_slice(halves, values);
+        }
         let dtype = self.dtype();
         for (block, target) in values.chunks(dtype.block_values()).zip(target.chunks_exact_mut(dtype.block_bytes())) {
             match self {

@@ -71,6 +71,9 @@ pub fn with_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 /// Calls `work(index, chunk)` for every chunk, on all cores.
 pub fn for_each_chunk<T: Send>(items: &mut [T], size: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+    if items.len() <= size {
+        return items.chunks_mut(size).for_each(|chunk| work(0, chunk));
+    }
     let work = |(index, chunk)| work(index, chunk);
     with_threads(|| match is_in_a_pool() {
         true => items.par_chunks_mut(size).enumerate().for_each(work),

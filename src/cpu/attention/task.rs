@@ -83,13 +83,20 @@ impl Block {
 }
 
 vectorized! {
-    fn read_block(task: &Task, entries: &[Entry], block: &mut Block) {
+    /// Decodes the entries from `first` on. Those of the next block are on their way from memory meanwhile.
+    fn read_block(task: &Task, first: usize, block: &mut Block) {
         let size = task.cache.key_size as usize;
-        for (entry, key) in entries.iter().zip(block.keys.chunks_exact_mut(block.stride)) {
-            entry.pages.read_key(task.sequence, entry.index, task.kv_head, &mut key[..size]);
-        }
-        for (entry, value) in entries.iter().zip(block.values.chunks_exact_mut(block.stride)) {
-            entry.pages.read_value(task.sequence, entry.index, task.kv_head, &mut value[..size]);
+        for (at, entry) in task.entries[first..].iter().take(BLOCK_ENTRIES).enumerate() {
+            if let Some(later) = task.entries.get(first + at + BLOCK_ENTRIES) {
+                for stored in later.pages.head(task.sequence, later.index, task.kv_head) {
+                    stored.chunks(64).for_each(|line| S::prefetch(line.as_ptr()));
+                }
+            }
+            let [key, value] = entry.pages.head(task.sequence, entry.index, task.kv_head);
+            entry.pages.decode(key, &mut block.keys[at * block.stride..][..size]);
+            if !block.values.is_empty() {
+                entry.pages.decode(value, &mut block.values[at * block.stride..][..size]);
+            }
         }
     }
 }
@@ -116,8 +123,8 @@ fn attend_one_by_one<S: Simd>(task: &Task, partial: &mut Partial) {
     let size = task.cache.value_size() as usize;
     let queries = Vec::from_iter(task.places().map(|place| task.query(place)));
     let mut block = Block::new(task);
-    for entries in task.entries.chunks(BLOCK_ENTRIES) {
-        read_block(task, entries, &mut block);
+    for (number, entries) in task.entries.chunks(BLOCK_ENTRIES).enumerate() {
+        read_block(task, number * BLOCK_ENTRIES, &mut block);
         for (at, (q, sums)) in queries.iter().zip(partial.sums.chunks_exact_mut(size)).enumerate() {
             let mut weights = [f32::NEG_INFINITY; BLOCK_ENTRIES];
             let mut highest = partial.highest[at];
@@ -159,8 +166,8 @@ fn attend_in_panels<S: Simd>(task: &Task, partial: &mut Partial) {
     let mut sums = Aligned::new(partial.highest.len() * channels);
     let mut weights = [S::Floats::zeroed(); BLOCK_ENTRIES];
     let mut block = Block::new(task);
-    for entries in task.entries.chunks(BLOCK_ENTRIES) {
-        read_block(task, entries, &mut block);
+    for (number, entries) in task.entries.chunks(BLOCK_ENTRIES).enumerate() {
+        read_block(task, number * BLOCK_ENTRIES, &mut block);
         let panels =
             q.view::<S::Floats>().chunks_exact(key_size).zip(sums.view_mut::<S::Floats>().chunks_exact_mut(channels));
         for (first, (q, sums)) in (0..).step_by(S::LANES).zip(panels) {

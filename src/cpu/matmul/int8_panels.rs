@@ -102,7 +102,8 @@ impl Weights {
     fn decode<S: Simd>(&mut self, weight: &Matrix, rows: Range<usize>) {
         for row in 0..TILE_ROWS {
             let first = row * weight.columns / UNIT;
-            let (codes, scales, offsets) = (&mut self.codes[first..], &mut self.scales[first..], &mut self.offsets[first..]);
+            let (codes, scales, offsets) =
+                (&mut self.codes[first..], &mut self.scales[first..], &mut self.offsets[first..]);
             for_each_coded_unit(
                 weight.dtype,
                 weight.row((rows.start + row).min(rows.end - 1)),

@@ -10,12 +10,22 @@ pub struct RoundedRow {
     pub scales: Vec<f32>,
     /// Of the rounded values in each half of a unit. The weights' offsets multiply these.
     pub sums: Vec<[f32; 2]>,
+    /// The same for each whole unit.
+    pub totals: Vec<f32>,
+    /// Each scale twice.
+    pub half_scales: Vec<f32>,
 }
 
 impl RoundedRow {
     pub fn new(x: &[f32]) -> Self {
         let units = x.len() / UNIT;
-        let mut row = Self { codes: vec![[0; UNIT]; units], scales: vec![0.0; units], sums: vec![[0.0; 2]; units] };
+        let mut row = Self {
+            codes: vec![[0; UNIT]; units],
+            scales: vec![0.0; units],
+            sums: vec![[0.0; 2]; units],
+            totals: vec![0.0; units],
+            half_scales: vec![0.0; 2 * units],
+        };
         round(x.as_chunks().0, &mut row);
         row
     }
@@ -24,6 +34,8 @@ impl RoundedRow {
 vectorized! {
     fn round(x: &[[f32; UNIT]], row: &mut RoundedRow) {
         for (at, values) in x.iter().enumerate() {
+            // Otherwise the compiler vectorises across units, and gathers their values one by one.
+            let values = std::hint::black_box(values);
             // Compared as bits, a NaN is the largest, so it reaches the products through the scale.
             let largest = f32::from_bits(values.iter().fold(0, |largest, value| largest.max(value.abs().to_bits())));
             let factor = if largest > 1e-30 { 127.0 / largest } else { 0.0 };
@@ -37,6 +49,8 @@ vectorized! {
             }
             row.codes[at].iter_mut().zip(codes).for_each(|(byte, code)| *byte = code as i8);
             row.scales[at] = scale;
+            row.totals[at] = row.sums[at][0] + row.sums[at][1];
+            row.half_scales[2 * at..][..2].fill(scale);
         }
     }
 }

@@ -55,11 +55,24 @@ pub trait Simd {
         scales: [f32; 2],
     ) -> Self::Partials;
 
+    /// `sums + factor · bytes · values`, with the bytes signed.
+    #[inline(always)]
+    fn add_scaled_bytes(mut sums: [f32; 8], bytes: [u8; 8], factor: f32, values: &[f32; 8]) -> [f32; 8] {
+        for at in 0..8 {
+            sums[at] += factor * f32::from(bytes[at] as i8) * values[at];
+        }
+        sums
+    }
+
     /// The f16 at `offset`.
     #[inline(always)]
     fn half_at(block: &[u8], offset: usize) -> f32 {
         half_at(block, offset)
     }
+
+    /// A hint that this will be read soon. Any address will do.
+    #[inline(always)]
+    fn prefetch(_: *const u8) {}
 }
 
 /// Defines a function whose body is compiled for each instruction set, and that picks one at run time.

@@ -35,7 +35,8 @@ fn check<S: Simd>() {
         let x = Vec::from_iter(draw(16 * S::LANES, [-127, 127], round).into_iter().map(|x| x as i8));
         let signed = draw(UNIT, [-128, 127], round / 2);
         let plain = |codes: &[i16]| {
-            let dot = |lane: &[i8]| lane.iter().zip(codes).map(|(&x, &code)| f32::from(x) * f32::from(code)).sum::<f32>();
+            let dot =
+                |lane: &[i8]| lane.iter().zip(codes).map(|(&x, &code)| f32::from(x) * f32::from(code)).sum::<f32>();
             Vec::from_iter(x.chunks(16).map(dot))
         };
         let quads = match S::QUADS {
@@ -61,7 +62,7 @@ fn check<S: Simd>() {
         assert_eq!(total(sums), (0..UNIT).map(|at| product(positive, at) + product(signed, at)).sum::<f32>());
 
         let half = half::f16::from_bits(random.below(0x7c00) as u16 >> (round % 12));
-        assert_eq!(S::half_at(&[&[9][..], &half.to_le_bytes()].concat(), 1), half.to_f32());
+        assert_eq!(S::half_at(&[&[9][..], &half.to_le_bytes(), &vec![7; round % 9]].concat(), 1), half.to_f32());
     }
 }
 

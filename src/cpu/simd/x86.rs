@@ -3,7 +3,7 @@
 //! SAFETY: each `unsafe` here stands for the set's instructions, which have been detected before its type is used.
 
 use super::{Quads, Simd};
-use crate::format::blocks::UNIT;
+use crate::format::blocks::{UNIT, half_at};
 use bytemuck::cast;
 use std::arch::x86_64::*;
 
@@ -84,9 +84,23 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn add_scaled_bytes(sums: [f32; 8], bytes: [u8; 8], factor: f32, values: &[f32; 8]) -> [f32; 8] {
+        unsafe {
+            let floats = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(i64::from_ne_bytes(bytes))));
+            cast(_mm256_fmadd_ps(_mm256_mul_ps(floats, _mm256_set1_ps(factor)), cast(*values), cast(sums)))
+        }
+    }
+
+    #[inline(always)]
     fn half_at(block: &[u8], offset: usize) -> f32 {
-        let bits = u16::from_le_bytes([block[offset], block[offset + 1]]);
-        unsafe { _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(bits.into()))) }
+        // A load of 16 bits would wait for whatever was last in its register.
+        let Some(&bytes) = block[offset..].first_chunk() else { return half_at(block, offset) };
+        unsafe { _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi64_si128(i64::from_le_bytes(bytes)))) }
+    }
+
+    #[inline(always)]
+    fn prefetch(address: *const u8) {
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
 }
 
@@ -137,7 +151,17 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn add_scaled_bytes(sums: [f32; 8], bytes: [u8; 8], factor: f32, values: &[f32; 8]) -> [f32; 8] {
+        Avx2::add_scaled_bytes(sums, bytes, factor, values)
+    }
+
+    #[inline(always)]
     fn half_at(block: &[u8], offset: usize) -> f32 {
         Avx2::half_at(block, offset)
+    }
+
+    #[inline(always)]
+    fn prefetch(address: *const u8) {
+        Avx2::prefetch(address);
     }
 }
