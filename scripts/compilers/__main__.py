@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from . import cargo, control, report, shaders
+from . import budgets, cargo, control, report, shaders
 from .compiler import Compiler
 from .direct3d import Fxc
 from .options import Options, parse
@@ -73,9 +73,12 @@ def main() -> None:
     report.print_summaries(results)
     if options.json:
         report.write_json(options.json, results)
+    misses = budgets.judge(results)
+    sys.stdout.flush()
     if failures := sum(not result.accepted for own in results.values() for result in own):
-        sys.stdout.flush()
         sys.exit(f"error: {failures} not accepted")
+    if misses:
+        sys.exit(f"error: {misses} over budget")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,22 @@ def count_trips(code: list[str]) -> int:
     return trips
 
 
+def loads_in_flight(code: list[str]) -> int:
+    """How many loads have been issued and not waited for, at the end of this code."""
+    pending = at_condition = 0
+    for op in code:
+        if re.match(LOAD, op):
+            pending += 1
+        elif op.startswith("s_cbranch"):
+            at_condition = pending
+        elif op == "s_branch":
+            # What follows is the other side of the condition.
+            pending = at_condition
+        elif wait := re.match(r"vmcnt\((\d+)\)", op):
+            pending = min(pending, int(wait[1]))
+    return pending
+
+
 def count(code: list[str]) -> dict[str, int]:
     return count_classes(code, CLASSES) | {"trips": count_trips(code)}
 
@@ -56,7 +72,10 @@ class Amd(Mesa):
 
     def measure(self, log: str) -> Figures:
         stated = statistics(log)
-        code, _ = parse(log, SYNTAX)
+        code, spans = parse(log, SYNTAX)
+        loops = find_loops(log, SYNTAX, count)
+        for loop, span in zip(loops, spans, strict=True):
+            loop.counts["in_flight"] = loads_in_flight(code[: span.stop])
         return Figures(
             registers=stated["VGPRs"],
             spills=stated["Spilled VGPRs"],
@@ -68,5 +87,5 @@ class Amd(Mesa):
                 "barriers": code.count("s_barrier"),
                 "trips": count_trips(code),
             },
-            loops=find_loops(log, SYNTAX, count),
+            loops=loops,
         )

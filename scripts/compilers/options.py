@@ -13,7 +13,8 @@ from .nvidia import Nvidia
 
 COMPILERS = {compiler.name: compiler for compiler in (Amd(), Intel(), Nvidia(), Dxc(), Fxc())}
 
-DESCRIPTION = """Compiles Weft's kernels with the compilers of real GPUs, and fails unless all are accepted.
+DESCRIPTION = """Compiles Weft's kernels with the compilers of real GPUs, and fails unless all are accepted and
+within their budgets.
 With no files, --presets or --op-table, it takes every preset and the op table."""
 
 

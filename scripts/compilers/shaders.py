@@ -29,6 +29,18 @@ class Shader:
     preset: str | None = None
     width: int | None = None
 
+    @property
+    def kernel(self) -> str:
+        """Of a preset's shader."""
+        return self.path.stem.split("-")[1]
+
+    def constant(self, name: str) -> int:
+        """One that the source gives as a plain number."""
+        found = re.search(rf"^const {name} = (\d+)u;", self.path.read_text(), re.MULTILINE)
+        if not found:
+            sys.exit(f"error: {self.name} has no constant {name}")
+        return int(found[1])
+
     def is_portable(self) -> bool:
         return not OPTIONAL_FEATURE.search(self.path.read_text(errors="replace"))
 

@@ -28,12 +28,13 @@ export async function testFaults(run, allocations) {
     assert.match(outcome.notices.join(), /the fast form of the kernel `norm` failed a check/);
   });
 
-  test('only the kernels needed are compiled, and slow readbacks overlap', async (t) => {
+  test('only the kernels needed are compiled, side by side, and slow readbacks overlap', async (t) => {
     const outcome = await run('slowReadback');
     t.diagnostic(`${outcome.compiled} pipelines, and up to ${outcome.mostWaiting} readbacks at once`);
     assert.equal(outcome.text, text);
     // The merge is needed from the 65th row on, and must not stall an answer there.
     assert.deepEqual(outcome.unused, ['attention_merge']);
+    assert.ok(outcome.blocking === 0 && outcome.mostCompiling >= 5, JSON.stringify(outcome));
     assert.ok(outcome.compiled <= 20 && outcome.mostWaiting >= 4 && outcome.mostWaiting <= 8);
   });
 

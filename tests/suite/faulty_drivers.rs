@@ -17,7 +17,11 @@ pub fn unmeasured(driver: impl Driver) -> Gpu {
 }
 
 pub fn measured(gpu: Gpu, checks: Arc<dyn StoredText>) -> Arc<Gpu> {
-    block_on(prepare(gpu, DeviceRecords { tunings: String::new(), checks, adapter_name: String::new() })).unwrap()
+    block_on(prepare(
+        gpu,
+        DeviceRecords { tunings: Arc::new(MemoryText::default()), checks, adapter_name: String::new() },
+    ))
+    .unwrap()
 }
 
 /// It shares no results of checks with another device.
@@ -105,7 +109,7 @@ fn fill(module: &naga::Module, place: &str, ty: naga::Handle<naga::Type>, depth:
     }
 }
 
-fn at_start_of_main(source: &str, statement: &str) -> String {
+pub fn at_start_of_main(source: &str, statement: &str) -> String {
     let (before, main) = source.split_once("fn main(").unwrap();
     format!("{before}fn main({}", main.replacen('{', &format!("{{ {statement}"), 1))
 }

@@ -11,6 +11,7 @@ use weft_llm::internals::engine::load::Opened;
 use weft_llm::internals::format::Container;
 use weft_llm::internals::gpu::choice::Matrices;
 use weft_llm::internals::gpu::layout::Layout;
+use weft_llm::internals::gpu::tuning::Tuning;
 use weft_llm::internals::gpu::{Capabilities, Gpu};
 use weft_llm::internals::graph::StateConfig;
 use weft_llm::internals::models::{self, synth};
@@ -98,6 +99,30 @@ fn cooperative_matrices_that_do_not_compile_give_way_to_the_matmul() {
 }
 
 #[test]
+fn each_way_of_rounding_that_computes_wrongly_gives_way_to_f32() {
+    let wrong_in = |kernel: &'static str, right: &'static str, wrong: &'static str| {
+        device_with(
+            move |name: &str, source: String| if name == kernel { source.replace(right, wrong) } else { source },
+        )
+    };
+    let container = synth::preset("smollm2-135m").unwrap().container(Some(1), None).unwrap();
+    for (device, tuning, kernel) in [
+        (
+            wrong_in("matmul_int8", "dot4I8Packed(", "2 * dot4I8Packed("),
+            Tuning { int8: 1, ..Tuning::DEFAULT },
+            "matmul_int8",
+        ),
+        (wrong_in("matmul", " pack2x16float(", " pack2x16snorm("), Tuning { f16: 1, ..Tuning::DEFAULT }, "matmul"),
+    ] {
+        let mut device = Gpu::clone(&device);
+        device.capabilities.tuning = tuning;
+        let (model, notices) = load_on(&Arc::new(device), container.clone(), Backend::Gpu);
+        assert_mentions(notices.concat(), &format!("the fast form of the kernel `{kernel}` failed a check"));
+        assert_ne!(model.unwrap().device_name(), "CPU");
+    }
+}
+
+#[test]
 fn a_kernel_that_is_wrong_in_every_form_sends_the_model_to_the_cpu_unless_the_gpu_was_asked_for() {
     for (kernel, model) in
         [("gather", "qwen3"), ("matmul", "qwen3"), ("sample_score", "qwen3"), ("recurrence", "qwen35")]
@@ -124,7 +149,11 @@ fn the_probes_use_every_kernel_and_weight_type_of_every_model() {
     let graphs = models.map(|model| models::build(&model).unwrap().graph);
     let config = StateConfig { kv: KvType::F16, pages: 128, ring_pages: 29, slots: 1, state_slots: 4 };
     for graph in graphs.chain([(models::towers::of_family("qwen3vl").unwrap().build)(&projector).unwrap().graph]) {
-        let layout = Layout::new(graph, Capabilities { subgroup_width: 32, ..Capabilities::BASELINE }, config).unwrap();
+        let matrices = Some(Matrices { size: 16, lanes: 32 });
+        let device = Capabilities { subgroup_width: 32, matrices, has_packed_dot: true, ..Capabilities::BASELINE };
+        let mut layout = Layout::new(graph, device, config).unwrap();
+        assert_probes_cover(&layout);
+        layout.capabilities.tuning = Tuning { cooperative: 1, f16: 1, int8: 1, unorm: 1, ..Tuning::DEFAULT };
         assert_probes_cover(&layout);
     }
 }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod api;
+mod autotune;
 mod command;
 mod concurrent;
 mod conformance;
@@ -25,6 +26,7 @@ mod mock_hub;
 mod models;
 mod needs;
 mod ops;
+mod precision;
 mod released_api;
 mod released_help;
 mod reuse;

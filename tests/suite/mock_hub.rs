@@ -32,6 +32,9 @@ pub struct State {
     pub storage: Option<String>,
     pub faults: VecDeque<Fault>,
     pub requests: Vec<Request>,
+    /// The last byte of a body waits for this file to exist, for a minute at most.
+    pub awaited_file: Option<std::path::PathBuf>,
+    pub has_seen_file: bool,
 }
 
 pub struct MockHub {
@@ -74,9 +77,16 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) {
     let (status, headers, body, sent) = answer(&request, &mut state);
     let head =
         format!("HTTP/1.1 {status} Mock\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len());
-    let _ = stream.write_all(
-        &[head.as_bytes(), &body[..if request.method == "HEAD" { 0 } else { sent.min(body.len()) }]].concat(),
-    );
+    let body = &body[..if request.method == "HEAD" { 0 } else { sent.min(body.len()) }];
+    let (most, last) = body.split_at(body.len().saturating_sub(1));
+    let _ = stream.write_all(&[head.as_bytes(), most].concat());
+    if let Some(file) = state.awaited_file.take_if(|_| !body.is_empty() && request.path.ends_with(".gguf")) {
+        state.has_seen_file = (0..600).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            file.exists()
+        });
+    }
+    let _ = stream.write_all(last);
 }
 
 /// The status, the headers, the body and how much of it to send.

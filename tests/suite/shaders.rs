@@ -42,7 +42,7 @@ fn variants() -> BTreeMap<String, Variant> {
     };
     let devices = [1, 4, 8, 16, 32, 64, 128].map(|lanes| {
         let matrices = (8..=64).contains(&lanes).then_some(Matrices { size: if lanes < 32 { 8 } else { 16 }, lanes });
-        Capabilities { subgroup_width: lanes, matrices, ..Capabilities::BASELINE }
+        Capabilities { subgroup_width: lanes, matrices, has_packed_dot: true, ..Capabilities::BASELINE }
     });
     for case in weft_llm::internals::check::cases() {
         let test = (case.build)().unwrap();
@@ -193,7 +193,7 @@ fn every_variant_translates_to_msl_and_hlsl_gets_its_params_and_keeps_the_defaul
         }
 
         let mut features = naga::valid::Capabilities::default();
-        features.set(naga::valid::Capabilities::SUBGROUP, shader.is_fast());
+        features.set(naga::valid::Capabilities::SUBGROUP, shader.settings["shuffle"].as_u64() > Some(1));
         if is_cooperative(shader) {
             use naga::valid::Capabilities as Has;
             features |= Has::SUBGROUP | Has::SHADER_FLOAT16 | Has::COOPERATIVE_MATRIX;
@@ -299,6 +299,10 @@ fn inspect_writes_a_models_shaders_without_an_adapter() {
             naga::front::wgsl::parse_str(source).unwrap();
         }
         assert_eq!(sources.iter().any(|source| source.contains("subgroupShuffleXor(")), has_subgroups);
+        let listed = read_json(folder.path().join(width).join("dispatches.json"));
+        let last = listed["decode"].as_array().unwrap().last().unwrap();
+        assert!(last["file"].as_str().unwrap().ends_with("-sample_pick-decode.wgsl"), "{last}");
+        assert_eq!(last["workgroups"], serde_json::json!([1, 1, 1]));
     }
     assert_mentions(inspect("24").stderr, "possible values: 1, 4, 8, 16, 32, 64, 128");
 }

@@ -59,8 +59,9 @@ fn store_results(tile: Tile, id: vec3u, first_item: u32, first_output: u32, thre
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
 #if grouping == "routed"
-    // Written out, because naga takes a function's result as non-uniform, and then refuses the matrices.
-    if (id.y >= tiles[0] || tiles[params.routes.x + id.y * params.routes.y] - params.first_matrix >= params.matrices) { return; }
+    // Written out, because naga takes the result of a function or of `||` as non-uniform, and then refuses the matrices.
+    if (id.y >= tiles[0]) { return; }
+    if (tiles[params.routes.x + id.y * params.routes.y] - params.first_matrix >= params.matrices) { return; }
 #endif
     let tile = tile_of(id);
     let first_item = subgroup % 4u * TILE_ITEMS / 4u;
@@ -88,24 +89,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
 #endif
         workgroupBarrier();
-#for column in range(0, 32, size)
-        {
+        for (var column = 0u; column < 32u; column += SIZE) {
 #for t in range(down)
 #if grouping
-            let input{{ t }} = coopLoadT<{{ matrix }}<f16, A>>(&staged_input[{{ column // 16 * tile_rows + t * size }}u + first_item][{{ column % 16 }}], 16u);
+            let input{{ t }} = coopLoadT<{{ matrix }}<f16, A>>(&staged_input[column / 16u * TILE_ITEMS + {{ t * size }}u + first_item][column % 16u], 16u);
 #else
             let start{{ t }} = (id.y * TILE_ITEMS + first_item + {{ t * size }}u) * params.x.y;
-            let input{{ t }} = coopLoadT<{{ matrix }}<f16, A>>(&x[start{{ t }} + 32u * unit + {{ column }}u], params.x.y);
+            let input{{ t }} = coopLoadT<{{ matrix }}<f16, A>>(&x[start{{ t }} + 32u * unit + column], params.x.y);
 #endif
 #endfor
 #for w in range(across)
-            let rows{{ w }} = coopLoad<{{ matrix }}<f16, B>>(&staged_weights[{{ column // 16 * 64 + w * size }}][{{ column % 16 }}], 16u);
+            let rows{{ w }} = coopLoad<{{ matrix }}<f16, B>>(&staged_weights[column / 16u * 64u + {{ w * size }}u][column % 16u], 16u);
 #for t in range(down)
             sums{{ t }}_{{ w }} = coopMultiplyAdd(input{{ t }}, rows{{ w }}, sums{{ t }}_{{ w }});
 #endfor
 #endfor
         }
-#endfor
         workgroupBarrier();
     }
 #for t in range(down)

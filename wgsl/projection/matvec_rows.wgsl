@@ -17,7 +17,9 @@ var<workgroup> partials: array<vec4f, TOKENS * PARTIALS>;
 
 alias Sums = array<vec4f, TOKENS>;
 
-// Rows of input past the last repeat it. A branch for each would make its loads wait for those of the one before.
+// Rows of input go four at a time, which is what fits in the registers. Those past the last repeat it, since a branch for
+// each would make its loads wait for those of the one before.
+#set early = [tokens, 4] | min
 #for dtype in dtypes
 fn add_unit_{{ dtype }}(before: Sums, source: Source, unit: u32, first: u32, count: u32, slot: u32) -> Sums {
     var sums = before;
@@ -29,13 +31,23 @@ fn add_unit_{{ dtype }}(before: Sums, source: Source, unit: u32, first: u32, cou
 #for q in range(4)
         // Always true. In one block, compilers would read the input of all four quads first, and run out of registers.
         if (params.matrices + {{ q }}u > {{ q }}u) {
-#for t in range(tokens)
+#for t in range(early)
             let input{{ t }} = input_quad(input_start(vec2(first + min({{ t }}u, count - 1u), slot)), 8u * unit + 4u * half + {{ q }}u);
 #endfor
             let rows = transpose(mat4x4f({% for row in range(4) %}weights_of(decode_{{ dtype }}(fields{{ row }}, row_half_at(source, {{ row }}u, unit, half)))[{{ q }}], {% endfor %}));
-#for t in range(tokens)
+#for t in range(early)
             sums[{{ t }}] = accumulate(sums[{{ t }}], rows, input{{ t }});
 #endfor
+#if tokens > early
+            if (count > {{ early }}u) {
+#for t in range(early, tokens)
+                let input{{ t }} = input_quad(input_start(vec2(first + min({{ t }}u, count - 1u), slot)), 8u * unit + 4u * half + {{ q }}u);
+#endfor
+#for t in range(early, tokens)
+                sums[{{ t }}] = accumulate(sums[{{ t }}], rows, input{{ t }});
+#endfor
+            }
+#endif
         }
 #endfor
     }

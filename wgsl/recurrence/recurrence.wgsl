@@ -184,7 +184,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         workgroupBarrier();
         if (thread < SLAB_SIZE) { finish_channel(row, head, 4u * first_quad + thread, {{ "sums.z * own_value" if rule == "rwkv7" else "0.0" }}); }
     }
+    // A factor that the compiler cannot see keeps it from holding the loads' addresses in registers until here.
+    let stored_first = first * min(params.heads, 1u);
 #for i in range(depth)
-    store_row(span, head, first + {{ i }}u, first_quad + quad, s{{ i }});
+    store_row(span, head, stored_first + {{ i }}u, first_quad + quad, s{{ i }});
 #endfor
 }

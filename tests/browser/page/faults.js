@@ -83,9 +83,17 @@ export function faults({ load }, classes, model) {
     async slowReadback() {
       // A model's first load checks kernels that this answer does not need.
       await attempt();
-      const [compiled, used, seen] = [new Set(), new Set(), { waiting: 0, mostWaiting: 0 }];
+      const [compiled, used] = [new Set(), new Set()];
+      const seen = { waiting: 0, mostWaiting: 0, compiling: 0, mostCompiling: 0, blocking: 0 };
       const replacements = {
-        'GPUDevice.createComputePipeline': (call, wanted) => [...compiled.add(call(wanted))].at(-1),
+        'GPUDevice.createComputePipeline': (call, wanted) => (seen.blocking++, call(wanted)),
+        async 'GPUDevice.createComputePipelineAsync'(call, wanted) {
+          seen.mostCompiling = Math.max(seen.mostCompiling, ++seen.compiling);
+          const pipeline = await call(wanted);
+          seen.compiling--;
+          compiled.add(pipeline);
+          return pipeline;
+        },
         'GPUComputePassEncoder.setPipeline': (call, pipeline) => call(used.add(pipeline) && pipeline),
         async 'GPUBuffer.mapAsync'(call, ...args) {
           seen.mostWaiting = Math.max(seen.mostWaiting, ++seen.waiting);
@@ -97,7 +105,7 @@ export function faults({ load }, classes, model) {
         const text = await attempt();
         return {
           text,
-          mostWaiting: seen.mostWaiting,
+          ...seen,
           compiled: compiled.size,
           unused: [...compiled].filter((one) => !used.has(one)).map(({ label }) => label),
         };
