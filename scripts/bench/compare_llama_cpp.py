@@ -79,7 +79,8 @@ def main() -> None:
         for depth in depths:
             prefill, decode = compare(options, backend, depth)
             if prefill < least_prefill or decode < least_decode:
-                misses.append(f"{backend} at depth {depth} needs {least_prefill}x in prefill and {least_decode}x in decoding")
+                target = f"{least_prefill}x in prefill and {least_decode}x in decoding"
+                misses.append(f"{backend} at depth {depth} needs {target}")
     if options.require and misses:
         sys.exit("error: " + "; ".join(misses))
 

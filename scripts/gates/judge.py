@@ -38,6 +38,15 @@ def perplexity(label: str, our_output: str, their_output: str) -> bool:
     return abs(ours / theirs - 1) <= 0.01
 
 
+def precision(label: str, fast_output: str, exact_output: str) -> bool:
+    fast, exact = (float(re.findall(r"PPL = ([\d.]+)", output)[0]) for output in (fast_output, exact_output))
+    print(f"{label:36} fast {fast:.4f}, exact {exact:.4f}: {fast / exact - 1:+.3%}")
+    if fast == exact:
+        print("MISSED: the two are the same, so nothing was rounded")
+        return False
+    return abs(fast / exact - 1) <= 0.003
+
+
 def counts(most_dispatches: str, report_json: str) -> bool:
     report = json.loads(report_json)
     limits = {"dispatches": int(most_dispatches), "buffer_writes": 4, "new_bind_groups": 0, "new_buffers": 0}
@@ -56,10 +65,11 @@ def rows(reports_json: str) -> bool:
     }
     for count, ms in each.items():
         print(f"{count:3} rows {count * ms:7.1f} ms, {ms:6.1f} a row")
-    if 17 not in each:
-        print("MISSED: there is no time for 17 rows, where the kernel changes")
+    if 16 not in each or 17 not in each:
+        print("MISSED: there are no times for 16 and 17 rows, between which the kernel changes")
         return False
-    met = True
+    met = each[17] <= 1.2 * each[16]
+    print(f"{'' if met else 'MISSED: '}a row of 17 takes {each[17] / each[16]:.2f} times as long as one of 16")
     for count in sorted(each)[1:]:
         best = min((fewer for fewer in each if fewer < count), key=lambda fewer: each[fewer])
         if each[count] > 1.5 * each[best]:
@@ -170,7 +180,7 @@ def requests(report_json: str) -> bool:
     return bool(together >= 1.5 * one)
 
 
-RESULTS = (logits, embeddings, perplexity, counts, hybrid, exits)
+RESULTS = (logits, embeddings, perplexity, precision, counts, hybrid, exits)
 TIMES = (rows, start, prefill, recurrence, matvec, sparse, experts, requests)
 CHECKS: dict[str, Callable[..., bool]] = {check.__name__: check for check in RESULTS + TIMES}
 

@@ -142,13 +142,33 @@ types() {
   done
 }
 
-perplexity() {
+make_released_models() {
   need_llama_cpp
-  local name ours theirs
   "$WEFT" convert "$SMOL" "$MODELS/smollm2-f16.gguf"
   "$WEFT" convert "$SMOL" "$MODELS/smollm2-q8_0.gguf" --quant q8_0
   "$WEFT" convert openai-community/gpt2 "$MODELS/gpt2-f16.gguf"
   "$LLAMA/llama-quantize" "$MODELS/gpt2-f16.gguf" "$MODELS/gpt2-q4_k_m.gguf" Q4_K_M >/dev/null 2>&1
+}
+
+precision() {
+  make_released_models
+  local tuning=$MODELS/int8-tuning.json name backend score exact fast
+  # A software adapter takes the 8-bit matmul only if a stored tuning says so.
+  WEFT_TUNING=$tuning "$WEFT" tune >/dev/null
+  sed -i -E 's/"int8":0/"int8":1/' "$tuning"
+  for name in smollm2-q8_0 gpt2-q4_k_m; do
+    score=("$WEFT" perplexity "$MODELS/$name.gguf" LICENSE-APACHE --chunks 4)
+    exact=$("${score[@]}" --backend cpu --precision exact 2>/dev/null)
+    for backend in cpu gpu; do
+      fast=$(WEFT_TUNING=$tuning "${score[@]}" --backend $backend --precision fast 2>/dev/null)
+      judge precision "$name on the $backend" "$fast" "$exact"
+    done
+  done
+}
+
+perplexity() {
+  make_released_models
+  local name ours theirs
   same_perplexity smollm2-f16
   same_perplexity smollm2-q8_0
   same_perplexity gpt2-q4_k_m

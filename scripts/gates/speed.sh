@@ -91,5 +91,5 @@ peers() {
   "$WEFT" synth qwen3.5-0.8b "$MODELS/preset.gguf"
   scripts/peers/compare "$MODELS/smollm2-q8_0.gguf" --require 2,3
   scripts/peers/compare "$MODELS/smollm2-q4_k_m.gguf" --require 2,3
-  scripts/peers/compare "$MODELS/preset.gguf" --require 1.5,1.25
+  scripts/peers/compare "$MODELS/preset.gguf" --require 2,2
 }

@@ -50,9 +50,15 @@ class Marks(unittest.TestCase):
     def test_a_cliff_is_missed_at_any_number_of_rows(self) -> None:
         smooth = {1: 100.0, 4: 150.0, 16: 480.0, 17: 520.0, 32: 900.0, 33: 950.0}
         self.assertTrue(self.is_met("rows", steps(smooth)))
-        for rows, ms in {4: 610, 16: 920, 17: 834, 33: 1800}.items():
+        for rows, ms in {4: 610, 16: 920, 17: 620, 33: 1800}.items():
             with self.subTest(rows=rows):
                 self.assertFalse(self.is_met("rows", steps(smooth | {rows: ms})))
+
+    def test_fast_precision_must_round_and_keep_perplexity_within_its_limit(self) -> None:
+        self.assertTrue(self.is_met("precision", "a model", "PPL = 10.029", "PPL = 10.000"))
+        for fast in ("10.031", "9.969", "10.000"):
+            with self.subTest(fast=fast):
+                self.assertFalse(self.is_met("precision", "a model", f"PPL = {fast}", "PPL = 10.000"))
 
     def test_steps_that_stop_short_of_17_rows_are_missed(self) -> None:
         self.assertFalse(self.is_met("rows", steps({1: 100, 16: 480})))
