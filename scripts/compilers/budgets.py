@@ -116,7 +116,9 @@ def of_sampler(_: Shader, figures: Figures) -> Iterator[Figure]:
     batched = [loop for loop in figures.loops if loop.counts["loads"] >= 8]
     if not batched:
         raise ValueError("it has no loop over batches of loads")
-    yield Figure("sampling, each of its two kernels: trips", straight_trips(figures) + SAMPLER_TURNS * trips(batched), 75)
+    yield Figure(
+        "sampling, each of its two kernels: trips", straight_trips(figures) + SAMPLER_TURNS * trips(batched), 75
+    )
 
 
 ON_AMD = {

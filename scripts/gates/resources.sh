@@ -9,7 +9,7 @@ counts() {
     report=$("$WEFT" bench "$SMOL" --quant q8_0 "${flags[@]}")
     judge counts 190 "$report"
     report=$("$WEFT" bench "$MODELS/preset.gguf" "${flags[@]}")
-    judge counts 180 "$report"
+    judge counts 160 "$report"
   done
 }
 

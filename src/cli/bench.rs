@@ -14,6 +14,7 @@ use clap::{ArgGroup, Args};
 use serde_json::{Value as Json, json};
 
 #[derive(Args)]
+#[command(after_help = "Decoding is greedy, unless --temperature, --top-k, --top-p or --min-p is given.")]
 #[command(group(ArgGroup::new("part").conflicts_with_all(["model", "p", "n", "d", "requests", "profile", "bandwidth", "start_up"])))]
 pub struct Bench {
     #[arg(required_unless_present = "part")]

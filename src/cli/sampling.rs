@@ -5,7 +5,7 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct Sampling {
-    /// 0 always takes the likeliest token [default: 0.7; for bench, 0 unless a cut-off is given]
+    /// 0 always takes the likeliest token [default: 0.7]
     #[arg(long, value_name = "T")]
     temperature: Option<f32>,
     /// Keep this many of the likeliest tokens; 0 keeps all

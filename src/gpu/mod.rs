@@ -36,6 +36,6 @@ mod wait;
 pub use backend::GpuBackend;
 pub use choice::{AttentionPath, Capabilities};
 pub use device::{Counts, Gpu};
-pub use kernels::{Prologue, projection_kernel};
+pub use kernels::{GATHER_SHARDS, Prologue, projection_kernel};
 pub use profile::Profile;
 pub use step::StepSize;

@@ -14,9 +14,10 @@ use weft_llm::internals::gpu::tuning::{Tuning, key};
 use weft_llm::internals::locate::locate;
 use weft_llm::internals::models::synth;
 use weft_llm::internals::platform::{MemoryText, StoredText};
+use weft_llm::internals::text::import::describe_synthetic;
 use weft_llm::{Autotune, Backend, LoadOptions, Quantization};
 
-const SHAPE: &str = "layers of gated 64 x 128 in Q8_0 and Q8_0";
+const SHAPE: &str = "layers of 64 x 128 in Q8_0 and Q8_0";
 
 fn device(driver: impl Driver, tunings: &Arc<MemoryText>) -> Arc<Gpu> {
     let checks = Arc::new(MemoryText::default());
@@ -148,7 +149,9 @@ fn the_shape_is_that_of_the_feed_forward_layers_and_a_tuning_run_stands_for_all(
 fn the_kernels_are_checked_while_a_file_is_still_being_downloaded() {
     let home = tempfile::tempdir().unwrap();
     let hub = MockHub::new();
-    let model = synth::preset("smollm2-135m").unwrap().container(Some(1), None).unwrap();
+    let preset = synth::preset("smollm2-135m").unwrap();
+    let mut model = preset.container(Some(1), None).unwrap();
+    describe_synthetic(preset.vocabulary, &mut model.metadata);
     hub.state().files.insert("model.gguf".into(), bytes_of(&model));
     // The last bytes arrive only once the results of the check have been stored.
     let checks = home.path().join("checks.json");

@@ -156,7 +156,7 @@ fn the_small_qwen35_fits_the_default_limits_in_few_dispatches() {
         needed.map(|dispatch| dispatch.shader.kernel).collect::<Vec<_>>()
     };
     let count = |rows, kernel| kernels(rows).into_iter().filter(|own| *own == kernel).count();
-    assert_eq!((kernels(1).len(), count(1, "recurrence"), count(1, "convolve")), (140, 18, 0));
+    assert_eq!((kernels(1).len(), count(1, "recurrence"), count(1, "convolve")), (157, 18, 0));
     assert_eq!([64, 512].map(|rows| [count(rows, "chunk_scan"), count(rows, "recurrence")]), [[18, 0]; 2]);
 
     // Even if no two plans shared a buffer.

@@ -3,12 +3,19 @@ use crate::support::*;
 use weft_llm::Backend;
 use weft_llm::internals::check::{self, Outcome, Variant};
 
-/// Leaves the rows that `weft check --support` would print, from which `scripts/test-native` checks `docs/ops.md`.
+/// lavapipe takes ten minutes to compile the whole table, so `scripts/test` runs one case in so many of each op.
+/// `scripts/test-extended` sets `WEFT_WHOLE_TABLE`, whenever a file that the table depends on has changed.
+const SAMPLE_STRIDE: usize = 8;
+
+/// The whole table leaves the rows that `weft check --support` would print, from which `docs/ops.md` is checked.
 fn run_table(ops: &[&str]) {
+    let is_whole = std::env::var_os("WEFT_WHOLE_TABLE").is_some();
+    let all = check::cases();
+    let of_op = |op| all.iter().filter(move |case| case.op == op).step_by(if is_whole { 1 } else { SAMPLE_STRIDE });
     let device = device_with(dirty_workgroup_memory);
     let mut failures = Vec::new();
     let mut rows = String::new();
-    for case in check::cases().iter().filter(|case| ops.contains(&case.op)) {
+    for case in ops.iter().copied().flat_map(of_op) {
         rows += &format!("{},{}", case.op, case.name);
         for (variant, outcome) in Variant::ALL.iter().zip(block_on(check::run(case, Some(&device))).unwrap()) {
             match outcome {
@@ -22,7 +29,9 @@ fn run_table(ops: &[&str]) {
         rows += "\n";
     }
     assert!(failures.is_empty(), "{failures:#?}");
-    std::fs::write(format!("{}/support-{}.csv", env!("CARGO_TARGET_TMPDIR"), ops[0]), rows).unwrap();
+    if is_whole {
+        std::fs::write(format!("{}/support-{}.csv", env!("CARGO_TARGET_TMPDIR"), ops[0]), rows).unwrap();
+    }
     assert!(device.counts().dispatches > 0);
     assert_eq!(device.counts().live_bytes, 0);
 }

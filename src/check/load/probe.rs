@@ -6,10 +6,13 @@ use crate::check::GraphTest;
 use crate::check::builder::INPUT_ROWS;
 use crate::error::Result;
 use crate::format::{DType, subnormal_deviation};
+use crate::gpu::GATHER_SHARDS;
 use crate::gpu::layout::Layout;
+use crate::gpu::repack::{TILE_ROWS, tile_bytes};
 use crate::graph::fuse::Stage;
 use crate::graph::{
-    Expr, GatherIndex, NGramHead, NGrams, Op, Precision, Rope, Routing, Scoring, StateId, Summary, ValueId, WeightId,
+    Expr, GatherIndex, Input, NGramHead, NGrams, Op, Precision, Rope, Routing, Scoring, StateId, Summary, ValueId,
+    WeightId,
 };
 
 /// More than one workgroup of 64, and no multiple of it.
@@ -54,7 +57,7 @@ pub fn build(model: &Layout, target: Target) -> Result<GraphTest> {
         Stage::Recurrence { feeds, recurrence, .. } => return recurrence::recur(probe, feeds, recurrence, rows),
         Stage::Convolve(feed) => return recurrence::convolve(probe, feed),
         Stage::Unfused(Op::Summarize { gates, summary, .. }) => return summarize(probe, gates.is_some(), summary),
-        Stage::Gather { table, index, .. } => gather(&mut probe, *table, *index)?,
+        Stage::Gather { table, index, .. } => return gather(probe, *table, *index),
         Stage::Norm { x, norm, epilogue } => {
             probe.max_input_width = norm.size;
             let x = probe.input(*x, norm.size, Fill::Normal(0.5, 2.0))?;
@@ -79,12 +82,25 @@ pub fn build(model: &Layout, target: Target) -> Result<GraphTest> {
     Ok(probe.build(output, ROWS))
 }
 
-fn gather(probe: &mut ProbeBuilder, table: WeightId, index: GatherIndex) -> Result<ValueId> {
+/// The table has as many shards as a dispatch of the model binds, since their number is part of the kernel's source.
+fn gather(mut probe: ProbeBuilder, table: WeightId, index: GatherIndex) -> Result<GraphTest> {
+    // A binding of this many tiles also holds the result.
+    const SHARD_TILES: u32 = 16;
+    const SHARD_ROWS: u32 = SHARD_TILES * TILE_ROWS;
     let dtype = probe.model.graph[table].dtype;
-    let columns = probe.model.graph[table].columns();
-    let table = probe.builder.small_scale_matrix(dtype, columns.min(512), 4)?;
+    let columns = probe.model.graph[table].columns().min(512);
+    let shards = probe.model.table_shards(table).len().min(GATHER_SHARDS) as u32;
+    let table = probe.builder.small_scale_matrix(dtype, columns, (shards - 1) * SHARD_ROWS + 4)?;
     let index = if index == GatherIndex::Position { index } else { GatherIndex::Token };
-    Ok(probe.builder.graph.scaled_gather(table, index, subnormal_deviation(dtype).recip()))
+    let rows = probe.builder.graph.scaled_gather(table, index, subnormal_deviation(dtype).recip());
+    let mut test = probe.build(rows, &[4]);
+    for (number, row) in (0..).zip(&mut test.steps[0].0.rows) {
+        row.input = Input::Token(number % shards * SHARD_ROWS + number);
+    }
+    if shards > 1 {
+        test.binding_bytes = u64::from(SHARD_TILES) * tile_bytes(dtype, columns);
+    }
+    Ok(test)
 }
 
 fn sum(probe: &mut ProbeBuilder, term: &Expr, epilogue: &Expr) -> Result<ValueId> {

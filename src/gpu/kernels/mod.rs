@@ -17,6 +17,7 @@ mod unfused;
 pub use projection::projection_kernel;
 pub use prologue::Prologue;
 pub use recorder::Recorder;
+pub use rowwise::GATHER_SHARDS;
 pub use sample::sample;
 
 use crate::graph::ValueId;

@@ -10,7 +10,7 @@ use crate::graph::{Expr, GatherIndex, Norm, NormKind, Rope, Shape, Space, ValueI
 use serde_json::json;
 
 /// The shards of a table that one dispatch has bindings for.
-const GATHER_SHARDS: usize = 4;
+pub const GATHER_SHARDS: usize = 4;
 
 pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scale: f32, shape: Shape, out: View) {
     let (name, list) = match index {
