@@ -68,7 +68,7 @@ def rows(reports_json: str) -> bool:
     if 16 not in each or 17 not in each:
         print("MISSED: there are no times for 16 and 17 rows, between which the kernel changes")
         return False
-    met = each[17] <= 1.2 * each[16]
+    met: bool = each[17] <= 1.2 * each[16]
     print(f"{'' if met else 'MISSED: '}a row of 17 takes {each[17] / each[16]:.2f} times as long as one of 16")
     for count in sorted(each)[1:]:
         best = min((fewer for fewer in each if fewer < count), key=lambda fewer: each[fewer])
