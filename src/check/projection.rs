@@ -28,8 +28,10 @@ pub fn cases() -> Vec<Case> {
     cases.extend([
         Case::new("matvec", "262144 outputs", || plain(DType::Q4_0, 32, 262_144, &[1], 1.0)),
         Case::new("matvec", "more than 65535 workgroups", || plain(DType::Q4_0, 32, 16 * 65_536 + 5, &[1], 1.0)),
-        Case::new("matvec", "5 to 16 rows", || plain(DType::Q8_0, 2080, 65, &[5, 8, 11, 16], 1.0)),
-        Case::new("matmul", "the smallest tile", || plain(DType::Q8_0, 96, 65, &[17, 32], 1.0)),
+        Case::new("matvec", "5 to 32 rows", || plain(DType::Q8_0, 2080, 65, &[5, 8, 11, 17, 32], 1.0)),
+        Case::new("matmul", "the smallest tile", || {
+            tuned(Tuning { few_rows: 16, ..Tuning::DEFAULT }, plain(DType::Q8_0, 96, 65, &[17, 32], 1.0))
+        }),
         Case::new("matmul", "the largest tile", || plain(DType::Q8_0, 96, 2051, &[131], 1.0)),
         Case::new("matmul", "activations of 70000", || plain(DType::F16, 203, 83, STEP_ROWS, 70_000.0)),
         Case::new("matmul", "an input that is a misaligned slice", misaligned),
@@ -39,11 +41,11 @@ pub fn cases() -> Vec<Case> {
         Case::new("fused", "norm and SwiGLU on one type", || gated([DType::Q8_0; 2], u64::MAX, STEP_ROWS)),
         Case::new("fused", "SwiGLU on the largest tile", || gated([DType::Q8_0; 2], u64::MAX, &[200])),
         Case::new("fused", "SwiGLU on two types in shards", || {
-            gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[1, 9, 29])
+            gated([DType::Q4_K, DType::Q5_0], 320 << 10, &[1, 9, 37])
         }),
         Case::new("fused", "bias and GELU and a residual that is also the input", residual),
-        Case::new("matvec", "tuned to more slices and rows", || {
-            tuned(Tuning { slices: 200, few_rows: 32, ..Tuning::DEFAULT }, plain(DType::Q8_0, 576, 65, &[1, 29], 1.0))
+        Case::new("matvec", "tuned to more slices", || {
+            tuned(Tuning { slices: 200, ..Tuning::DEFAULT }, plain(DType::Q8_0, 576, 65, &[1, 29], 1.0))
         }),
         Case::new("matmul", "tuned to few rows and large tiles", || {
             tuned(Tuning { few_rows: 4, tile_rows: 64, ..Tuning::DEFAULT }, plain(DType::Q8_0, 96, 65, &[9, 70], 1.0))
@@ -107,7 +109,8 @@ fn f16_tiles(test: Result<GraphTest>) -> Result<GraphTest> {
 }
 
 fn int8(test: Result<GraphTest>) -> Result<GraphTest> {
-    let mut test = GraphTest { tuning: Tuning { int8: 1, ..Tuning::DEFAULT }, tolerance: INT8_TOLERANCE, ..test? };
+    let mut test =
+        GraphTest { tuning: Tuning { int8: 1, few_rows: 16, ..Tuning::DEFAULT }, tolerance: INT8_TOLERANCE, ..test? };
     test.steps.iter_mut().for_each(|(batch, _)| batch.precision = Precision::Fast);
     Ok(test)
 }

@@ -23,7 +23,7 @@ const STEPS: [(&str, u32, Tuning); 6] = [
     ("prompt", PROMPT_ROWS, Tuning::DEFAULT),
     ("prompt-f16", PROMPT_ROWS, Tuning { f16: 1, ..Tuning::DEFAULT }),
     ("prompt-int8", PROMPT_ROWS, Tuning { int8: 1, ..Tuning::DEFAULT }),
-    ("short", 32, Tuning::DEFAULT),
+    ("short", 64, Tuning::DEFAULT),
     ("few", 16, Tuning::DEFAULT),
 ];
 /// So that no step is cut short, as on a desktop GPU.

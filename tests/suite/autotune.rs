@@ -51,9 +51,13 @@ fn only_entry(text: &str) -> (String, Json) {
 
 /// Each kernel that has `mark` in its source first spins, for far longer than it takes.
 fn slowed(source: String, mark: &str) -> String {
-    let spin = "var spun = thread; for (var turn = 0u; turn < 60000u; turn++) { spun = spun * spun + batch.depth; }
-        if (spun == 77u && batch.depth == 99999u) { return; }";
-    if source.contains(mark) { at_start_of_main(&source, spin) } else { source }
+    // Lavapipe ends every loop after 65,535 turns, so each turn is long.
+    let turn = "spun = spun * spun + batch.depth; ".repeat(12);
+    let spin = format!(
+        "var spun = thread; for (var turn = 0u; turn < 60000u; turn++) {{ {turn} }}
+        if (spun == 77u && batch.depth == 99999u) {{ return; }}"
+    );
+    if source.contains(mark) { at_start_of_main(&source, &spin) } else { source }
 }
 
 #[test]

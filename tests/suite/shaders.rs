@@ -171,6 +171,11 @@ fn translate(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Translate
         .write(module, info, None)?
         .entry_point_names
         .remove(0)?;
+    // naga writes a constructor for an aliased array type and another for the same type unnamed, and DXC refuses that.
+    let mut constructors = BTreeSet::new();
+    for line in text.lines().filter(|line| line.starts_with("typedef") && line.contains(" ret_")) {
+        assert!(constructors.insert(line), "defined twice: {line}");
+    }
     to_msl(module, info, (2, 1))
 }
 

@@ -43,7 +43,7 @@ impl Setting {
 
 pub const SETTINGS: [Setting; 7] = [
     Setting { name: "slices", values: &[100, 50, 200], field: |tuning| &mut tuning.slices },
-    Setting { name: "few_rows", values: &[16, 4, 32], field: |tuning| &mut tuning.few_rows },
+    Setting { name: "few_rows", values: &[32, 4, 16], field: |tuning| &mut tuning.few_rows },
     Setting { name: "tile_rows", values: &[0, 32, 64], field: |tuning| &mut tuning.tile_rows },
     Setting { name: "cooperative", values: &[0, 1], field: |tuning| &mut tuning.cooperative },
     Setting { name: "f16", values: &[0, 1], field: |tuning| &mut tuning.f16 },
@@ -54,5 +54,5 @@ pub const SETTINGS: [Setting; 7] = [
 impl Tuning {
     /// What suits a device of which nothing is known.
     pub const DEFAULT: Self =
-        Self { slices: 100, few_rows: 16, tile_rows: 0, cooperative: 0, f16: 0, int8: 0, unorm: 0 };
+        Self { slices: 100, few_rows: 32, tile_rows: 0, cooperative: 0, f16: 0, int8: 0, unorm: 0 };
 }

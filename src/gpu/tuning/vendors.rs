@@ -40,7 +40,7 @@ pub fn vendor_default(info: &AdapterInfo, adapter_name: &str, device: &Capabilit
     // subgroups. Imitating one is slower than f32.
     let is_imitated = info.backend == Backend::Metal || (info.backend == Backend::Dx12 && device.subgroup_width == 1);
     let has_dot = device.has_packed_dot && !is_imitated;
-    match vendor {
+    let tuning = match vendor {
         // Matrix units do many times the multiply-adds of the vector units. Without them, a dot product does four.
         Vendor::Nvidia | Vendor::Amd => {
             let by_size = if info.device_type == DeviceType::IntegratedGpu { SMALL_CHIP } else { Tuning::DEFAULT };
@@ -53,5 +53,7 @@ pub fn vendor_default(info: &AdapterInfo, adapter_name: &str, device: &Capabilit
         // Workgroup memory is slow, and on Mali is only the cache, so tiles of half the size pay. Older chips have no
         // dot product.
         Vendor::Qualcomm | Vendor::Arm => Tuning { f16: 1, ..SMALL_CHIP },
-    }
+    };
+    // With 8-bit products, a matmul of 32 rows is worth more than the workgroups that the kernel for a few rows has.
+    Tuning { few_rows: if tuning.int8 == 1 { 16 } else { tuning.few_rows }, ..tuning }
 }

@@ -1,6 +1,7 @@
 // How the threads of a team of attention exchange values.
 
 // A value for each of a team's queries.
+// Give it values with `array(…)`. Under this name too, naga's HLSL would define that constructor twice.
 alias ByQuery = array<vec4f, VECTORS>;
 
 // For each thread: the softmax weights of a page, and at the end the sums. The dimensions are those of the loop over
@@ -22,5 +23,5 @@ fn set_keys_partial(v: u32, thread: u32, value: vec4f) { set_share(v, thread, va
 #endif
 
 #for op in ["max", "sum"]
-fn team_{{ op }}(own: ByQuery, thread: u32) -> ByQuery { return {{ "ByQuery(" ~ op ~ "_keys(own[0], thread))" if vectors == 1 else op ~ "_keys(own, thread)" }}; }
+fn team_{{ op }}(own: ByQuery, thread: u32) -> ByQuery { return {{ "array(" ~ op ~ "_keys(own[0], thread))" if vectors == 1 else op ~ "_keys(own, thread)" }}; }
 #endfor
