@@ -26,6 +26,7 @@ RECORDERS = {
     "blocks": "blocks",
     "images": "images",
     "yarn": "yarn",
+    "released_shapes": "released_shapes",
     **dict.fromkeys(["bert", "embeddings"], "embeddings"),
     "vision": "vision",
     "lora": "lora",

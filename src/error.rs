@@ -30,6 +30,8 @@ pub enum ErrorKind {
     InvalidState,
     /// Too many requests are waiting. Try again once some have ended.
     Busy,
+    /// A strict answer does not fit a part of its schema that could not be enforced. Another try may.
+    InvalidOutput,
 }
 
 /// A failure, with a message that names its cause.
@@ -37,6 +39,8 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// The input's tokens, and those that the context holds.
+    counts: Option<(u32, u32)>,
 }
 
 /// The result of anything in Weft that can fail.
@@ -44,7 +48,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), counts: None }
+    }
+
+    pub(crate) fn context_full(tokens: usize, context: u32, message: String) -> Self {
+        let counts = Some((tokens.try_into().unwrap_or(u32::MAX), context));
+        Self { kind: ErrorKind::ContextFull, message, counts }
     }
 
     #[cfg(not(target_arch = "wasm32"))]
@@ -54,12 +63,22 @@ impl Error {
 
     /// Puts the thing that failed in front of the message.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
-        Self::new(self.kind, format!("{subject}: {}", self.message))
+        Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// How many tokens the input has, if it does not fit the context.
+    pub fn tokens(&self) -> Option<u32> {
+        self.counts.map(|(tokens, _)| tokens)
+    }
+
+    /// How many tokens the context holds, if the input does not fit it.
+    pub fn context(&self) -> Option<u32> {
+        self.counts.map(|(_, context)| context)
     }
 }
 
@@ -90,4 +109,13 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {bail, ensure, error};
+/// Refuses an input of `tokens` unless it leaves `room` in the context.
+macro_rules! ensure_fits {
+    ($tokens:expr, $room:expr, $context:expr, $($message:tt)*) => {
+        if $tokens as usize + $room > $context as usize {
+            return Err($crate::error::Error::context_full($tokens as usize, $context as u32, format!($($message)*)));
+        }
+    };
+}
+
+pub(crate) use {bail, ensure, ensure_fits, error};

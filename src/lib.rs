@@ -53,9 +53,9 @@ mod tune;
 mod web;
 
 pub use engine::{
-    Answer, Autotune, Backend, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation, LoadOptions,
-    Logprobs, Message, Model, Part, Pooling, Quantization, Row, Sequence, SharedModel, Speculation, Tables,
-    TokenLogprob, ToolCall, Usage,
+    Answer, Autotune, Backend, EmbedOptions, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation,
+    LoadOptions, Logprobs, Message, Model, Part, Pooling, Quantization, Row, Sampling, Sequence, SharedModel,
+    Speculation, Tables, TokenLogprob, ToolCall, Truncation, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;

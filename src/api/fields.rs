@@ -22,6 +22,11 @@ pub const TEXT: RuleForPart<str> = Rule("a string", Json::as_str);
 pub const OBJECT: RuleForPart<Json> = Rule("an object", |json| json.is_object().then_some(json));
 pub const OBJECTS: RuleForPart<[Json]> = Rule("a list, each item an object", as_objects);
 
+/// One of these names.
+pub fn as_named<T: Copy>(json: &Json, names: &[(&str, T)]) -> Option<T> {
+    names.iter().find(|(name, _)| json == name).map(|(_, value)| *value)
+}
+
 pub fn as_objects(json: &Json) -> Option<&[Json]> {
     json.as_array().map(Vec::as_slice).filter(|items| items.iter().all(Json::is_object))
 }
@@ -48,6 +53,7 @@ pub struct Fields<'a> {
     object: &'a Map<String, Json>,
     /// Where the object is in the request, such as `tools[0].function`. It is empty for the request itself.
     path: String,
+    ignored: &'static [&'static str],
 }
 
 impl<'a> Fields<'a> {
@@ -58,7 +64,19 @@ impl<'a> Fields<'a> {
 
     pub fn at(json: &'a Json, path: String) -> Result<Self> {
         let Json::Object(object) = json else { bail!(InvalidInput, "{path} must be an object") };
-        Ok(Self { object, path })
+        Ok(Self { object, path, ignored: &[] })
+    }
+
+    /// Lets these fields pass, whatever they hold, since they cannot change the answer.
+    pub fn ignoring(self, ignored: &'static [&'static str]) -> Self {
+        Self { ignored, ..self }
+    }
+
+    /// Refuses a field that would change the answer, unless it has the value that does not.
+    pub fn allow_only_value(&self, name: &str, neutral: Json) -> Result<()> {
+        let given = self.get(name).unwrap_or(&neutral);
+        ensure!(*given == neutral, Unsupported, "{} other than {neutral} is not supported", self.path_of(name));
+        Ok(())
     }
 
     pub fn path_of(&self, name: &str) -> String {
@@ -102,7 +120,8 @@ impl<'a> Fields<'a> {
 
     /// The same, where `what` says more than the path does.
     pub fn allow_only_in(&self, what: &str, known: &[&str]) -> Result<()> {
-        match self.object.keys().find(|name| self.has(name) && !known.contains(&name.as_str())) {
+        let is_known = |name: &str| known.contains(&name) || self.ignored.contains(&name);
+        match self.object.keys().find(|name| self.has(name) && !is_known(name)) {
             Some(name) => bail!(Unsupported, "{name} is not supported in {what} (these are: {})", known.join(", ")),
             None => Ok(()),
         }

@@ -10,7 +10,7 @@ pub mod response;
 mod serve;
 
 pub use inputs::{Attachments, read_rows};
-pub use serve::{Responses, embed, enqueue_answer, start};
+pub use serve::{Responses, count_tokens, embed, enqueue_answer, start};
 
 use crate::error::ErrorKind;
 
@@ -29,5 +29,6 @@ pub fn error_code(kind: ErrorKind) -> &'static str {
         ErrorKind::NonFinite => "non_finite",
         ErrorKind::InvalidState => "invalid_state",
         ErrorKind::Busy => "busy",
+        ErrorKind::InvalidOutput => "invalid_output",
     }
 }

@@ -2,28 +2,28 @@
 
 use super::inputs::{Attachments, read_messages, read_rows};
 use super::request::{EmbeddingInput, EmbeddingRequest, Request, RequestPrompt, StreamOptions};
-use super::response::{Delta, EmbeddingResponse, Endpoint, Response, Shaper, Totals};
+use super::response::{Choice, Delta, EmbeddingResponse, Endpoint, Response, Shaper, Totals};
+use crate::engine::execute::embedding::ProgressListener;
 use crate::engine::model::{Call, Input};
 use crate::engine::schedule::CallKind;
-use crate::engine::{Answer, Model, SharedModel};
-use crate::error::Result;
+use crate::engine::{Answer, EmbedOptions, GenerateOptions, Message, Model, Row, SharedModel, Truncation, Usage};
+use crate::error::{Result, bail};
 use web_time::Instant;
 
-/// The answer to a request: one response, or the chunks of a stream.
+/// The answers to a request: one response, or the chunks of a stream.
 pub struct Responses {
-    answer: Answer,
+    /// By the index of their choice.
+    answers: Vec<Answer>,
+    /// The indexes of those that have not ended.
+    open: Vec<usize>,
+    /// How many of them go on from each prompt.
+    n: usize,
     shaper: Shaper,
     stream: Option<StreamOptions>,
+    truncates: bool,
     started: Instant,
-    stage: Stage,
-}
-
-#[derive(Clone, Copy)]
-enum Stage {
-    Answering,
-    /// Only the chunk with the usage is left.
-    Usage(Totals),
-    Ended,
+    /// The chunk with only the usage is still to come.
+    owes_usage: bool,
 }
 
 /// Takes a place in the model's queue for [`start`], which a transport may do before it has read the request.
@@ -31,84 +31,142 @@ pub fn enqueue_answer(model: &SharedModel) -> Result<Call> {
     model.enqueue(CallKind::Answer)
 }
 
+/// A prompt whose pictures have been encoded.
+enum Prompt {
+    Messages(Vec<Message>),
+    Text(String),
+    Rows(Vec<Row>),
+}
+
+impl Prompt {
+    async fn read(call: &Call, prompt: RequestPrompt, attachments: &impl Attachments) -> Result<Self> {
+        Ok(match prompt {
+            RequestPrompt::Messages(messages) => Self::Messages(read_messages(call, messages, attachments).await?),
+            RequestPrompt::Text(text) => Self::Text(text),
+            RequestPrompt::Rows(rows) => Self::Rows(read_rows(call, rows, attachments).await?),
+        })
+    }
+
+    async fn answer(&self, call: Call, options: &GenerateOptions) -> Result<Answer> {
+        match self {
+            Self::Messages(messages) => call.generate(Input::Chat(messages), options).await,
+            Self::Text(text) => call.generate(Input::Text(text), options).await,
+            Self::Rows(rows) => call.generate_after(rows, options).await,
+        }
+    }
+}
+
 /// Returns once the scheduler has the request, so every refusal comes before the first chunk. `model` is the name to
 /// give if the request has none.
 pub async fn start(call: Call, request: Request, model: &str, attachments: &impl Attachments) -> Result<Responses> {
-    let Request { model: requested, prompt, options, stream } = request;
+    let Request { model: requested, prompts: given, n, options, stream } = request;
     // The time behind an exclusive call is not the prompt's.
     drop(call.lock().await);
     let started = Instant::now();
-    let endpoint = if matches!(prompt, RequestPrompt::Messages(_)) { Endpoint::Chat } else { Endpoint::Completion };
-    let answer = match prompt {
-        RequestPrompt::Messages(messages) => {
-            let messages = read_messages(&call, messages, attachments).await?;
-            call.generate(Input::Chat(&messages), &options).await?
-        }
-        RequestPrompt::Text(text) => call.generate(Input::Text(&text), &options).await?,
-        RequestPrompt::Rows(rows) => {
-            let rows = read_rows(&call, rows, attachments).await?;
-            call.generate_after(&rows, &options).await?
-        }
+    let endpoint =
+        if matches!(given[..], [RequestPrompt::Messages(_)]) { Endpoint::Chat } else { Endpoint::Completion };
+    let mut prompts = Vec::new();
+    for prompt in given {
+        prompts.push(Prompt::read(&call, prompt, attachments).await?);
+    }
+    // The scheduler computes a prompt once, and forks it for the answers that share it.
+    let mut answers = Vec::new();
+    for (prompt, choice) in prompts.iter().flat_map(|prompt| (0..n).map(move |choice| (prompt, choice))) {
+        let own = if answers.is_empty() { call.clone() } else { call.another_answer()? };
+        let seed = options.seed.map(|seed| seed.wrapping_add(u64::from(choice) << 54));
+        answers.push(prompt.answer(own, &GenerateOptions { seed, ..options.clone() }).await?);
+    }
+    let model = requested.as_deref().unwrap_or(model);
+    Ok(Responses {
+        open: Vec::from_iter(0..answers.len()),
+        n: n as usize,
+        shaper: Shaper::new(endpoint, model, answers.len(), stream.is_some(), options.logprobs.is_some()),
+        answers,
+        stream,
+        truncates: options.truncation == Truncation::Auto,
+        started,
+        owes_usage: stream.is_some_and(|stream| stream.include_usage),
+    })
+}
+
+/// The tokens of a chat request's prompt.
+pub async fn count_tokens(call: Call, request: Request, attachments: &impl Attachments) -> Result<u32> {
+    let Some(RequestPrompt::Messages(messages)) = request.prompts.into_iter().next() else {
+        bail!(InvalidInput, "only the tokens of a chat can be counted");
     };
-    let shaper =
-        Shaper::new(endpoint, requested.as_deref().unwrap_or(model), stream.is_some(), options.logprobs.is_some());
-    Ok(Responses { answer, shaper, stream, started, stage: Stage::Answering })
+    let messages = read_messages(&call, messages, attachments).await?;
+    call.lock().await.model.count_tokens(&messages, &request.options)
 }
 
 impl Responses {
     pub async fn next(&mut self) -> Result<Option<Response>> {
-        match self.stage {
-            Stage::Answering => self.next_of_answer().await.map(Some),
-            Stage::Usage(totals) => {
-                self.stage = Stage::Ended;
-                Ok(Some(self.shaper.usage(totals)))
-            }
-            Stage::Ended => Ok(None),
+        if self.open.is_empty() {
+            let owes_usage = std::mem::take(&mut self.owes_usage);
+            return Ok(owes_usage.then(|| self.shaper.response(Vec::new(), Some(self.totals()))));
         }
+        let mut choices = vec![self.next_choice().await?];
+        while self.stream.is_none() && !self.open.is_empty() {
+            choices.push(self.next_choice().await?);
+        }
+        let totals = (self.open.is_empty() && !self.owes_usage).then(|| self.totals());
+        Ok(Some(self.shaper.response(choices, totals)))
     }
 
-    async fn next_of_answer(&mut self) -> Result<Response> {
+    /// A piece of a stream, or else a whole answer.
+    async fn next_choice(&mut self) -> Result<Choice> {
+        // Waiting for any one of them runs the steps of all.
+        let ready = self.open.iter().find(|&&index| self.stream.is_some() && self.answers[index].is_ready());
+        let index = *ready.unwrap_or(&self.open[0]);
+        let answer = &mut self.answers[index];
         let mut delta = Delta::default();
-        while let Some(piece) = self.answer.next_piece().await? {
-            delta.push(piece, self.answer.take_logprobs());
+        while let Some(piece) = answer.next_piece().await? {
+            delta.push(piece, answer.take_logprobs());
             if self.stream.is_some() {
-                return Ok(self.shaper.choice(delta, None));
+                return Ok(self.shaper.choice(index, delta, None));
             }
         }
-        let totals = self.totals();
-        let mut last = self.shaper.choice(delta, self.answer.finish_reason());
-        if self.stream.is_some_and(|stream| stream.include_usage) {
-            self.stage = Stage::Usage(totals);
-        } else {
-            self.stage = Stage::Ended;
-            last.totals = Some(totals);
-        }
-        Ok(last)
+        self.open.retain(|&other| other != index);
+        Ok(self.shaper.choice(index, delta, answer.finish_reason()))
     }
 
-    fn totals(&self) -> Totals {
+    /// So far.
+    pub fn totals(&self) -> Totals {
         let ended = Instant::now();
-        let first_token_at = self.answer.progress.first_token_at.unwrap_or(ended);
-        Totals {
-            usage: self.answer.usage(),
-            prompt_time: first_token_at - self.started,
-            answer_time: ended - first_token_at,
-        }
+        let firsts = self.answers.iter().filter_map(|answer| answer.progress.first_token_at);
+        let first_token_at = firsts.min().unwrap_or(ended);
+        let of_prompts = || self.answers.iter().step_by(self.n).map(Answer::usage);
+        let usage = Usage {
+            prompt_tokens: of_prompts().map(|usage| usage.prompt_tokens).sum(),
+            cached_tokens: of_prompts().map(|usage| usage.cached_tokens).sum(),
+            completion_tokens: self.answers.iter().map(|answer| answer.usage().completion_tokens).sum(),
+            ..self.answers[0].usage()
+        };
+        let prompt_time = first_token_at - self.started;
+        Totals { usage, truncates: self.truncates, prompt_time, answer_time: ended - first_token_at }
     }
 }
 
-pub async fn embed(call: Call, request: EmbeddingRequest, model: &str) -> Result<EmbeddingResponse> {
-    let EmbeddingRequest { model: requested, input, encoding, dimensions } = request;
+pub async fn embed(
+    call: Call,
+    request: EmbeddingRequest,
+    model: &str,
+    on_progress: Option<ProgressListener>,
+) -> Result<EmbeddingResponse> {
+    let EmbeddingRequest { model: requested, input, encoding, dimensions, truncate } = request;
+    let options = EmbedOptions { truncate, on_progress };
     let mut tokens = 0;
     let tokenize = |model: &Model| {
         let texts = match input {
-            EmbeddingInput::Texts(texts) => model.embedding_tokens(&texts)?,
-            EmbeddingInput::Tokens(tokens) => tokens,
+            EmbeddingInput::Texts(texts) => model.embedding_tokens(&texts, &options)?,
+            EmbeddingInput::Tokens(mut texts) => {
+                texts.iter_mut().filter(|_| truncate).for_each(|ids| ids.truncate(model.context() as usize));
+                texts
+            }
         };
         tokens = texts.iter().map(Vec::len).sum();
         Ok(texts)
     };
-    let vectors = call.embed(tokenize).await?;
+    let vectors = call.embed(&options, tokenize).await?;
     let mut response =
         EmbeddingResponse { model: requested.unwrap_or_else(|| model.into()), vectors, encoding, tokens };
     if let Some(dimensions) = dimensions {

@@ -1,7 +1,7 @@
 //! `weft eval`.
 
 use super::flags::{Lora, positive};
-use super::io::{parse_json, read_file};
+use super::io::{keep_inputs, parse_json, read_file};
 use crate::error::{Result, error};
 use crate::format::file::OutputFile;
 use crate::{Image, LoadOptions, Row};
@@ -33,6 +33,7 @@ enum Given {
 impl Eval {
     pub async fn run(self, options: LoadOptions, lora: &Lora) -> Result<()> {
         let given = self.rows()?;
+        keep_inputs(&self.out, [self.model.as_ref(), &*self.input].into_iter().chain(self.state.as_deref()))?;
         let mut out = OutputFile::create(&self.out)?;
         let mut model = lora.load(&self.model, &options).await?;
         if let Some(path) = &self.state {

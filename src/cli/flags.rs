@@ -1,15 +1,17 @@
 //! The flags that every command takes.
 
+use super::io::read_file;
 use super::progress::Progress;
 use crate::{
-    AttentionPath, Autotune, Backend, KvType, LoadOptions, Model, Pooling, Precision, Quantization, Result,
+    AttentionPath, Autotune, Backend, KvType, LoadOptions, Model, Pooling, Precision, Quantization, Result, Sampling,
     Speculation, Tables,
 };
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-fn one_of<T: Copy + Send + Sync + 'static>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+pub fn one_of<T: Copy + Send + Sync + 'static>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(|given| {
         choices
             .iter()
@@ -62,6 +64,12 @@ pub struct Shared {
     /// Split text as this pre-tokenizer does, such as llama-bpe or qwen2, whatever the model says
     #[arg(long, global = true, value_name = "NAME")]
     pre_tokenizer: Option<String>,
+    /// Use this Jinja chat template in place of the model's own
+    #[arg(long, global = true, value_name = "FILE")]
+    chat_template: Option<PathBuf>,
+    /// When the model's own sampling settings apply: auto is if no sampling flag or seed is given, and model is always
+    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Sampling::NAMES))]
+    sampling: Sampling,
     /// The vision projector [default: the model's own]; convert and synth write it here
     #[arg(long, global = true, value_name = "FILE")]
     mmproj: Option<String>,
@@ -113,9 +121,9 @@ impl Lora {
 }
 
 impl Shared {
-    pub fn options(&self) -> LoadOptions {
+    pub fn options(&self) -> Result<LoadOptions> {
         let progress = Progress::default();
-        LoadOptions {
+        Ok(LoadOptions {
             backend: self.backend.unwrap_or_default(),
             adapter: self.adapter.clone(),
             baseline: self.baseline,
@@ -130,17 +138,20 @@ impl Shared {
             concurrency: None,
             quantize: self.quant,
             pre_tokenizer: self.pre_tokenizer.clone(),
+            chat_template: self.chat_template.as_deref().map(read_file).transpose()?,
+            sampling: self.sampling,
             mmproj: self.mmproj.clone(),
             image_pixels: self.image_pixels,
             tables: self.tables,
             device_memory: None,
             pooling: self.pooling,
             on_event: Some(Arc::new(move |event| progress.show(event))),
+            needs_no_text: false,
             on_headers: None,
-        }
+        })
     }
 
-    pub fn preferring_gpu(&self) -> LoadOptions {
-        LoadOptions { backend: self.backend.unwrap_or(Backend::Gpu), ..self.options() }
+    pub fn preferring_gpu(&self, options: LoadOptions) -> LoadOptions {
+        LoadOptions { backend: self.backend.unwrap_or(Backend::Gpu), ..options }
     }
 }

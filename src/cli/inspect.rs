@@ -40,8 +40,12 @@ impl Inspect {
             return super::shaders::write(&opened, &options, folder, self.subgroup);
         }
         let gpu = load::choose_gpu(&options).await?;
-        let opened = locate(&self.model, &options)?.open(&options).await?;
-        describe_file(&opened.container)?;
+        // A model that does not run is described, and then not downloaded.
+        let describe = |opened: &Opened| {
+            describe_file(&opened.container)?;
+            opened.check(&options).map_err(|cause| cause.about("it does not run here"))
+        };
+        let opened = locate(&self.model, &options)?.open_checked(&options, describe).await?;
 
         let memory = opened.memory(gpu.as_ref().map(|gpu| gpu.capabilities), &options);
         let memory @ Memory { layout, context, prompt_rows, activations } =

@@ -23,6 +23,7 @@ mod text;
 mod tune;
 mod write;
 
+use crate::LoadOptions;
 use crate::error::{Result, ensure};
 use clap::{Parser, Subcommand};
 use flags::Shared;
@@ -53,6 +54,8 @@ enum Command {
     Tokenize(text::Tokenize),
     /// Turn {"messages", "tools", "variables"} on stdin into the exact prompt
     Template(text::Template),
+    /// Count the prompt's tokens for the chat request on stdin, in OpenAI's shape
+    Count(text::Count),
     /// Measure prompt and decoding speed
     Bench(bench::Bench),
     /// Measure perplexity by llama.cpp's method
@@ -70,7 +73,9 @@ enum Command {
 }
 
 async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
-    let options = shared.options();
+    let needs_no_text =
+        matches!(command, Command::Eval(_) | Command::Bench(_) | Command::Check(_) | Command::Inspect(_));
+    let options = LoadOptions { needs_no_text, ..shared.options()? };
     let lora = &shared.lora;
     let runs_model = matches!(
         command,
@@ -82,14 +87,15 @@ async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
         Command::Eval(command) => command.run(options, lora).await,
         Command::Tokenize(command) => command.run(options).await,
         Command::Template(command) => command.run(options).await,
+        Command::Count(command) => command.run(options).await,
         Command::Embed(command) => command.run(options, lora).await,
-        Command::Bench(command) => command.run(shared.preferring_gpu(), lora).await,
+        Command::Bench(command) => command.run(shared.preferring_gpu(options), lora).await,
         Command::Perplexity(command) => command.run(options, lora).await,
         Command::Convert(command) => command.run(options).await,
         Command::Synth(command) => command.run(options).await,
         Command::Inspect(command) => command.run(options).await,
         Command::Tune(command) => command.run(options).await,
-        Command::Check(command) => command.run(shared.preferring_gpu()).await,
+        Command::Check(command) => command.run(shared.preferring_gpu(options)).await,
     }
 }
 

@@ -7,7 +7,14 @@ use std::sync::{Mutex, PoisonError};
 
 /// It is drawn only on a terminal, and cleared when dropped.
 pub fn byte_bar(label: &str, total: Option<u64>) -> ProgressBar {
-    let template = "{msg} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}, {eta} left";
+    bar(label, total, "{msg} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}, {eta} left")
+}
+
+pub fn count_bar(label: &str, total: usize) -> ProgressBar {
+    bar(label, Some(total as u64), "{msg} [{wide_bar}] {pos}/{len}, {eta} left")
+}
+
+fn bar(label: &str, total: Option<u64>, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
     bar.with_style(style.progress_chars("=> ")).with_message(label.to_owned()).with_finish(ProgressFinish::AndClear)

@@ -1,14 +1,15 @@
 //! `weft run`.
 
-use super::flags::Lora;
-use super::io::note;
+use super::flags::{Lora, one_of};
+use super::io::{note, stdin_lines};
 use super::sampling::Sampling;
 use super::shape::{Printer, Shape};
 use crate::engine::schedule::CallKind;
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::format::file::OutputFile;
+use crate::format::file::{FileLock, OutputFile};
 use crate::{
-    FinishReason, GenerateOptions, Image, LoadOptions, Message, Model, Part, SharedModel, ToolCall, state_file,
+    FinishReason, GenerateOptions, Image, LoadOptions, Message, Model, Part, SharedModel, ToolCall, Truncation,
+    state_file,
 };
 use clap::Args;
 use std::io::{IsTerminal, Write, stderr, stdin};
@@ -39,8 +40,11 @@ pub struct Run {
     /// Stop at this text; may be repeated
     #[arg(long, value_name = "TEXT")]
     stop: Vec<String>,
+    /// auto leaves out the oldest turns of a chat that is too long for the context
+    #[arg(long, ignore_case = true, conflicts_with = "raw", value_parser = one_of(Truncation::NAMES))]
+    truncation: Option<Truncation>,
     #[command(flatten)]
-    sampling: Sampling,
+    draws: Sampling,
     #[command(flatten)]
     shape: Shape,
 }
@@ -50,12 +54,15 @@ impl Run {
         let generate = GenerateOptions {
             max_tokens: self.max_tokens,
             stop: self.stop.clone(),
-            ..self.sampling.over(self.shape.options()?)
+            truncation: self.truncation.unwrap_or_default(),
+            ..self.draws.over(self.shape.options()?)
         };
         generate.rule()?;
         generate.request().check()?;
         // A file that cannot be written should not cost an answer first.
         self.state.as_deref().map(OutputFile::create).transpose()?;
+        let on_wait = || note("note: waiting for another run on this state file to end");
+        let _lock = self.state.as_deref().map(|path| FileLock::acquire(path, on_wait)).transpose()?;
         let images = self.image.iter().map(Image::open).collect::<Result<Vec<_>>>()?;
         let mut model = lora.load(&self.model, &options).await?;
         let mut messages = self.restore(&mut model).await?;
@@ -73,7 +80,8 @@ impl Run {
             note(format_args!("Running on {device}. /clear starts a new chat, and /exit leaves."));
         }
         let mut refused = 0;
-        while let Some(line) = read_line(interactive)? {
+        let mut lines = stdin_lines();
+        while let Some(line) = read_line(&mut lines, interactive)? {
             match line.trim() {
                 "" => {}
                 "/exit" => break,
@@ -170,6 +178,9 @@ impl Run {
             ErrorKind::Template => error!(Template, "{cause} (--raw continues a text without one)"),
             _ => cause,
         })?;
+        if let dropped @ 1.. = generation.usage().dropped_messages {
+            note(format_args!("note: the {dropped} oldest messages are left out, to fit the context"));
+        }
         let mut answer = Message::assistant("");
         let mut printer = Printer::default();
         let mut first = None;
@@ -213,10 +224,9 @@ fn unanswered(messages: &[Message]) -> &[ToolCall] {
     messages.iter().nth_back(results).and_then(|message| message.tool_calls().get(results..)).unwrap_or_default()
 }
 
-fn read_line(interactive: bool) -> Result<Option<String>> {
+fn read_line(lines: &mut impl Iterator<Item = Result<String>>, interactive: bool) -> Result<Option<String>> {
     if interactive {
         let _ = write!(stderr(), "> ");
     }
-    let line = stdin().lines().next().transpose().map_err(|cause| error!(Io, "cannot read stdin: {cause}"))?;
-    Ok(line.map(|line| line.trim_start_matches('\u{feff}').into()))
+    lines.next().transpose()
 }

@@ -23,6 +23,9 @@ pub struct Shape {
     /// Answer with text of the Lark or GBNF grammar in this file
     #[arg(long, group = "format", value_name = "FILE")]
     grammar: Option<PathBuf>,
+    /// Fail if the answer or a call breaks a part of its schema that could not be enforced
+    #[arg(long)]
+    strict: bool,
     /// Offer the tools in this file, a JSON list in OpenAI's shape. Calls are printed as lines of JSON, and the next
     /// turns are their results
     #[arg(long, value_name = "FILE", conflicts_with = "raw")]
@@ -63,6 +66,7 @@ impl Shape {
                 Some(name) => ToolChoice::Named(name.into()),
             },
             reasoning: self.reasoning,
+            strict: self.strict,
             ..GenerateOptions::default()
         })
     }

@@ -1,17 +1,18 @@
 //! `weft convert` and `weft synth`.
 
 use super::flags::positive;
-use super::io::{mebibytes, note};
+use super::io::{keep_inputs, mebibytes, note};
 use super::progress::byte_bar;
 use crate::error::{Result, ensure};
 use crate::format::file::OutputFile;
 use crate::format::{Container, Tensor, gguf_write};
 use crate::locate::locate;
+use crate::models::checkpoint::DECODER_POOLING;
 use crate::models::{self, synth};
 use crate::text::import::describe_synthetic;
 use crate::{LoadOptions, Quantization};
 use clap::Args;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 
 #[derive(Args)]
 #[command(after_help = "Writes F16 unless given --quant.")]
@@ -24,14 +25,20 @@ pub struct Convert {
 impl Convert {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
         let options = LoadOptions { quantize: options.quantize.or(Some(Quantization::F16)), ..options };
+        check_outputs(&self.out, &options, [Path::new(&self.model)])?;
         let location = locate(&self.model, &options)?;
         ensure!(location.gguf.is_none(), InvalidInput, "{} is a file, not a Hugging Face checkpoint", self.model);
-        let opened = location.open(&options).await?;
+        let mut opened = location.open(&options).await?;
         models::build(&opened.container)?;
         match opened.tokenizer_error {
             Some(cause) if cause.kind() == crate::ErrorKind::Io => note(format_args!("note: {cause}")),
             Some(cause) => return Err(cause),
             None => {}
+        }
+        let metadata = &mut opened.container.metadata;
+        if let Some(pooling) = metadata.0.remove(DECODER_POOLING) {
+            let family = metadata.text("general.architecture")?.unwrap_or_default();
+            metadata.set(format!("{family}.pooling_type"), pooling);
         }
         if let Some(path) = &options.mmproj {
             save(&location.open_projector(&options).await?, path.as_ref()).await?;
@@ -53,6 +60,7 @@ pub struct Synth {
 
 impl Synth {
     pub async fn run(self, options: LoadOptions) -> Result<()> {
+        check_outputs(&self.out, &options, [])?;
         let preset = synth::preset(&self.preset)?;
         let mut container = preset.container(self.layers, options.quantize.map(Quantization::dtype))?;
         describe_synthetic(preset.vocabulary, &mut container.metadata);
@@ -61,6 +69,13 @@ impl Synth {
         }
         save(&container, &self.out).await
     }
+}
+
+fn check_outputs<const N: usize>(out: &Path, options: &LoadOptions, inputs: [&Path; N]) -> Result<()> {
+    let projector = options.mmproj.as_deref().map(Path::new);
+    let is_same = projector.is_some_and(|projector| absolute(projector).ok() == absolute(out).ok());
+    ensure!(!is_same, InvalidInput, "the model and its projector cannot both be written to {}", out.display());
+    projector.into_iter().chain([out]).try_for_each(|output| keep_inputs(output, inputs))
 }
 
 async fn save(container: &Container, path: &Path) -> Result<()> {

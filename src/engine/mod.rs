@@ -16,6 +16,6 @@ pub mod speculate;
 
 pub use cache::Sequence;
 pub use cache::raw::{EncodedImage, Row};
-pub use generate::{FinishReason, GenerateOptions, Logprobs, Message, Part, TokenLogprob, ToolCall, Usage};
-pub use load::{Autotune, Backend, Event, LoadOptions, Pooling, Quantization, Speculation, Tables};
-pub use model::{Answer, Exclusive, Generation, Model, SharedModel};
+pub use generate::{FinishReason, GenerateOptions, Logprobs, Message, Part, TokenLogprob, ToolCall, Truncation, Usage};
+pub use load::{Autotune, Backend, Event, LoadOptions, Pooling, Quantization, Sampling, Speculation, Tables};
+pub use model::{Answer, EmbedOptions, Exclusive, Generation, Model, SharedModel};

@@ -15,6 +15,8 @@ mod gguf_header;
 pub mod gguf_write;
 mod metadata;
 mod names;
+#[cfg(not(target_arch = "wasm32"))]
+mod output;
 pub mod quantize;
 pub mod safetensors;
 mod seeded;
@@ -29,5 +31,5 @@ pub use fingerprint::Fingerprint;
 pub use metadata::{Array, Metadata, Value};
 pub use names::{choose_gguf, choose_projector, is_gguf, is_projector};
 pub use seeded::{random_values, subnormal_deviation};
-pub use source::{ByteSource, Folder, PIECE_BYTES, Source, parse_json, read_json, read_text};
+pub use source::{ByteSource, Folder, PIECE_BYTES, Source, into_text, parse_json, read_json, read_text};
 pub use stacked::Band;

@@ -11,10 +11,19 @@ pub fn is_projector(name: &str) -> bool {
     is_gguf(name) && name.to_lowercase().contains("mmproj")
 }
 
+/// Whether it is a draft model or an importance matrix, which repositories keep beside the model.
+fn is_helper(name: &str) -> bool {
+    let words = words(name);
+    let is_draft = ["mtp", "eagle", "eagle3", "dflash", "draft"].contains(&words[0].as_str());
+    // A model that was quantised with an importance matrix may say so in its name, beside its type.
+    let is_matrix = words.iter().any(|word| word == "imatrix") && !words.iter().any(|word| is_type(word));
+    is_draft || is_matrix || words[0] == "imatrix"
+}
+
 /// The file whose name has `tag`. Without a tag: the best trade of size and quality, or `None` if there is no GGUF.
 pub fn choose_gguf(files: &[String], tag: Option<&str>) -> Result<Option<String>> {
     let is_later_shard = |name: &str| name.contains("-of-0") && !name.contains("-00001-of-");
-    let is_model = |name: &&String| is_gguf(name) && !is_projector(name) && !is_later_shard(name);
+    let is_model = |name: &&String| is_gguf(name) && !is_projector(name) && !is_helper(name) && !is_later_shard(name);
     let models: Vec<_> = files.iter().filter(is_model).collect();
     let tagged = |tag: &str| {
         let words = |name: &str| format!("-{}-", name.to_lowercase().replace(['.', '/'], "-"));
@@ -40,12 +49,13 @@ fn words(path: &str) -> Vec<String> {
     name.split(|c: char| !c.is_alphanumeric()).map(String::from).collect()
 }
 
+fn is_type(word: &str) -> bool {
+    let bits = |prefix| word.strip_prefix(prefix).is_some_and(|rest: &str| rest.parse::<u8>().is_ok());
+    ["q", "iq", "tq", "f", "bf", "fp", "mxfp", "nvfp"].into_iter().any(bits)
+}
+
 /// What names the model: the words before the weight type or the shard's number, run together.
 fn stem(path: &str) -> String {
-    let is_type = |word: &str| {
-        let bits = |prefix| word.strip_prefix(prefix).is_some_and(|rest: &str| rest.parse::<u8>().is_ok());
-        ["q", "iq", "tq", "f", "bf", "fp", "mxfp", "nvfp"].into_iter().any(bits)
-    };
     let named = words(path).into_iter().take_while(|word| !is_type(word) && word != "00001");
     named.filter(|word| !["mmproj", "model", "ggml", "gguf", "ud"].contains(&word.as_str())).collect()
 }
@@ -97,6 +107,16 @@ mod tests {
         assert_eq!(choose(Some("q6_k")).unwrap(), "m_Q6_K.gguf");
         assert_eq!(choose(Some("Q8_0")).unwrap(), "Q8_0/m-Q8_0-00001-of-00002.gguf");
         assert!(choose(Some("Q4_K")).unwrap_err().to_string().contains("m-Q4_K_M.gguf"));
+    }
+
+    #[test]
+    fn drafts_and_importance_matrices_are_not_the_model() {
+        let choose = |files: &str| choose_gguf(&Vec::from_iter(files.split(' ').map(String::from)), None).unwrap();
+        let helpers = "mtp-m-Q4_K_M.gguf MTP/eagle3-Q4_K_M.gguf imatrix_unsloth.gguf m-7B.imatrix.gguf";
+        for model in ["my-model-Q8_0.gguf", "my-model-MTP-Q2_K.gguf", "my-model-Q4_K_M-imatrix.gguf"] {
+            assert_eq!(choose(&format!("{helpers} {model}")).unwrap(), model);
+        }
+        assert_eq!(choose(helpers), None);
     }
 
     #[test]

@@ -12,6 +12,11 @@ pub trait ByteSource: Shareable {
     fn size(&self) -> u64;
     /// Exactly `length` bytes, or an error.
     fn read(&self, offset: u64, length: usize) -> BoxFuture<'_, Result<Vec<u8>>>;
+
+    /// Whether it is only good for its headers, since [`Folder::peek`] has not downloaded it.
+    fn is_preview(&self) -> bool {
+        false
+    }
 }
 
 pub type Source = Arc<dyn ByteSource>;
@@ -20,6 +25,19 @@ pub type Source = Arc<dyn ByteSource>;
 pub trait Folder: Shareable {
     /// `None` when there is no such file.
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>>;
+
+    /// Like [`Self::open`], but a large file of weights stays on its server, where its headers can be read.
+    fn peek<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
+        self.open(name)
+    }
+
+    /// Whether a file opened so far has come from a server, and not from a cache.
+    fn has_downloads(&self) -> bool {
+        false
+    }
+
+    /// Removes from the cache what has been downloaded.
+    fn discard(&self) {}
 
     /// The files that [`Self::open`] can find, as far as the folder can tell. A URL cannot.
     fn names(&self) -> BoxFuture<'_, Result<Vec<String>>> {
@@ -47,8 +65,14 @@ pub async fn read_text(folder: &dyn Folder, name: &str) -> Result<Option<String>
     let Some(source) = folder.open(name).await? else { return Ok(None) };
     ensure!(source.size() <= MAX_TEXT_BYTES, InvalidModel, "{name} is larger than {MAX_TEXT_BYTES} bytes");
     let bytes = source.read(0, source.size() as usize).await?;
-    let text = String::from_utf8(bytes).map_err(|_| error!(InvalidModel, "{name} is not UTF-8 text"))?;
+    let text = into_text(bytes).map_err(|line| error!(InvalidModel, "{name} is not UTF-8 text at line {line}"))?;
     Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+}
+
+/// The error is the first line that is not UTF-8.
+pub fn into_text(bytes: Vec<u8>) -> std::result::Result<String, usize> {
+    String::from_utf8(bytes)
+        .map_err(|cause| cause.as_bytes()[..cause.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count())
 }
 
 pub async fn read_json(folder: &dyn Folder, name: &str) -> Result<Option<serde_json::Value>> {

@@ -2,6 +2,9 @@
 //!
 //! Calls are `start NAME after_name ARGUMENTS (between NAME after_name ARGUMENTS)* end`.
 
+/// In a dialect's text, this stands for a call's id, which the model makes up and the reader drops.
+pub const ID: char = '\u{1}';
+
 pub struct Dialect {
     pub name: &'static str,
     /// What its models have single tokens for.
@@ -21,6 +24,7 @@ pub struct Dialect {
 }
 
 /// Arguments as `FIELD (comma FIELD)* close`, where a field is `before_key KEY after_key VALUE after_value`.
+#[derive(Clone, Copy)]
 pub struct Fields {
     pub before_key: &'static str,
     pub after_key: &'static str,
@@ -37,9 +41,16 @@ pub enum Values {
     Bare,
     /// A field's string stands unescaped in single quotes. Lists are as Python prints them.
     Python,
-    /// A string stands unescaped between two of this marker. Keys have no quotes, and are sorted.
+    /// A string stands unescaped between two of this marker. Keys have no quotes.
     Marked(&'static str),
+    /// A string follows [`STRING_FLAG`] and has no quotes. Any other value follows [`JSON_FLAG`].
+    Flagged,
+    /// JSON alone.
+    Json,
 }
+
+pub const STRING_FLAG: &str = "true\">";
+pub const JSON_FLAG: &str = "false\">";
 
 pub const HERMES: Dialect = Dialect {
     name: "Qwen2.5",
@@ -127,7 +138,158 @@ pub const LFM2: Dialect = Dialect {
     handover: None,
 };
 
-pub const DIALECTS: [&Dialect; 5] = [&HERMES, &QWEN35, &GEMMA4, &LLAMA3, &LFM2];
+const DEEPSEEK_V3: Dialect = Dialect {
+    name: "DeepSeek V3",
+    markers: &[
+        "<｜tool▁calls▁begin｜>",
+        "<｜tool▁call▁begin｜>",
+        "<｜tool▁sep｜>",
+        "<｜tool▁call▁end｜>",
+        "<｜tool▁calls▁end｜>",
+    ],
+    starts: &["<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>"],
+    trigger: Some("<｜tool▁calls▁begin｜>"),
+    after_name: "\n```json\n",
+    fields: None,
+    between: Some("\n```<｜tool▁call▁end｜>\n<｜tool▁call▁begin｜>function<｜tool▁sep｜>"),
+    end: "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    handover: None,
+};
+
+const DEEPSEEK_V31: Dialect = Dialect {
+    name: "DeepSeek V3.1",
+    starts: &["<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>"],
+    after_name: "<｜tool▁sep｜>",
+    between: Some("<｜tool▁call▁end｜><｜tool▁call▁begin｜>"),
+    end: "<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    ..DEEPSEEK_V3
+};
+
+const DEEPSEEK_V32: Dialect = Dialect {
+    name: "DeepSeek V3.2",
+    markers: &["｜DSML｜"],
+    starts: &["<｜DSML｜function_calls>\n<｜DSML｜invoke name=\""],
+    trigger: Some("<｜DSML｜"),
+    after_name: "\">",
+    fields: Some(Fields {
+        before_key: "\n<｜DSML｜parameter name=\"",
+        after_key: "\" string=\"",
+        after_value: "</｜DSML｜parameter>",
+        comma: "",
+        close: "\n</｜DSML｜invoke>",
+        values: Values::Flagged,
+    }),
+    between: Some("\n<｜DSML｜invoke name=\""),
+    end: "\n</｜DSML｜function_calls>",
+    handover: None,
+};
+
+const DEEPSEEK_V4: Dialect = Dialect {
+    name: "DeepSeek V4",
+    starts: &["<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\""],
+    end: "\n</｜DSML｜tool_calls>",
+    ..DEEPSEEK_V32
+};
+
+const GLM_FIELDS: Fields = Fields {
+    before_key: "<arg_key>",
+    after_key: "</arg_key><arg_value>",
+    after_value: "</arg_value>",
+    comma: "",
+    close: "</tool_call>",
+    values: Values::Bare,
+};
+
+const GLM47: Dialect = Dialect {
+    name: "GLM-4.7",
+    markers: &[
+        "<tool_call>",
+        "</tool_call>",
+        "<arg_key>",
+        "</arg_key>",
+        "<arg_value>",
+        "</arg_value>",
+        "<|observation|>",
+    ],
+    starts: &["<tool_call>"],
+    trigger: Some("<tool_call>"),
+    after_name: "",
+    fields: Some(GLM_FIELDS),
+    between: Some("<tool_call>"),
+    end: "",
+    handover: Some("<|observation|>"),
+};
+
+const GLM45: Dialect = Dialect {
+    name: "GLM-4.5",
+    after_name: "\n",
+    fields: Some(Fields { after_key: "</arg_key>\n<arg_value>", after_value: "</arg_value>\n", ..GLM_FIELDS }),
+    between: Some("\n<tool_call>"),
+    ..GLM47
+};
+
+pub const KIMI: Dialect = Dialect {
+    name: "Kimi",
+    markers: &[
+        "<|tool_calls_section_begin|>",
+        "<|tool_call_begin|>",
+        "<|tool_call_argument_begin|>",
+        "<|tool_call_end|>",
+        "<|tool_calls_section_end|>",
+    ],
+    starts: &["<|tool_calls_section_begin|><|tool_call_begin|>functions."],
+    trigger: Some("<|tool_calls_section_begin|>"),
+    after_name: ":\u{1}<|tool_call_argument_begin|>",
+    fields: None,
+    between: Some("<|tool_call_end|><|tool_call_begin|>functions."),
+    end: "<|tool_call_end|><|tool_calls_section_end|>",
+    handover: None,
+};
+
+const MISTRAL: Dialect = Dialect {
+    name: "Mistral",
+    markers: &["[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"],
+    starts: &["[TOOL_CALLS]"],
+    trigger: Some("[TOOL_CALLS]"),
+    after_name: "[ARGS]",
+    fields: None,
+    between: Some("[TOOL_CALLS]"),
+    end: "",
+    handover: None,
+};
+
+const MISTRAL_SMALL: Dialect = Dialect { name: "Mistral Small 3.2", after_name: "[CALL_ID]\u{1}[ARGS]", ..MISTRAL };
+
+const MISTRAL_NEMO: Dialect = Dialect {
+    name: "Mistral Nemo",
+    starts: &["[TOOL_CALLS][{\"name\": \""],
+    after_name: "\", \"arguments\": ",
+    between: Some(", \"id\": \"\u{1}\"}, {\"name\": \""),
+    end: ", \"id\": \"\u{1}\"}]",
+    ..MISTRAL
+};
+
+const MISTRAL_7B: Dialect = Dialect { name: "Mistral 7B", starts: &["[TOOL_CALLS] [{\"name\": \""], ..MISTRAL_NEMO };
+
+/// Llama 3 has no marker, so its text may be a part of another's, and it comes last.
+pub const DIALECTS: [&Dialect; 16] = [
+    &HERMES,
+    &QWEN35,
+    &GEMMA4,
+    &LFM2,
+    &DEEPSEEK_V3,
+    &DEEPSEEK_V31,
+    &DEEPSEEK_V32,
+    &DEEPSEEK_V4,
+    &GLM45,
+    &GLM47,
+    &KIMI,
+    &MISTRAL,
+    &MISTRAL_SMALL,
+    &MISTRAL_NEMO,
+    &MISTRAL_7B,
+    &LLAMA3,
+];
 
 /// The bytes of a tool's name.
 pub fn is_in_name(byte: u8) -> bool {

@@ -32,6 +32,16 @@ impl Kinds {
         }
     }
 
+    /// A schema that allows every value of these kinds.
+    #[cfg_attr(target_arch = "wasm32", allow(dead_code, reason = "only the grammar module calls it"))]
+    pub fn to_schema(self) -> Json {
+        let names = ["string", "number", "boolean", "null", "array", "object"];
+        match Vec::from_iter(names.into_iter().filter(|name| self.has(Self::named(name)))) {
+            names if names.is_empty() => false.into(),
+            names => serde_json::json!({ "type": names }),
+        }
+    }
+
     pub fn of_value(value: &Json) -> Self {
         match value {
             Json::Null => Self::NULL,
@@ -69,6 +79,9 @@ pub fn object_of(root: &Json) -> &Json {
 
 fn allowed(schema: &Json, root: &Json, depth: u32, visits: &mut u32) -> u8 {
     *visits += 1;
+    if schema == false || schema["not"].as_object().is_some_and(|negated| negated.is_empty()) {
+        return 0;
+    }
     if *visits > MAX_VISITS || depth > 64 {
         return Kinds::ALL;
     }
@@ -82,5 +95,6 @@ fn allowed(schema: &Json, root: &Json, depth: u32, visits: &mut u32) -> u8 {
     kinds &= any(&schema["enum"], &mut |value| Kinds::of_value(value).0);
     kinds &= any(&schema["anyOf"], &mut inner) & any(&schema["oneOf"], &mut inner);
     let parts = schema["allOf"].as_array().into_iter().flatten().chain(referent(schema, root));
-    parts.fold(kinds, |kinds, part| kinds & inner(part))
+    let kinds = parts.fold(kinds, |kinds, part| kinds & inner(part));
+    if schema["nullable"] == true { kinds | Kinds::NULL.0 } else { kinds }
 }

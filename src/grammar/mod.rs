@@ -3,6 +3,7 @@
 //! The npm package keeps `compile/` in a wasm module of its own, which `www/grammar/` builds from these same files.
 //! So they import nothing from the rest of the crate, and their errors are strings.
 
+pub mod about;
 #[cfg(not(target_arch = "wasm32"))]
 mod compile;
 pub mod dialect;

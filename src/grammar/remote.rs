@@ -1,5 +1,6 @@
 //! The counterpart of `compile` for the npm package, which calls into the second wasm module.
 
+use super::about::About;
 use js_sys::{Function, Reflect};
 use serde_json::Value as Json;
 use std::cell::{Cell, RefCell};
@@ -82,13 +83,18 @@ impl Compiler {
 
     pub fn parser(&self, request: &Json) -> Result<Parser> {
         let handle = self.0.run("parser", 0, request.to_string().as_bytes())?[0];
-        Ok(Parser { link: self.0.clone(), handle })
+        let mut parser = Parser { link: self.0.clone(), handle, about: About::default() };
+        let notices = String::from_iter(self.0.run("notices", handle, &[])?.into_iter().filter_map(char::from_u32));
+        parser.about.notices = notices.split_terminator('\0').map(String::from).collect();
+        parser.about.named_tokens = self.0.run("named_tokens", handle, &[])?;
+        Ok(parser)
     }
 }
 
 pub struct Parser {
     link: Rc<Link>,
     handle: u32,
+    pub about: About,
 }
 
 impl Parser {
@@ -98,6 +104,14 @@ impl Parser {
 
     pub fn consume(&mut self, tokens: &[u32]) -> Result<bool> {
         Ok(self.link.run("consume", self.handle, bytemuck::cast_slice(tokens))? == [1])
+    }
+
+    pub fn accepts(&mut self, tokens: &[u32]) -> Result<bool> {
+        Ok(self.link.run("accepts", self.handle, bytemuck::cast_slice(tokens))? == [1])
+    }
+
+    pub fn check(&mut self, name: &str, json: &str) -> Result<()> {
+        self.link.run("check", self.handle, format!("{name} {json}").as_bytes()).map(drop)
     }
 
     pub fn take_forced(&mut self) -> Result<Vec<u32>> {

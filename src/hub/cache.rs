@@ -21,8 +21,13 @@ impl Cache {
         Self { root: hub_cache.join(&folder), locks: hub_cache.join(".locks").join(folder) }
     }
 
+    /// The file that names a revision's commit.
+    pub fn reference(&self, revision: &str) -> PathBuf {
+        self.root.join("refs").join(revision)
+    }
+
     pub fn commit_of(&self, revision: &str) -> Option<String> {
-        let named = fs::read_to_string(self.root.join("refs").join(revision)).map(|commit| commit.trim().to_owned());
+        let named = fs::read_to_string(self.reference(revision)).map(|commit| commit.trim().to_owned());
         named.ok().or_else(|| self.snapshot(revision).is_dir().then(|| revision.to_owned()))
     }
 
@@ -30,7 +35,7 @@ impl Cache {
         if revision == commit || self.commit_of(revision).as_deref() == Some(commit) {
             return Ok(());
         }
-        write(&self.root.join("refs").join(revision), commit)
+        write(&self.reference(revision), commit)
     }
 
     pub fn snapshot(&self, commit: &str) -> PathBuf {
@@ -42,7 +47,7 @@ impl Cache {
         (self.root.join("blobs").join(etag), self.locks.join(format!("{etag}.lock")))
     }
 
-    fn absence(&self, commit: &str, file: &str) -> PathBuf {
+    pub fn absence(&self, commit: &str, file: &str) -> PathBuf {
         self.root.join(".no_exist").join(commit).join(file)
     }
 

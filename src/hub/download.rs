@@ -1,10 +1,11 @@
 //! One file, resumed where it was left and checked before it counts as complete.
 
-use super::http::{Client, Response, chunks, header, refusal};
+use super::http::{Client, Response, header, refusal};
 use super::partial::{self, HEADER_BYTES};
+use super::preview::{PREVIEWED_BYTES, preview};
 use crate::engine::{Event, LoadOptions};
 use crate::error::{Error, Result, ensure, error};
-use crate::format::is_gguf;
+use crate::format::{Source, is_gguf};
 use aws_lc_rs::digest;
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
@@ -46,6 +47,14 @@ fn open(path: &Path) -> Result<File> {
 }
 
 impl Download<'_> {
+    /// The file on its server, if it is a large one of weights of which nothing has been downloaded.
+    pub fn preview(&self, target: &Path) -> Option<Source> {
+        let is_weights = !self.name.ends_with(".json") && !self.name.ends_with(".jinja");
+        let has_begun = self.resumable && (target.exists() || target.with_added_extension("incomplete").exists());
+        let size = self.size.filter(|&size| size > PREVIEWED_BYTES && is_weights && !has_begun)?;
+        Some(preview(self.client, self.url, self.name, size))
+    }
+
     /// Other processes that want the same file wait on `lock`.
     pub fn save(&self, target: &Path, lock: &Path) -> Result<()> {
         let guard = open(lock)?;
@@ -92,7 +101,7 @@ impl Download<'_> {
         file.set_len(done).and_then(|()| file.seek(std::io::SeekFrom::End(0))).map_err(disk)?;
         let broken = |cause| Failure::Transient(error!(Io, "the download of {} broke off: {cause}", self.name));
         let mut on_headers = self.options.on_headers.as_ref().zip(self.size).filter(|_| is_gguf(self.name));
-        for chunk in chunks(response).map_err(broken)? {
+        for chunk in self.client.chunks(response, self.name).map_err(broken)? {
             let chunk = chunk.map_err(broken)?;
             if chunk.is_empty() || self.size.is_some_and(|size| done > size) {
                 break;

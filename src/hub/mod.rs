@@ -1,9 +1,11 @@
 //! Downloads: Hugging Face repositories into the standard cache, and plain URLs into one of our own.
 
+mod added;
 mod cache;
 mod download;
 mod http;
 mod partial;
+mod preview;
 mod repository;
 mod url;
 

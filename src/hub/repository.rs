@@ -1,6 +1,7 @@
 //! A Hugging Face repository as a folder.
 
 use super::Settings;
+use super::added::Added;
 use super::cache::{Cache, is_contained};
 use super::download::Download;
 use super::http::{self, Client, Response, header, refusal};
@@ -18,6 +19,7 @@ pub struct Repository {
     options: LoadOptions,
     client: Client,
     cache: Cache,
+    added: Added,
     /// Settled by the first request, so that every file comes from one commit.
     pin: OnceLock<PinnedCommit>,
 }
@@ -30,9 +32,18 @@ struct PinnedCommit {
 
 impl Repository {
     pub fn new(id: String, revision: String, settings: Settings, options: &LoadOptions) -> Self {
-        let client = Client::new(settings.token.as_deref().map(|token| (settings.endpoint.as_str(), token)));
+        let client = Client::new(settings.token.as_deref().map(|token| (settings.endpoint.as_str(), token)), options);
         let cache = Cache::new(&settings.hub_cache, &id);
-        Self { id, revision, settings, options: options.clone(), client, cache, pin: OnceLock::new() }
+        Self {
+            id,
+            revision,
+            settings,
+            options: options.clone(),
+            client,
+            cache,
+            added: Added::default(),
+            pin: OnceLock::new(),
+        }
     }
 
     /// GGUF repositories often carry a `config.json` too, so the weights decide.
@@ -56,7 +67,8 @@ impl Repository {
         if !response.status().is_success() {
             return Err(refusal(&self.id, &response));
         }
-        let body = http::chunks(response).and_then(|chunks| chunks.collect::<std::io::Result<Vec<_>>>());
+        let body =
+            self.client.chunks(response, &self.id).and_then(|chunks| chunks.collect::<std::io::Result<Vec<_>>>());
         let body = body.map_err(|cause| error!(Io, "cannot list {}: {cause}", self.id))?.concat();
         let listing = parse_json(&body, "the hub's list of files")?;
         let files = listing["siblings"].as_array().into_iter().flatten();
@@ -91,9 +103,11 @@ impl Repository {
 
     fn resolve_commit(&self, file: &str) -> Result<String> {
         let mut failure = error!(Io, "{}: the server did not name a commit", self.id);
+        let is_cached = self.cache.commit_of(&self.revision).is_some();
+        let client = if is_cached { self.client.without_waiting() } else { self.client.clone() };
         // The hub names the commit even for a file that it lacks, but mirrors may not.
         for file in [file, "config.json", "README.md", ".gitattributes"] {
-            let response = self.client.head(&self.url(&self.revision, file))?;
+            let response = client.head(&self.url(&self.revision, file))?;
             match (header(&response, "x-repo-commit"), response.status().as_u16()) {
                 (Some(commit), ..400 | 404) if is_contained(commit) => return Ok(commit.to_owned()),
                 (_, 404) => failure = error!(Io, "{} is not a local path, and the hub has no such model", self.id),
@@ -111,14 +125,17 @@ impl Repository {
         }
         let response = self.client.head(&self.url(&pin.commit, file))?;
         match response.status().as_u16() {
-            404 => self.cache.note_absent(&pin.commit, file),
+            404 => {
+                self.added.note(&self.cache.absence(&pin.commit, file));
+                self.cache.note_absent(&pin.commit, file);
+            }
             400.. => return Err(refusal(&format!("{}/{file}", self.id), &response)),
             _ => return Ok(Some(response)),
         }
         Ok(None)
     }
 
-    fn fetch(&self, file: &str) -> Result<Option<Source>> {
+    fn fetch(&self, file: &str, may_preview: bool) -> Result<Option<Source>> {
         ensure!(is_contained(file), InvalidInput, "{file:?} is not a file of a repository");
         let pin = self.pin(file)?;
         let path = self.cache.snapshot(&pin.commit).join(file);
@@ -126,7 +143,11 @@ impl Repository {
             // The index is asked for only when the single file is not there.
             let is_weights = (file.contains(".safetensors") && file != "model.safetensors") || super::is_gguf(file);
             match (self.head(pin, file)?, &pin.offline) {
-                (Some(response), _) => self.download(&pin.commit, file, &response)?,
+                (Some(response), _) => {
+                    if let Some(preview) = self.download(&pin.commit, file, &response, may_preview)? {
+                        return Ok(Some(preview));
+                    }
+                }
                 (None, Some(cause)) if is_weights => {
                     bail!(Io, "the weights of {} are not in the cache, and {cause}", self.id)
                 }
@@ -134,12 +155,14 @@ impl Repository {
             }
         }
         if self.cache.commit_of(&self.revision).is_none() {
+            self.added.note(&self.cache.reference(&self.revision));
             self.mark_complete()?;
         }
         open_file(&path)
     }
 
-    fn download(&self, commit: &str, file: &str, about: &Response) -> Result<()> {
+    /// It gives a preview in place of the download, if there may be one.
+    fn download(&self, commit: &str, file: &str, about: &Response, may_preview: bool) -> Result<Option<Source>> {
         let linked = |name: &str| header(about, &format!("x-linked-{name}"));
         let etag = linked("etag").or(header(about, "etag")).map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
         let etag = etag.filter(|etag| is_contained(etag) && !etag.contains('/'));
@@ -156,14 +179,31 @@ impl Repository {
             options: &self.options,
         };
         let (blob, lock) = self.cache.blob(etag);
+        self.added.note_download();
+        if let Some(preview) = download.preview(&blob).filter(|_| may_preview) {
+            return Ok(Some(preview));
+        }
+        [&blob, &lock, &self.cache.snapshot(commit).join(file)].into_iter().for_each(|path| self.added.note(path));
         download.save(&blob, &lock)?;
-        self.cache.link(commit, file, etag)
+        self.cache.link(commit, file, etag).map(|()| None)
     }
 }
 
 impl Folder for Repository {
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
-        Box::pin(async move { self.fetch(name) })
+        Box::pin(async move { self.fetch(name, false) })
+    }
+
+    fn peek<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
+        Box::pin(async move { self.fetch(name, true) })
+    }
+
+    fn has_downloads(&self) -> bool {
+        self.added.has_downloads()
+    }
+
+    fn discard(&self) {
+        self.added.remove(&self.settings.hub_cache);
     }
 
     /// The cache answers if the hub cannot, unless that would hide a projector that was never downloaded.

@@ -1,6 +1,7 @@
 //! Files under any URL, kept in `weft/downloads-v1/<hash of URL>/<hash of version>` in the user's cache folder.
 
 use super::Settings;
+use super::added::Added;
 use super::download::{Download, hex};
 use super::http::{Client, header, refusal};
 use crate::engine::load::Location;
@@ -21,7 +22,8 @@ pub fn locate(url: &str, settings: Settings, options: &LoadOptions) -> Result<Lo
     let folder = UrlFolder {
         base: base.into(),
         query: query.into(),
-        client: Client::new(None),
+        client: Client::new(None, options),
+        added: Added::default(),
         settings,
         options: options.clone(),
     };
@@ -32,6 +34,7 @@ struct UrlFolder {
     base: String,
     query: String,
     client: Client,
+    added: Added,
     settings: Settings,
     options: LoadOptions,
 }
@@ -40,12 +43,17 @@ fn hash(text: &str) -> String {
     hex(&digest(&SHA256, text.as_bytes()).as_ref()[..16])
 }
 
+/// Most checkpoints lack these.
+fn is_optional(name: &str) -> bool {
+    ["adapter_config.json", "modules.json", "1_Pooling/config.json"].contains(&name)
+}
+
 fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 impl UrlFolder {
-    fn fetch(&self, name: &str) -> Result<Option<Source>> {
+    fn fetch(&self, name: &str, may_preview: bool) -> Result<Option<Source>> {
         let url = format!("{}/{name}{}", self.base, self.query);
         let folder = self.settings.own_cache.join("downloads-v1").join(hash(&url));
         let absence = folder.with_added_extension("absent");
@@ -53,7 +61,8 @@ impl UrlFolder {
             if self.settings.offline { Err(error!(Io, "HF_HUB_OFFLINE is set")) } else { self.client.head(&url) };
         let about = match asked {
             Ok(about) => about,
-            Err(_) if absence.exists() => return Ok(None),
+            // Earlier releases did not ask for these, and so noted no absence.
+            Err(_) if absence.exists() || (is_optional(name) && !folder.exists()) => return Ok(None),
             Err(cause) => {
                 let whole = files(&folder).find(|file| file.extension().is_none());
                 let whole = whole.ok_or_else(|| error!(Io, "{name} is not in the cache, and {cause}"))?;
@@ -64,9 +73,12 @@ impl UrlFolder {
         let described = |name| header(&about, name).filter(|_| about.status().is_success());
         match about.status().as_u16() {
             404 => {
+                self.added.note(&absence);
                 let _ = super::download::create_parent(&absence).map(|()| fs::write(&absence, ""));
                 return Ok(None);
             }
+            // Object stores answer this for what they do not have.
+            403 if is_optional(name) && self.client.get(&url, 0)?.status() == 403 => return Ok(None),
             // Signed URLs and simple servers refuse HEAD, and may still answer GET.
             ..400 | 403 | 405 | 501 => {}
             _ => return Err(refusal(name, &about)),
@@ -83,7 +95,15 @@ impl UrlFolder {
             resumable: version.is_some(),
             options: &self.options,
         };
-        download.save(&target, &folder.with_added_extension("lock"))?;
+        if !target.exists() {
+            self.added.note_download();
+        }
+        if let Some(preview) = download.preview(&target).filter(|_| may_preview && !target.exists()) {
+            return Ok(Some(preview));
+        }
+        let lock = folder.with_added_extension("lock");
+        [&target, &lock].into_iter().for_each(|path| self.added.note(path));
+        download.save(&target, &lock)?;
         // Earlier versions are of no more use, and failing to remove one harms nothing.
         for stale in files(&folder).filter(|file| *file != target).chain([absence]) {
             let _ = fs::remove_file(stale);
@@ -94,6 +114,18 @@ impl UrlFolder {
 
 impl Folder for UrlFolder {
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
-        Box::pin(async move { self.fetch(name) })
+        Box::pin(async move { self.fetch(name, false) })
+    }
+
+    fn peek<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
+        Box::pin(async move { self.fetch(name, true) })
+    }
+
+    fn has_downloads(&self) -> bool {
+        self.added.has_downloads()
+    }
+
+    fn discard(&self) {
+        self.added.remove(&self.settings.own_cache);
     }
 }

@@ -40,6 +40,11 @@ impl Attributed {
         }
     }
 
+    /// Appends the first `length` bytes of another.
+    pub fn extend(&mut self, other: &Self, length: usize) {
+        other.parts(0..length).for_each(|(part, author)| self.push(part, author));
+    }
+
     /// The runs within `range`.
     pub fn parts(&self, range: Range<usize>) -> impl Iterator<Item = (&str, Author)> {
         let mut start = range.start;

@@ -5,6 +5,7 @@ pub mod checkpoint;
 mod families;
 pub mod lora;
 mod net;
+pub mod ollama;
 pub mod synth;
 pub mod towers;
 mod unread;
@@ -34,13 +35,15 @@ pub fn build(container: &Container) -> Result<Architecture> {
     let family = match metadata.text("general.architecture")? {
         None => bail!(InvalidModel, "the file does not name its architecture (general.architecture)"),
         Some("clip") => bail!(InvalidModel, "this is a vision projector (mmproj), not a language model"),
-        Some(name) => families::find(name)?,
+        Some(name) => families::find(ollama::family_name(name))?,
     };
     ensure!(!container.tensors.is_empty(), InvalidModel, "the file holds no weights");
     if let Some(key) = metadata.0.keys().find(|key| key.starts_with("prism.hadamard.")) {
         bail!(Unsupported, "Hadamard-folded weights ({key}) are not supported");
     }
+    let container = &ollama::translated(container, family.name)?;
     let mut net = Net::new(container, family.name)?;
+    net.ignored.extend(ollama::TOWER_TENSORS.map(String::from));
     let trained_context = net.size("context_length")?;
     let last = (family.build)(&mut net)?;
     let window = long_window(&net, trained_context)?.map(|window| (window, "its sliding window is not supported"));

@@ -19,6 +19,8 @@ pub struct Net<'a> {
     pub layers: u32,
     /// How many of the first layers get DeepStack features added: a further slice of each raw (image) row.
     pub deepstack: u32,
+    /// The family's RoPE base, for a file that states none.
+    pub rope_base: f64,
     /// A table so large, and so little read, that it may stay in its file.
     pub large_table: Option<WeightId>,
     /// The keys that the last indexer picked, which later layers may reuse.
@@ -38,6 +40,7 @@ impl<'a> Net<'a> {
             width: 0,
             layers: 0,
             deepstack: 0,
+            rope_base: 10_000.0,
             large_table: None,
             last_indexer_mask: None,
             ignored: Vec::new(),
@@ -133,7 +136,7 @@ impl<'a> Net<'a> {
         Ok(())
     }
 
-    /// Leaves out the last blocks, which do multi-token prediction (MTP), and any vision tower.
+    /// Leaves out the last blocks, which do multi-token prediction (MTP).
     pub fn skip_mtp_layers(&mut self) -> Result<()> {
         let mtp_layers = self.int("nextn_predict_layers")?.unwrap_or(0);
         ensure!(
@@ -147,7 +150,7 @@ impl<'a> Net<'a> {
         let mtp_layers = if self.family == "deepseek4" && !self.graph.has(&last) { 0 } else { mtp_layers };
         self.layers -= mtp_layers;
         let skipped = (self.layers..self.layers + mtp_layers).map(|layer| format!("blk.{layer}."));
-        self.ignored.extend(skipped.chain(["mtp.".into(), "v.".into()]));
+        self.ignored.extend(skipped.chain(["mtp.".into()]));
         Ok(())
     }
 }

@@ -14,12 +14,27 @@ const NEUTRAL_AT_ZERO: &str = "activation.situ_beta attention.clamp_kqv attentio
 /// Those for which 1 or true changes nothing either.
 const NEUTRAL_AT_ONE: &str = "attention.output_scale attention.value_scale embedding_scale hyper_connection.count \
     logit_scale loop.count num_loops residual_scale rope.scaling.alpha";
-/// Prefixes of settings that describe the model, or that matter only with another one which is read or refused.
-const HARMLESS: &str = "attention.decay_lora_rank attention.gate_lora_rank attention.head_count \
-    attention.iclr_lora_rank attention.indexer. attention.compress_rope_freq_base attention.temperature_length \
-    attention.key_length attention.layer_norm attention.sliding_window_pattern attention.value_length \
-    attention.value_residual_mix_lora_rank block_count embedding_length_out expert_ feed_forward_length pooling_type \
-    rescale_every_n_layers rope. ssm. tensor_data_layout time_decay_extra_dim token_shift_count vision. vocab_size";
+/// Settings that describe the model, or that matter only with another one which is read or refused.
+const HARMLESS: &str = "attention.compress_rope_freq_base attention.decay_lora_rank attention.gate_lora_rank \
+    attention.head_count attention.head_count_kv attention.iclr_lora_rank attention.indexer.head_count \
+    attention.indexer.key_length attention.indexer.types attention.key_length attention.key_length_mla \
+    attention.key_length_swa attention.layer_norm_epsilon attention.layer_norm_rms_epsilon \
+    attention.sliding_window_pattern attention.temperature_length attention.value_length attention.value_length_mla \
+    attention.value_length_swa attention.value_residual_mix_lora_rank embedding_length_out expert_feed_forward_length \
+    expert_gating_func expert_group_count expert_group_used_count expert_shared_count expert_shared_feed_forward_length \
+    expert_used_count expert_weights_norm expert_weights_scale feed_forward_length normalize_embeddings pooling_type \
+    rescale_every_n_layers rope.dimension_count rope.dimension_count_swa rope.dimension_sections rope.freq_base \
+    rope.freq_base_swa rope.scaling.finetuned rope.scaling.original_context_length rope.scaling.yarn_attn_factor \
+    rope.scaling.yarn_beta_fast rope.scaling.yarn_beta_slow rope.scaling.yarn_ext_factor ssm.conv_kernel \
+    ssm.group_count ssm.inner_size ssm.state_size ssm.time_step_rank tensor_data_layout time_decay_extra_dim \
+    token_shift_count vocab_size";
+/// Those of the towers that Ollama keeps in a model's file. The language model does not depend on them.
+const OF_TOWERS: &str = "audio.attention.head_count audio.attention.layer_norm_epsilon audio.block_count \
+    audio.conv_kernel_size audio.embedding_length audio.feed_forward_length image_token_id mm.tokens_per_image \
+    vision.attention.head_count vision.attention.layer_norm_epsilon vision.block_count vision.deepstack_visual_indexes \
+    vision.embedding_length vision.feed_forward_length vision.image_mean vision.image_size vision.image_std \
+    vision.longest_edge vision.num_channels vision.patch_size vision.projector.scale_factor vision.rope.freq_base \
+    vision.shortest_edge vision.spatial_merge_size vision.temporal_patch_size vision_end_token_id vision_start_token_id";
 
 /// The names of the settings and tensors that are ignored without being known as harmless.
 pub fn unused(net: &Net, container: &Container) -> Result<Vec<String>> {
@@ -32,7 +47,7 @@ pub fn unused(net: &Net, container: &Container) -> Result<Vec<String>> {
             _ if is_among(NEUTRAL_AT_ZERO) => is_all(value, 0.0),
             _ if is_among(NEUTRAL_AT_ONE) => is_all(value, 0.0) || is_all(value, 1.0),
             _ => {
-                if !HARMLESS.split(' ').any(|prefix| setting.starts_with(prefix)) {
+                if !is_among(HARMLESS) && !is_among(OF_TOWERS) {
                     unused.push(key.to_owned());
                 }
                 true

@@ -15,10 +15,10 @@ const SPECIAL: u8 = 0xFF;
 pub struct Grammars(Option<Compiler>);
 
 impl Grammars {
-    pub(super) fn of_format(&mut self, tokenizer: &Arc<Tokenizer>, format: &Format) -> Result<Parser> {
+    pub(super) fn of_format(&mut self, tokenizer: &Arc<Tokenizer>, format: &Format, strict: bool) -> Result<Parser> {
         let request = match format {
             Format::Json => json!({ "schema": { "type": "object" } }),
-            Format::Schema(schema) => json!({ "schema": schema }),
+            Format::Schema(schema) => json!({ "schema": schema, "strict": strict }),
             Format::Regex(regex) => json!({ "regex": regex }),
             Format::Grammar(grammar) => json!({ "grammar": grammar }),
         };

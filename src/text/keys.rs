@@ -1,5 +1,6 @@
 //! The GGUF metadata that describes a tokenizer. Keys under `tokenizer.weft` hold what llama.cpp has no key for.
 
+pub const FAMILY: &str = "general.architecture";
 pub const MODEL: &str = "tokenizer.ggml.model";
 pub const PRE: &str = "tokenizer.ggml.pre";
 pub const TOKENS: &str = "tokenizer.ggml.tokens";
@@ -14,6 +15,7 @@ pub const SQUEEZES_SPACES: &str = "tokenizer.ggml.remove_extra_whitespaces";
 pub const COMPOSES: &str = "tokenizer.ggml.normalizer.nfc";
 pub const LOWERCASES: &str = "tokenizer.ggml.normalizer.lowercase";
 pub const STRIPS_ACCENTS: &str = "tokenizer.ggml.normalizer.strip_accents";
+pub const END_TOKENS: &str = "tokenizer.ggml.eos_token_ids";
 pub const TEMPLATE: &str = "tokenizer.chat_template";
 pub const IGNORES_MERGES: &str = "tokenizer.weft.ignore_merges";
 pub const SPLITS_AT_SPACES: &str = "tokenizer.weft.metaspace.split";

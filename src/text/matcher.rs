@@ -2,8 +2,8 @@
 //!
 //! Reasoning and the text before a call are free, and never reach a parser.
 
-use super::Tokenizer;
 use super::sections::{Section, Sections};
+use super::{Piece, Tokenizer};
 use crate::error::{Error, Result, ensure, error};
 use crate::grammar::Parser;
 use std::sync::Arc;
@@ -17,6 +17,9 @@ pub struct Matcher {
     calls: Option<Parser>,
     /// The white space that is still to come between the reasoning and a grammar.
     gap: Vec<u32>,
+    /// The answer's text, and each call's tool and arguments, for the check of what the grammars have relaxed.
+    written_text: String,
+    written_calls: Vec<(String, String)>,
 }
 
 fn failed(cause: String) -> Error {
@@ -37,7 +40,65 @@ impl Matcher {
         text: Option<Parser>,
         calls: Option<Parser>,
     ) -> Self {
-        Self { tokenizer, is_end, sections, text, calls, gap: Vec::new() }
+        Self {
+            tokenizer,
+            is_end,
+            sections,
+            text,
+            calls,
+            gap: Vec::new(),
+            written_text: String::new(),
+            written_calls: Vec::new(),
+        }
+    }
+
+    /// What the grammars do not enforce.
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        self.text.iter().chain(&self.calls).flat_map(|parser| parser.about.notices.clone())
+    }
+
+    /// Takes the start of the text from the prompt.
+    pub(super) fn go_on_from(&mut self, text: &str) -> Result<()> {
+        if let Some(parser) = &mut self.text {
+            let fits = parser.consume(&self.tokenizer.encode_text(text)).map_err(failed)?;
+            ensure!(fits, InvalidInput, "the last message is not the start of a text in the answer's format");
+            self.written_text = text.into();
+        }
+        Ok(())
+    }
+
+    /// Where calls start in what the reasoning holds back, if it ends in whole ones. Models forget to close it.
+    pub fn calls_in_reasoning(&mut self) -> Result<Option<usize>> {
+        let Some(parser) = &mut self.calls else { return Ok(None) };
+        for at in self.sections.triggers_in_reasoning() {
+            let calls = self.sections.held()[at..].trim_ascii_end();
+            if parser.accepts(&self.sections.layout.markers.encode(&self.tokenizer, calls)).map_err(failed)? {
+                return Ok(Some(at));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn record(&mut self, piece: &Piece) {
+        match (piece, self.written_calls.last_mut()) {
+            (Piece::Text(text), _) => self.written_text += text,
+            (Piece::ToolCall { name, .. }, _) => self.written_calls.push((name.clone(), String::new())),
+            (Piece::Arguments { text, .. }, Some((_, arguments))) => *arguments += text,
+            _ => {}
+        }
+    }
+
+    /// Refuses a strict answer that breaks a part of its schema which the grammar has relaxed.
+    pub fn check_finished(&mut self) -> Result<()> {
+        let unfit = |what: &str, cause| error!(InvalidOutput, "{what} does not fit its strict schema: {cause}");
+        if let Some(parser) = self.text.as_mut().filter(|_| self.written_calls.is_empty()) {
+            parser.check("", &self.written_text).map_err(|cause| unfit("the answer", cause))?;
+        }
+        let Some(parser) = &mut self.calls else { return Ok(()) };
+        for (name, arguments) in &self.written_calls {
+            parser.check(name, arguments).map_err(|cause| unfit(&format!("a call to {name}"), cause))?;
+        }
+        Ok(())
     }
 
     /// Bit `id % 32` of word `id / 32` is set for each token of the tokenizer that is allowed. `None` allows all.
@@ -49,9 +110,10 @@ impl Matcher {
         } else if self.is_parsing() {
             self.parsers_mask()?
         } else if self.sections.layout.is_constrained {
-            // Reasoning that ended the answer would leave it without its format.
+            // Reasoning that ended the answer would leave it without its format, unless it ends in calls.
             let mut mask = self.filled(true);
-            self.allow_ends(&mut mask, false);
+            let may_end = self.calls_in_reasoning()?.is_some();
+            self.allow_ends(&mut mask, may_end);
             mask
         } else if self.sections.awaited().is_empty() {
             return Ok(None);
@@ -75,6 +137,7 @@ impl Matcher {
             _ if !self.gap.is_empty() => {
                 self.gap.remove(0);
             }
+            _ if layout.parses_reasoning => self.parse(&[token])?,
             (_, Section::Reasoning) => {}
             (Section::Reasoning, _) if layout.is_constrained => {
                 self.gap = self.tokenizer.encode_text(layout.thinking.map_or("", |thinking| thinking.gap));
@@ -102,7 +165,7 @@ impl Matcher {
 
     fn is_parsing(&self) -> bool {
         match self.sections.section {
-            Section::Reasoning => false,
+            Section::Reasoning => self.sections.layout.parses_reasoning,
             Section::Start | Section::Text => self.sections.layout.is_constrained,
             Section::Calls => true,
         }
@@ -153,7 +216,7 @@ impl Matcher {
         self.allow_ends(&mut mask, may_end);
         let layout = &self.sections.layout;
         let open = layout.thinking.and_then(|thinking| layout.markers.token(thinking.open));
-        if let (Section::Start, Some(open)) = (self.sections.section, open) {
+        if let (Section::Start, Some(open)) = (self.sections.section, open.filter(|_| !layout.parses_reasoning)) {
             set(&mut mask, open, true);
         }
         Ok(mask)

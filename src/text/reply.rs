@@ -58,6 +58,11 @@ impl Reply {
         self.read(|sections, out| sections.push(&bytes, out));
     }
 
+    /// Takes the end of the reasoning for calls, from where [`Matcher::calls_in_reasoning`](super::Matcher) has found.
+    pub fn start_calls(&mut self, at: usize) {
+        self.read(|sections, out| sections.start_calls(at, out));
+    }
+
     /// Flushes what was held back.
     pub fn finish(&mut self) {
         self.read(Sections::finish);

@@ -13,7 +13,7 @@ const MAX_NAME_BYTES: usize = 64;
 pub enum Format {
     /// Any JSON object.
     Json,
-    /// JSON that this JSON Schema accepts.
+    /// JSON that this JSON Schema accepts. What no grammar can enforce is relaxed, with a notice.
     Schema(Json),
     /// Text that this regular expression matches from start to end, in the syntax of the `regex` crate.
     Regex(String),
@@ -27,12 +27,14 @@ pub struct Tool {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) parameters: Json,
+    /// Its calls are checked, whatever the request's own `strict` says.
+    pub(crate) strict: bool,
 }
 
 impl Tool {
     /// `parameters` is the JSON Schema of an object, which the arguments of every call will fit.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Json) -> Self {
-        Self { name: name.into(), description: description.into(), parameters }
+        Self { name: name.into(), description: description.into(), parameters, strict: false }
     }
 
     /// In OpenAI's shape, which templates expect.
@@ -50,7 +52,8 @@ impl Tool {
             Json::Null => json!({ "type": "object", "properties": {} }),
             given => given.clone(),
         };
-        Ok(Self::new(name, function["description"].as_str().unwrap_or_default(), parameters))
+        let tool = Self::new(name, function["description"].as_str().unwrap_or_default(), parameters);
+        Ok(Self { strict: function["strict"] == true, ..tool })
     }
 }
 
@@ -79,6 +82,8 @@ pub struct Request<'a> {
     pub parallel_tool_calls: bool,
     pub reasoning: Option<bool>,
     pub variables: &'a Map<String, Json>,
+    pub strict: bool,
+    pub continue_final_message: bool,
 }
 
 impl<'a> Request<'a> {

@@ -23,6 +23,14 @@ const SHORTHANDS: [(&str, &str); 5] = [
     ("<spaces>", r"\s*[\r\n]+|\s+(?!\S)|\s+"),
 ];
 
+/// Other spellings of parts of those patterns, which match the same.
+const SYNONYMS: [(&str, &str); 4] = [
+    ("'(?i:[sdmt]|ll|ve|re)", "(?i:'s|'t|'re|'ve|'m|'ll|'d)"),
+    (r"\s*[\r\n]|\s+(?!\S)", r"\s*[\r\n]+|\s+(?!\S)"),
+    (r"[^\r\n\p{L}\p{N}]?+\p{L}", r"[^\r\n\p{L}\p{N}]?\p{L}"),
+    (r"[^\s\p{L}\p{N}]++[\r\n]*", r"[^\s\p{L}\p{N}]+[\r\n]*"),
+];
+
 pub const GPT2_WORDS: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
 pub const DIGIT: &str = r"\p{N}";
 pub const DIGITS: &str = r"\p{N}+";
@@ -115,13 +123,27 @@ impl Scheme {
     pub fn of(metadata: &Metadata) -> Result<&'static Self> {
         match metadata.text(keys::PRE)? {
             // What exporters wrote when they did not know.
-            None | Some("" | "default") => {
-                Err(unknown(&format!("the model does not name its pre-tokenizer in {}", keys::PRE)))
-            }
+            None | Some("" | "default") => Self::of_family(metadata)?
+                .ok_or_else(|| unknown(&format!("the model does not name its pre-tokenizer in {}", keys::PRE))),
             Some(name) => {
                 Self::named(name).ok_or_else(|| unknown(&format!("the pre-tokenizer {name:?} is not supported")))
             }
         }
+    }
+
+    /// For a family that has only one, or a vocabulary that is known by its tokens.
+    fn of_family(metadata: &Metadata) -> Result<Option<&'static Self>> {
+        let tokens = metadata.texts(keys::TOKENS)?.unwrap_or_default();
+        let has = |spelling: &str| tokens.iter().any(|token| token == spelling);
+        let ends_at = |id: usize| tokens.get(id).is_some_and(|token| token == "<|endoftext|>");
+        Ok(Self::named(match metadata.text(keys::FAMILY)? {
+            Some("lfm2") => "lfm2",
+            Some("glm4moelite") => "glm4",
+            _ if has("<|start_header_id|>") && has("<|eot_id|>") => "llama-bpe",
+            _ if ends_at(151_643) => "qwen2",
+            _ if ends_at(248_044) => "qwen35",
+            _ => return Ok(None),
+        }))
     }
 
     fn named(name: &str) -> Option<&'static Self> {
@@ -136,6 +158,14 @@ impl Scheme {
         let expand = |pattern: String, (short, long): &(&str, &str)| pattern.replace(short, long);
         self.patterns.iter().map(move |&pattern| SHORTHANDS.iter().fold(pattern.into(), expand))
     }
+}
+
+/// A pattern of a `tokenizer.json`, as the schemes spell it.
+pub fn usual_spelling(pattern: &str) -> String {
+    let escaped = pattern.replace('\r', r"\r").replace('\n', r"\n");
+    let pattern = SYNONYMS.iter().fold(escaped, |pattern, (other, usual)| pattern.replace(other, usual));
+    // The branch before it has left only a single space.
+    if pattern.ends_with(r"\s+(?!\S)|\s") { pattern + "+" } else { pattern }
 }
 
 fn choices() -> String {

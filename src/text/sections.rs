@@ -25,6 +25,8 @@ pub struct Layout {
     pub calls_come_first: bool,
     /// A grammar holds from the first byte of the text, so no white space is dropped.
     pub is_constrained: bool,
+    /// That grammar has the reasoning in it, and so holds from the first byte of the answer.
+    pub parses_reasoning: bool,
 }
 
 #[derive(Clone)]
@@ -35,7 +37,8 @@ pub struct Sections {
     close: Vec<u8>,
     /// What usually follows the last marker. It is dropped if it comes next.
     skipped_prefix: &'static str,
-    /// The start of a marker, or white space that goes if a marker follows.
+    /// The start of a marker, or white space that goes if a marker follows. In the reasoning it is also all from a
+    /// trigger on, which is calls if the turn ends there.
     held: Vec<u8>,
     awaits_calls: bool,
 }
@@ -67,6 +70,18 @@ impl Sections {
         out(if self.section == Section::Start { Section::Text } else { self.section }, &std::mem::take(&mut self.held));
     }
 
+    /// The places in [`Self::held`] where a trigger stands within the reasoning.
+    pub fn triggers_in_reasoning(&self) -> impl Iterator<Item = usize> {
+        let length = if self.section == Section::Reasoning { self.held.len() } else { 0 };
+        (0..length).filter(|&at| self.layout.triggers.iter().any(|trigger| self.held[at..].starts_with(trigger)))
+    }
+
+    /// Ends the reasoning at one of those places.
+    pub fn start_calls(&mut self, at: usize, out: &mut dyn FnMut(Section, &[u8])) {
+        out(self.section, self.held.drain(..at).as_slice().trim_ascii_end());
+        self.section = Section::Calls;
+    }
+
     /// The missing ends of markers that have begun, and after which a grammar takes over.
     pub fn awaited(&self) -> Vec<&[u8]> {
         let markers = match self.section {
@@ -74,8 +89,11 @@ impl Sections {
             Section::Start | Section::Text if self.awaits_calls => &self.layout.triggers,
             _ => &[],
         };
-        let begun = self.held.trim_ascii_start();
-        markers.iter().filter_map(|marker| marker.strip_prefix(begun).filter(|_| !begun.is_empty())).collect()
+        let held = self.held.trim_ascii_start();
+        // What may be calls can come before the marker that closes the reasoning.
+        let first = if self.section == Section::Reasoning { held.len().saturating_sub(self.close.len()) } else { 0 };
+        let last = if self.section == Section::Reasoning { held.len() } else { held.len().min(1) };
+        (first..last).flat_map(|at| markers.iter().filter_map(move |marker| marker.strip_prefix(&held[at..]))).collect()
     }
 
     /// Drops `skipped_prefix`. Returns false if more bytes are needed to tell whether it is there.
@@ -116,6 +134,12 @@ impl Sections {
             self.section = Section::Text;
             return true;
         };
+        let may_be_call = |&from: &usize| {
+            let rest = &held[from..];
+            layout.triggers.iter().any(|trigger| rest.starts_with(trigger) || trigger.starts_with(rest))
+        };
+        let is_open = self.section == Section::Reasoning && whole.is_none();
+        let at = if is_open { (0..at).find(may_be_call).unwrap_or(at) } else { at };
         let before = held[..at].trim_ascii_end().len();
         out(self.section, &held[..before]);
         let Some(length) = whole else {

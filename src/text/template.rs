@@ -1,8 +1,8 @@
 //! Chat templates, with the variables that transformers gives them.
 
-use super::keys;
 use super::vocabulary::named_id;
-use crate::error::{Result, error};
+use super::{keys, standard_templates};
+use crate::error::{Result, bail, ensure};
 use crate::format::Metadata;
 use crate::jinja::{Attributed, Author};
 use crate::jinja::{Dialect, Program, Variable};
@@ -19,19 +19,51 @@ pub struct ChatTemplate {
     /// Some models have another for chats with tools. If it is broken, the other chats still work.
     for_tools: Option<Result<Program>>,
     special_tokens: Map<String, Json>,
+    /// What the user should know of it.
+    pub notice: Option<String>,
 }
 
 impl ChatTemplate {
     pub fn new(source: &str) -> Result<Self> {
-        Ok(Self { source: source.into(), program: parse(source)?, for_tools: None, special_tokens: Map::new() })
+        let program = parse(source)?;
+        Ok(Self { source: source.into(), program, for_tools: None, special_tokens: Map::new(), notice: None })
+    }
+
+    /// Makes `source` the model's only template.
+    pub fn replace(metadata: &mut Metadata, source: &str) {
+        metadata.0.retain(|key, _| !key.starts_with(keys::TEMPLATE));
+        metadata.set(keys::TEMPLATE, source);
+    }
+
+    fn standard(metadata: &Metadata) -> Result<Self> {
+        let prefix = format!("{}.", keys::TEMPLATE);
+        let names = Vec::from_iter(metadata.0.keys().filter_map(|key| key.strip_prefix(&prefix))).join(", ");
+        ensure!(names.is_empty(), Template, "the model has no default chat template, only {names}");
+        let Some(standard) = standard_templates::find(metadata)? else {
+            bail!(Template, "the model has no chat template")
+        };
+        let mut template = Self::new(standard.source)?;
+        let has_think_token = metadata.texts(keys::TOKENS)?.unwrap_or_default().iter().any(|token| token == "</think>");
+        template.special_tokens.insert("has_think_token".into(), has_think_token.into());
+        // Its text must not suggest reasoning that the model has no tokens for.
+        template.source.clear();
+        template.notice = Some(format!(
+            "the model has no chat template, so it gets the standard one of {}; --chat-template (chatTemplate in \
+             JavaScript) gives another",
+            standard.name
+        ));
+        Ok(template)
     }
 
     /// The model's own template, which knows its `bos_token`, `eos_token` and so on.
     pub fn of_model(metadata: &Metadata) -> Result<Self> {
         let named = |name: &str| metadata.text(&format!("{}.{name}", keys::TEMPLATE));
         let source = metadata.text(keys::TEMPLATE)?.or(named("default")?).filter(|source| !source.is_empty());
-        let source = source.ok_or_else(|| no_default(metadata))?;
-        let mut template = Self::new(if source == "rwkv-world" { RWKV_WORLD } else { source })?;
+        let mut template = match source {
+            Some("rwkv-world") => Self::new(RWKV_WORLD)?,
+            Some(source) => Self::new(source)?,
+            None => Self::standard(metadata)?,
+        };
         template.for_tools = named("tool_use")?.map(parse);
         let tokens = metadata.texts(keys::TOKENS)?.unwrap_or_default();
         for (name, key) in keys::NAMED_TOKENS {
@@ -76,17 +108,10 @@ fn author_of_field(message: &Json, field: &str) -> Author {
     match message["role"].as_str() {
         // A call's arguments often quote a user.
         None if field == "arguments" => Author::Untrusted,
+        Some(_) if field == "name" => Author::Untrusted,
         None => Author::Template,
         Some(_) if field == "role" => Author::Template,
         Some("system" | "developer" | "assistant") => Author::Trusted,
         Some(_) => Author::Untrusted,
-    }
-}
-
-fn no_default(metadata: &Metadata) -> crate::error::Error {
-    let prefix = format!("{}.", keys::TEMPLATE);
-    match Vec::from_iter(metadata.0.keys().filter_map(|key| key.strip_prefix(&prefix))).join(", ") {
-        names if names.is_empty() => error!(Template, "the model has no chat template"),
-        names => error!(Template, "the model has no default chat template, only {names}"),
     }
 }

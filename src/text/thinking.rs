@@ -10,14 +10,20 @@ pub struct Thinking {
     pub gap: &'static str,
 }
 
-pub const THINKING: [Thinking; 2] = [
+pub const THINKING: [Thinking; 3] = [
     Thinking { open: "<think>", label: "\n", close: "</think>", gap: "\n\n" },
     Thinking { open: "<|channel>", label: "thought\n", close: "<channel|>", gap: "" },
+    Thinking { open: "[THINK]", label: "", close: "[/THINK]", gap: "" },
 ];
 
 impl Thinking {
     pub fn is_opened_by(&self, prompt: &Attributed) -> bool {
         ends_with(prompt, [self.open, self.label].concat().trim_end())
+    }
+
+    /// For the text of an assistant's message.
+    pub fn is_left_open_in(&self, text: &str) -> bool {
+        text.trim_start().starts_with(self.open) && !text.contains(self.close)
     }
 
     pub fn is_closed_by(&self, prompt: &Attributed) -> bool {

@@ -54,7 +54,10 @@ impl Method {
             }
             Some(model @ ("llama" | "gemma4")) => {
                 let vocabulary = Vocabulary::new(metadata, sentencepiece::print)?;
-                (Self::SentencePiece(SentencePiece::new(metadata, &vocabulary, model == "llama")?), vocabulary, true)
+                // Ollama's files of Gemma name Llama's tokenizer, and do not say that theirs adds no space.
+                let names = [metadata.text(keys::FAMILY)?, metadata.text(keys::PRE)?, Some(model)];
+                let adds_space = !names.into_iter().flatten().any(|name| name.starts_with("gemma"));
+                (Self::SentencePiece(SentencePiece::new(metadata, &vocabulary, adds_space)?), vocabulary, true)
             }
             Some("bert") => {
                 let vocabulary = Vocabulary::new(metadata, wordpiece::print)?;

@@ -149,6 +149,8 @@ impl Vocabulary {
         for name in ["eos", "eot", "eom"] {
             ends.extend(self.named(metadata, name)?);
         }
+        let listed = metadata.ints(keys::END_TOKENS)?.unwrap_or_default();
+        ends.extend(listed.iter().filter_map(|&id| u32::try_from(id).ok()).filter(|&id| id < self.size()));
         Ok(ends)
     }
 }

@@ -10,6 +10,7 @@ use crate::engine::model;
 use crate::error::Result;
 use js_sys::{Array, Float32Array, Function, Promise, Uint8Array};
 use serde_json::{Value as Json, json};
+use std::sync::Arc;
 use wasm_bindgen::prelude::*;
 
 /// A place in the model's queue, which freeing this gives up.
@@ -62,11 +63,25 @@ impl Call {
 
     /// Resolves to the response.
     #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
-    pub fn embed(&self, body: String, model: String, cancel: Promise) -> Promise {
+    pub fn embed(&self, body: String, model: String, listener: Function, cancel: Promise) -> Promise {
         let call = self.0.clone();
         cancellable(cancel, async move {
             let request = EmbeddingRequest::read(&parse(&body)?)?;
-            Ok(api::embed(call, request, &model).await?.to_json_text().into())
+            let on_progress = Arc::new(move |done: usize, total: usize| {
+                tell(&listener, &json!({ "progress": { "phase": "embed", "loaded": done, "total": total } }));
+            });
+            Ok(api::embed(call, request, &model, Some(on_progress)).await?.to_json_text().into())
+        })
+    }
+
+    /// The tokens of a chat request's prompt.
+    #[wasm_bindgen(js_name = countTokens, unchecked_return_type = "Promise<number>")]
+    pub fn count_tokens(&self, body: String, attachments: JsAttachments, cancel: Promise) -> Promise {
+        let call = self.0.clone();
+        cancellable(cancel, async move {
+            let request = Request::chat(&parse(&body)?)?;
+            settled(attachments.prepare(false)).await?;
+            Ok(api::count_tokens(call, request, &attachments).await?.into())
         })
     }
 

@@ -12,7 +12,8 @@ use crate::gpu::{Gpu, tuning};
 use crate::platform::{MemoryText, StoredText};
 use crate::text::ChatTemplate;
 use crate::{
-    AttentionPath, Autotune, Backend, Event, KvType, LoadOptions, Pooling, Precision, Quantization, Speculation, Tables,
+    AttentionPath, Autotune, Backend, Event, KvType, LoadOptions, Pooling, Precision, Quantization, Sampling,
+    Speculation, Tables,
 };
 use futures_util::future::OptionFuture;
 use js_sys::{Function, Promise};
@@ -100,12 +101,15 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         state_memory: settings["stateMemory"].as_u64().map(|mebibytes| mebibytes << 20),
         quantize: named(Quantization::NAMES, &settings["quant"]),
         pre_tokenizer: settings["preTokenizer"].as_str().map(String::from),
+        chat_template: settings["chatTemplate"].as_str().map(String::from),
+        sampling: named(Sampling::NAMES, &settings["sampling"]).unwrap_or_default(),
         mmproj: None,
         image_pixels: settings["imagePixels"].as_u64().map(|pixels| pixels as u32),
         tables: named(Tables::NAMES, &settings["tables"]).unwrap_or_default(),
         device_memory: settings["deviceMemory"].as_f64().map(|bytes| bytes as u64),
         pooling: named(Pooling::NAMES, &settings["pooling"]),
         on_event: Some(Arc::new(listener)),
+        needs_no_text: false,
         on_headers: None,
     }
 }

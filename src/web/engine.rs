@@ -55,7 +55,7 @@ impl Engine {
         api::enqueue_answer(&self.model).map(Call)
     }
 
-    /// A place for `embed`.
+    /// A place for `embed` or `countTokens`.
     #[wasm_bindgen(js_name = enqueueEmbedding)]
     pub fn enqueue_embedding(&self) -> Result<Call> {
         self.model.enqueue(CallKind::Pass).map(Call)

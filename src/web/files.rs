@@ -15,14 +15,18 @@ export interface ByteSource {
   size: number;
   /** Each read is a request to a server. */
   isStreamed?: boolean;
+  /** Only its headers are to be read, since it has not been downloaded. */
+  isPreview?: boolean;
   /** The caller takes over the result's buffer. */
   read(offset: number, length: number): Promise<Uint8Array>;
 }
 export interface Folder {
   /** The GGUF file to open. Without it, the folder is a Hugging Face checkpoint. */
   gguf: string | undefined;
-  /** Resolves to null if there is no file of that name. */
-  open(name: string): Promise<ByteSource | null>;
+  /** Resolves to null if there is no file of that name. With `mayPreview`, a large one may stay on its server. */
+  open(name: string, mayPreview?: boolean): Promise<ByteSource | null>;
+  /** Its files come from a server, and not from a cache. */
+  hasDownloads?: boolean;
   /** The files among which a projector is looked for. */
   names: () => Promise<string[]>;
   /** Whether a file opened so far is streamed. */
@@ -38,7 +42,9 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     fn gguf(this: &JsFolder) -> Option<String>;
     #[wasm_bindgen(method, js_name = open)]
-    fn open_file(this: &JsFolder, name: &str) -> Promise;
+    fn open_file(this: &JsFolder, name: &str, may_preview: bool) -> Promise;
+    #[wasm_bindgen(method, getter, js_name = hasDownloads)]
+    fn is_remote(this: &JsFolder) -> Option<bool>;
     #[wasm_bindgen(method, js_name = names)]
     fn list(this: &JsFolder) -> Promise;
     #[wasm_bindgen(method, getter, js_name = isStreamed)]
@@ -47,6 +53,8 @@ extern "C" {
     type JsSource;
     #[wasm_bindgen(method, getter, js_name = size)]
     fn length(this: &JsSource) -> f64;
+    #[wasm_bindgen(method, getter, js_name = isPreview)]
+    fn is_on_server(this: &JsSource) -> Option<bool>;
     #[wasm_bindgen(method, js_name = read)]
     fn read_range(this: &JsSource, offset: f64, length: usize) -> Promise;
 }
@@ -78,12 +86,22 @@ pub fn check_gguf(folder: JsFolder, cancel: Promise) -> Promise {
     cancellable(cancel, async move { location(folder).open_gguf().await.map(|_| JsValue::NULL) })
 }
 
+async fn source(opening: Promise) -> Result<Option<Source>> {
+    let file = settled(opening).await?;
+    Ok(file.is_object().then(|| Arc::new(file.unchecked_into::<JsSource>()) as Source))
+}
+
 impl Folder for JsFolder {
     fn open<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
-        Box::pin(async move {
-            let file = settled(self.open_file(name)).await?;
-            Ok(file.is_object().then(|| Arc::new(file.unchecked_into::<JsSource>()) as Source))
-        })
+        Box::pin(source(self.open_file(name, false)))
+    }
+
+    fn peek<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Source>>> {
+        Box::pin(source(self.open_file(name, true)))
+    }
+
+    fn has_downloads(&self) -> bool {
+        self.is_remote() == Some(true)
     }
 
     fn names(&self) -> BoxFuture<'_, Result<Vec<String>>> {
@@ -97,6 +115,10 @@ impl Folder for JsFolder {
 impl ByteSource for JsSource {
     fn size(&self) -> u64 {
         self.length() as u64
+    }
+
+    fn is_preview(&self) -> bool {
+        self.is_on_server() == Some(true)
     }
 
     fn read(&self, offset: u64, length: usize) -> BoxFuture<'_, Result<Vec<u8>>> {

@@ -74,6 +74,10 @@ impl From<Error> for JsValue {
     fn from(error: Error) -> Self {
         let thrown = js_sys::Error::new(&error.to_string());
         let _ = Reflect::set(&thrown, &"weftCode".into(), &error_code(error.kind()).into());
+        if let Some((tokens, context)) = error.tokens().zip(error.context()) {
+            let _ = Reflect::set(&thrown, &"tokens".into(), &tokens.into());
+            let _ = Reflect::set(&thrown, &"context".into(), &context.into());
+        }
         thrown.into()
     }
 }

@@ -157,6 +157,18 @@ for (const [name, run] of Object.entries({ generateText, streamText: streamedTex
   });
 }
 
+test("the SDK's reasoning option switches reasoning on and off", async () => {
+  const [model, requests] = watched(agent);
+  const prompt = [{ role: 'user', content: [{ type: 'text', text: 'a' }] }];
+  for (const reasoning of ['none', 'high', 'provider-default']) {
+    await model.doGenerate({ prompt, reasoning, maxOutputTokens: 1, headers: { 'user-agent': 'ai' } });
+  }
+  assert.deepEqual(
+    requests.map((request) => request.reasoning_effort),
+    ['none', 'high', undefined],
+  );
+});
+
 test('pictures reach the model as bytes or as base64, and other files are refused', async () => {
   const model = languageModel(await open(`${fixtures}/qwen3vl`));
   const { messages, max_tokens: maxOutputTokens } = vision.questionWith();

@@ -194,9 +194,10 @@ test('what is not supported, or makes no sense, is refused by name', async () =>
   for (const [more, code, pattern] of [
     [{ functions: [] }, 'unsupported', /^functions/],
     [{ constructor: 1 }, 'unsupported', /^constructor/],
-    [{ n: 2 }, 'unsupported', /^n /],
+    [{ n: 0 }, 'invalid_input', /^n /],
+    [{ temprature: 1 }, 'unsupported', /^temprature/],
     [{ messages: [{ role: 'function', content: '' }] }, 'unsupported', /"function"/],
-    [{ messages: [{ role: 'user', content: 'a', name: 'b' }] }, 'unsupported', /^name/],
+    [{ messages: [{ role: 'user', content: 'a', nme: 'b' }] }, 'unsupported', /^nme/],
     [{ messages: [{ role: 'user', content: [{ type: 'input_audio' }] }] }, 'unsupported', /input_audio/],
     [{ messages: [{ role: 'user' }] }, 'invalid_input', /content/],
     [{ messages: [] }, 'invalid_input', /at least one/],

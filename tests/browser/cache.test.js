@@ -238,6 +238,39 @@ scenario(
   },
 );
 
+const unigram = JSON.stringify({ model: { type: 'Unigram', vocab: [] } });
+const padded = Buffer.concat([checkpoint('')['model.safetensors'], Buffer.alloc(100e6)]);
+
+scenario(
+  'a model that cannot run is refused from its headers, by probe and load alike, and nothing is kept',
+  {
+    ...checkpoint('/hub/'),
+    '/hub/tokenizer.json': Buffer.from(unigram),
+    '/hub/model.safetensors': padded,
+    '/m.gguf': Buffer.concat([readFileSync(`${fixtures}/blocks/blocks.gguf`), Buffer.alloc(100e6)]),
+  },
+  async ({ page, server, load, list }) => {
+    const hub = { hub: server.url };
+    const { shouldRun, reasons } = await page.evaluate((hub) => weft.probe('owner/repo', hub), hub);
+    assert.ok(!shouldRun && /Unigram/.test(reasons.join()), reasons.join());
+    assert.match(await load(hub, 'owner/repo'), /^unsupported: .*Unigram/);
+    assert.match(await load(), /^unsupported: .*"blocks"/);
+    assert.ok(server.sent < 90e6, `${server.sent} bytes`);
+    assert.deepEqual(await list(), []);
+  },
+);
+
+scenario(
+  "the hub's RateLimit header is heeded, and listed files are asked for in any type",
+  checkpoint('/hub/'),
+  async ({ server, load, seen }) => {
+    server.faults = [{ rateLimit: '"resolvers";r=0;t=1' }];
+    assert.equal(await load({ hub: server.url }, 'owner/repo'), answer('llama'));
+    assert.match((await seen()).notices.join(), /a wait of 1 s/);
+    assert.deepEqual([...new Set(server.requests.map(({ accept }) => accept))], ['*/*']);
+  },
+);
+
 const { model: seeing, projector } = vision.converted();
 
 scenario(

@@ -46,7 +46,15 @@ test("requests and answers have OpenAI's shapes", async () => {
   );
 });
 
-test('a text is never cut short, and an encoder writes none', async () => {
+test('a long text is cut if the request says so, and progress counts the texts', async () => {
+  const seen = [];
+  const request = { input: ['a '.repeat(400), 'a '.repeat(158)], truncate: true, user: 'me' };
+  const { data, usage } = await bert.embeddings.create(request, { onProgress: (progress) => seen.push(progress) });
+  assertClose([data[0].embedding], data[1].embedding);
+  assert.deepEqual([usage.prompt_tokens, seen.at(-1)], [320, { phase: 'embed', loaded: 2, total: 2 }]);
+});
+
+test('by default a text is not cut short, and an encoder writes none', async () => {
   for (const [params, code, pattern] of [
     [{ input: ['a', 'a '.repeat(159)] }, 'context_full', /^text 1: /],
     [{ input: [] }, 'invalid_input', /empty/],
@@ -54,7 +62,7 @@ test('a text is never cut short, and an encoder writes none', async () => {
     [{}, 'invalid_input', /^input/],
     [{ input: [99_999] }, 'invalid_input', /vocabulary/],
     [{ input: 'a', dimensions: 999 }, 'invalid_input', /^dimensions/],
-    [{ input: 'a', user: 'me' }, 'unsupported', /^user/],
+    [{ input: 'a', usr: 'me' }, 'unsupported', /^usr/],
   ])
     await rejects(bert.embeddings.create(params), code, pattern);
   await rejects(bert.completions.create({ prompt: 'a' }), 'unsupported', /embedding model/);

@@ -11,6 +11,10 @@ pub const END: u32 = 2;
 const MARKERS: &str =
     "</think> <tool_call> </tool_call> <|tool_call> <tool_call|> <|\"|> <|tool_response> <|channel> <channel|>";
 const CONTROLS: &str = "<|python_tag|> <|tool_call_start|> <|tool_call_end|>";
+const OTHER_MARKERS: &str = "<arg_key> </arg_key> <arg_value> </arg_value> <｜tool▁calls▁begin｜> <｜tool▁call▁begin｜> \
+    <｜tool▁sep｜> <｜tool▁call▁end｜> <｜tool▁calls▁end｜> <|tool_calls_section_begin|> <|tool_call_begin|> \
+    <|tool_call_argument_begin|> <|tool_calls_section_end|>";
+const OTHER_CONTROLS: &str = "｜DSML｜ [TOOL_CALLS] [CALL_ID] [ARGS]";
 /// Words that run past the end of a marker, or of a string.
 const OVERRUNS: &str = ">{ >x \",x \"} '), |>,";
 
@@ -35,8 +39,8 @@ pub fn with_tokens(metadata: &mut Metadata, added: &[(&str, i64)]) {
 pub static TOKENIZERS: LazyLock<[Arc<Tokenizer>; 2]> = LazyLock::new(|| {
     [true, false].map(|has_markers| {
         let mut metadata = container("qwen3").metadata;
-        let added = [(OVERRUNS, 1), (MARKERS, 4), (CONTROLS, 3)];
-        with_tokens(&mut metadata, &added[..if has_markers { 3 } else { 1 }]);
+        let added = [(OVERRUNS, 1), (MARKERS, 4), (CONTROLS, 3), (OTHER_MARKERS, 4), (OTHER_CONTROLS, 3)];
+        with_tokens(&mut metadata, &added[..if has_markers { 5 } else { 1 }]);
         Arc::new(Tokenizer::new(&metadata).unwrap())
     })
 });
@@ -69,7 +73,7 @@ impl Stage {
         let conversation =
             Conversation::new(&self.template, &self.tokenizer, request(options, &self.variables), false)?;
         let prompt = conversation.prompt(vec![json!({ "role": "user", "content": "?" })])?;
-        conversation.answer(&prompt, &mut self.grammars)
+        conversation.answer(&prompt, None, &mut self.grammars)
     }
 
     pub fn encode(&self, text: &str) -> Vec<u32> {
@@ -86,11 +90,17 @@ impl Stage {
     }
 
     pub fn read(&mut self, options: &GenerateOptions, tokens: &[u32]) -> Message {
-        let mut reply = self.start(options).unwrap().0;
+        let (mut reply, matcher) = self.start(options).unwrap();
         let mut message = Message::assistant("");
         for &token in tokens {
             reply.push(&self.tokenizer, token);
             reply.take().into_iter().for_each(|piece| message.push(piece));
+        }
+        if let Some(mut matcher) = matcher
+            && tokens.iter().all(|&token| matcher.consume(token).is_ok())
+            && let Some(start) = matcher.calls_in_reasoning().unwrap()
+        {
+            reply.start_calls(start);
         }
         reply.finish();
         reply.take().into_iter().for_each(|piece| message.push(piece));
@@ -137,7 +147,8 @@ impl Stage {
         let closers = "\n</parameter>|\"|>'),]}";
         let is_closing = |id: &u32| !tokenizer.is_text(*id) || closers.as_bytes().contains(&tokenizer.bytes(*id)[0]);
         // What takes several tokens to close a string hardly ever comes by chance.
-        let markers = ["\n</parameter>", "<|\"|>", "</think>", "', ", "')"].map(|text| self.spell(text));
+        let markers = ["\n</parameter>", "</arg_value>\n", "</｜DSML｜parameter>", "<|\"|>", "</think>", "', ", "')"]
+            .map(|text| self.spell(text));
         let mut script = Vec::new();
         for _ in 0..20_000 {
             tokens.extend(matcher.take_forced().unwrap());
@@ -168,7 +179,19 @@ fn request<'a>(options: &'a GenerateOptions, variables: &'a serde_json::Map<Stri
     let GenerateOptions { stop, format, tools, tool_choice, .. } = options;
     let parallel_tool_calls = options.parallel_tool_calls;
     let reasoning = options.reasoning;
-    Request { stop, format: format.as_ref(), tools, tool_choice, parallel_tool_calls, reasoning, variables }
+    let GenerateOptions { strict, continue_final_message, .. } = *options;
+    let format = format.as_ref();
+    Request {
+        stop,
+        format,
+        tools,
+        tool_choice,
+        parallel_tool_calls,
+        reasoning,
+        variables,
+        strict,
+        continue_final_message,
+    }
 }
 
 pub fn allowed(matcher: &mut Matcher, tokenizer: &Tokenizer) -> Vec<u32> {

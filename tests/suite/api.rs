@@ -53,6 +53,70 @@ fn a_chat_gives_the_answer_of_transformers_whole_or_in_chunks() {
     assert_eq!([&last["choices"], &last["usage"]], [&json!([]), &whole["usage"]]);
 }
 
+fn texts(response: &Json) -> Vec<&str> {
+    response["choices"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|choice| choice["message"]["content"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn what_cannot_change_the_answer_is_ignored() {
+    let function = json!({ "name": "f", "arguments": "{}", "parsed_arguments": {} });
+    let call = json!({ "index": 0, "id": "a", "type": "function", "function": function });
+    let picture = json!({ "type": "image_url", "image_url": { "url": "a.png", "detail": "low" } });
+    let messages = json!([
+        { "role": "user", "name": "Ann", "content": [picture] },
+        { "role": "assistant", "content": null, "refusal": null, "annotations": [], "parsed": {}, "tool_calls": [call] },
+    ]);
+    let stored = json!({ "user": "u", "store": true, "metadata": { "a": "b" }, "service_tier": "auto", "prompt_cache_key": "k" });
+    assert!(Request::chat(&question(stored)).is_ok() && Request::chat(&json!({ "messages": messages })).is_ok());
+    assert_mentions(Request::chat(&question(json!({ "usr": "u" }))).err().unwrap(), "usr is not supported");
+    assert_mentions(
+        Request::completion(&json!({ "prompt": "a", "echo": true })).err().unwrap(),
+        "echo other than false",
+    );
+}
+
+#[test]
+fn n_answers_share_their_prompt_and_differ() {
+    let asked =
+        |n: u32, stream| question(json!({ "temperature": 1, "seed": 5, "max_tokens": 12, "n": n, "stream": stream }));
+    let [one, three] = [1, 3].map(|n| responses(&asked(n, false)).remove(0));
+    let all = texts(&three);
+    assert!(all[0] == texts(&one)[0] && all[0] != all[1] && all[1] != all[2], "{all:?}");
+    assert_eq!(
+        [&three["usage"]["prompt_tokens"], &three["usage"]["completion_tokens"]],
+        [&one["usage"]["prompt_tokens"], &json!(36)]
+    );
+
+    let mut streamed = vec![String::new(); 3];
+    let chunks = responses(&asked(3, true));
+    for choice in chunks.iter().map(|chunk| &chunk["choices"][0]) {
+        streamed[choice["index"].as_u64().unwrap() as usize] += choice["delta"]["content"].as_str().unwrap_or_default();
+    }
+    assert_eq!(streamed, all);
+    assert_eq!(chunks.last().unwrap()["usage"], three["usage"]);
+    assert_mentions(Request::chat(&asked(129, false)).err().unwrap(), "the limit is 128");
+}
+
+#[test]
+fn a_last_message_of_the_assistant_is_continued() {
+    let begun = |text: &str, more: Json| {
+        let mut body = question(more);
+        body["messages"].as_array_mut().unwrap().push(json!({ "role": "assistant", "content": text }));
+        body["continue_final_message"] = true.into();
+        responses(&body).remove(0)
+    };
+    let plain = responses(&question(json!({ "max_tokens": 8 }))).remove(0);
+    let empty = begun("", json!({ "max_tokens": 8 }));
+    assert_eq!((texts(&empty), &empty["usage"]), (texts(&plain), &plain["usage"]));
+    let held = begun("It is a ", json!({ "response_format": { "type": "regex", "regex": "It is a thread" } }));
+    assert_eq!(texts(&held), ["thread"]);
+}
+
 #[test]
 fn a_field_of_the_wrong_kind_is_refused_by_its_path_and_never_takes_a_default() {
     let image = |image_url| json!({ "messages": [{ "role": "user", "content": [{ "type": "image_url", "image_url": image_url }] }] });

@@ -3,7 +3,7 @@
 use crate::answers::*;
 use crate::support::*;
 use serde_json::{Value as Json, json};
-use weft_llm::{ErrorKind, Format, GenerateOptions};
+use weft_llm::{ErrorKind, Format, GenerateOptions, Piece};
 
 const PLAIN: &str = "{{ messages[0].content }}";
 
@@ -74,6 +74,117 @@ fn lark_and_gbnf_describe_the_same_sums() {
 }
 
 #[test]
+fn gbnf_has_no_lexer_that_could_lose_a_text() {
+    let sums = "root ::= (sum \"\\n\")+\nsum ::= part (\"+\" part)*\npart ::= digits | \"(\" sum \")\"\n\
+                digits ::= [0-9]+ blank\nblank ::= [ \\n]*";
+    assert_language(Format::Grammar(sums.into()), &["1+2\n", "1 \n+(2)\n3\n\n"], &["1+2", "1+\n"]);
+    let nested = r#"root ::= "(" root ")" | [a-z]* "ab" | "a" "(" "!""#;
+    assert_language(Format::Grammar(nested.into()), &["(cabab)", "ab", "(a(!)"], &["(aba)", "a("]);
+    let recursive = "root ::= left right\nleft ::= left \"é\" | \nright ::= [^a-z] right | empty empty\nempty ::= ";
+    assert_language(Format::Grammar(recursive.into()), &["", "éé🌦1", "1é"], &["éa"]);
+}
+
+#[test]
+fn gbnf_names_tokens_and_may_hold_the_reasoning() {
+    let mut stage = Stage::new(&own_template("hermes"), &TOKENIZERS[0]);
+    let options = held_to(Format::Grammar(r#"root ::= <think> !</think>* </think> ("yes" | "no")"#.into()));
+    let text = "<think>Hm <tool_call>.</think>yes";
+    assert!(stage.allows(&options, text) && !stage.allows(&options, "yes") && !stage.allows(&options, "<think>Hm."));
+    let message = stage.read_text(&options, text);
+    assert_eq!((message.reasoning(), &*message.text()), ("Hm <tool_call>.", "yes"));
+
+    let [a, b] = ["a", "b"].map(|text| stage.encode(text)[0]);
+    let options = held_to(Format::Grammar(format!("root ::= <[{a}-{b}]> !<[{a}]> | \"ac\" \"!\"")));
+    assert_eq!(
+        ["ab", "ba", "cb", "ac", "ac!"].map(|text| stage.allows(&options, text)),
+        [true, false, false, true, true]
+    );
+}
+
+/// Each is as zod, pydantic or OpenAPI writes it, with a value that fits and one that does not.
+fn generated_schemas() -> Vec<(Json, &'static str, &'static str)> {
+    let keyed = |names: Json| json!({ "type": "object", "propertyNames": names, "additionalProperties": { "type": "integer" } });
+    let mut colours = keyed(json!({ "$ref": "#/$defs/Colour" }));
+    colours["$defs"] = json!({ "Colour": { "enum": ["red", "blue"], "title": "Colour", "type": "string" } });
+    let pet = json!({ "type": "string", "format": "password", "maxLength": 3, "example": "a", "xml": { "name": "a" } });
+    vec![
+        (json!({ "type": "string", "format": "starts_with", "pattern": "^ab.*" }), r#""abc""#, r#""cab""#),
+        (json!({ "type": "integer", "format": "int32", "minimum": 0, "exclusiveMinimum": true }), "1", "0"),
+        (json!({ "type": "string", "enum": ["a"], "nullable": true }), "null", r#""b""#),
+        (
+            json!({ "$ref": "#/components/schemas/Pet", "nullable": true, "components": { "schemas": { "Pet": pet } } }),
+            "null",
+            r#""abcd""#,
+        ),
+        (json!({ "anyOf": [{ "not": {} }, { "type": "boolean" }] }), "true", "1"),
+        (json!({ "properties": { "a": { "not": {} }, "b": {} } }), r#"{"b": 1}"#, r#"{"a": 1}"#),
+        (keyed(json!({ "type": "string", "pattern": "^x" })), r#"{"xy": 1}"#, r#"{"y": 1}"#),
+        (colours, r#"{"blue": 1}"#, r#"{"green": 1}"#),
+    ]
+}
+
+#[test]
+fn what_generators_write_is_enforced_without_a_notice() {
+    for (schema, inside, outside) in generated_schemas() {
+        let matcher = plain().start(&held_to(Format::Schema(schema.clone()))).unwrap().1.unwrap();
+        assert_eq!(Vec::from_iter(matcher.notices()), [""; 0], "{schema}");
+        assert_language(Format::Schema(schema), &[inside], &[outside]);
+    }
+}
+
+#[test]
+fn what_cannot_be_enforced_is_named_and_strict_checks_the_finished_value() {
+    let string = |pattern: &str| json!({ "type": "string", "pattern": pattern });
+    let conditional =
+        json!({ "type": "integer", "if": { "minimum": 5 }, "then": { "multipleOf": 2 }, "else": { "const": 1 } });
+    let merged =
+        json!({ "allOf": [{ "properties": { "a": {} } }, { "type": "object" }], "unevaluatedProperties": false });
+    for (schema, notice, inside, outside) in [
+        (json!({ "type": "array", "uniqueItems": true }), "uniqueItems", "[1, 2]", "[1, 1.0]"),
+        (string(r"^(?!\.)[a-z.]+$"), "look-around", r#""a.""#, r#"".a""#),
+        (string(r"\bweft\b"), "\\b", r#""a weft.""#, r#""wefts""#),
+        (string(r"^(.)\1$"), "back-reference", r#""aa""#, r#""ab""#),
+        (string(r"^\cJ[^]$"), "pattern", r#""\nb""#, r#""ab""#),
+        (
+            json!({ "type": "integer", "minimum": i64::MIN, "maximum": i64::MAX }),
+            "beyond 2^53",
+            "9223372036854775807",
+            "9223372036854775808",
+        ),
+        (json!({ "type": "number", "maximum": 3.4028234663852886e38 }), "beyond 2^53", "1.5", "1e39"),
+        (
+            json!({ "type": "object", "propertyNames": { "maxLength": 1 } }),
+            "propertyNames",
+            r#"{"a": 1}"#,
+            r#"{"ab": 1}"#,
+        ),
+        (json!({ "not": { "type": "null" }, "x-guidance": { "lenient": true } }), "not", "1", "null"),
+        (json!({ "oneOf": [{ "type": "integer" }, { "type": "number" }] }), "oneOf", "1.5", "1"),
+        (json!({ "type": "array", "contains": { "const": 1 } }), "contains", "[2, 1]", "[2]"),
+        (json!({ "dependentRequired": { "a": ["b"] } }), "dependentRequired", r#"{"b": 1}"#, r#"{"a": 1}"#),
+        (conditional, "else, if, then", "6", "7"),
+        (merged, "unevaluatedProperties", r#"{"a": 1}"#, r#"{"b": 1}"#),
+    ] {
+        assert_language(Format::Schema(schema.clone()), &[inside, outside], &[]);
+        let mut options = held_to(Format::Schema(schema));
+        for (strict, text, fits) in [(false, outside, true), (true, inside, true), (true, outside, false)] {
+            options.strict = strict;
+            let mut matcher = plain().start(&options).unwrap().1.unwrap();
+            assert_mentions(String::from_iter(matcher.notices()), notice);
+            matcher.record(&Piece::Text(text.into()));
+            let failure = matcher.check_finished().err().map(|error| error.kind());
+            assert_eq!(failure, (!fits).then_some(ErrorKind::InvalidOutput), "{notice}: {text}");
+        }
+    }
+}
+
+#[test]
+fn a_thousand_optional_properties_can_be_followed() {
+    let wide = Json::from_iter((0..1000).map(|key| (format!("k{key}"), json!({ "type": "integer" }))));
+    assert_language(Format::Schema(json!({ "type": "object", "properties": wide })), &[r#"{"k0": 1, "k999": 2}"#], &[]);
+}
+
+#[test]
 fn special_tokens_are_never_text_and_the_end_comes_only_at_the_end() {
     let mut stage = Stage::new(PLAIN, &TOKENIZERS[0]);
     let mut options = held_to(Format::Regex("(?s).{1,20}".into()));
@@ -112,16 +223,11 @@ fn text_that_has_no_choice_is_forced() {
 }
 
 #[test]
-fn t10_what_cannot_be_enforced_is_refused_with_its_cause() {
+fn t10_a_wrong_format_is_refused_with_its_cause() {
     let nested = (0..70).fold(json!({}), |inner, _| json!({ "items": inner }));
     let wide = Json::from_iter((0..1001).map(|key| (key.to_string(), json!({}))));
     let schemas = [
-        (json!({ "type": "array", "uniqueItems": true }), "not supported: [\"uniqueItems\"]"),
-        (json!({ "not": { "type": "null" }, "x-guidance": { "lenient": true } }), "[\"not\"]"),
-        (json!({ "type": "string", "format": "colour" }), "colour"),
-        (json!({ "$schema": "http://json-schema.org/draft-04/schema#", "if": {} }), "[\"if\"]"),
         (json!({ "type": "strnig" }), "strnig"),
-        (json!({ "oneOf": [{ "type": "integer" }, { "type": "number" }] }), "must exclude each other"),
         (json!({ "$ref": "other.json" }), "a $ref must start with #/"),
         (json!({ "$ref": "#/$defs/lost" }), "$defs"),
         (json!({ "$ref": "#" }), "no text fits"),
@@ -142,6 +248,9 @@ fn t10_what_cannot_be_enforced_is_refused_with_its_cause() {
         (Format::Grammar("root ::= missing".into()), "no rule named missing"),
         (Format::Grammar("other ::= \"a\"".into()), "no rule named root"),
         (Format::Grammar("root ::= \"a\"\n  \"b".into()), "not closed at line 2"),
+        (Format::Grammar("root ::= root \"a\"".into()), "no text fits"),
+        (Format::Grammar("root ::= <nothing>".into()), "<nothing> is not one token"),
+        (Format::Grammar("root ::= (\"a\"{9999}){9999}".into()), "too large"),
     ];
     let mut stage = plain();
     for (format, cause) in schemas.map(|(schema, cause)| (Format::Schema(schema), cause)).into_iter().chain(others) {

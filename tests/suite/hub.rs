@@ -1,5 +1,9 @@
 use crate::mock_hub::{Fault, MockHub, Request, sha256};
 use crate::support::*;
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use weft_llm::internals::format::Container;
 
 struct User {
     home: tempfile::TempDir,
@@ -164,4 +168,63 @@ fn a_checkpoint_of_another_family_is_refused_before_its_weights_are_downloaded()
     user.hub.state().files.insert("config.json".into(), br#"{"model_type": "novaformer"}"#.to_vec());
     assert_mentions(user.ask("owner/repo", &[]).error(), "novaformer");
     assert!(user.downloads().iter().all(|request| !request.path.ends_with(".safetensors")));
+}
+
+fn files_in(folder: &std::path::Path) -> usize {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    entries.map(|path| if path.is_dir() { files_in(&path) } else { 1 }).sum()
+}
+
+#[test]
+fn a_tokenizer_that_is_not_supported_is_refused_before_the_weights_and_nothing_stays() {
+    let user = User::new();
+    user.hub.state().files.insert("tokenizer.json".into(), br#"{"model": {"type": "Novel", "vocab": {}}}"#.to_vec());
+    assert_mentions(user.ask("owner/repo", &[]).error(), "the model Novel is not supported");
+    assert!(user.downloads().iter().all(|request| !request.path.ends_with(".safetensors")));
+    assert_eq!(files_in(user.home.path()), 0);
+}
+
+#[test]
+fn a_large_file_is_judged_by_its_headers_before_it_is_downloaded() {
+    let user = User::new();
+    let elsewhere = MockHub::new();
+    let padded = |file: &Container| [bytes_of(file), vec![0; 24 << 20]].concat();
+    let mut file = container("llama");
+    let files = [("good.gguf".to_owned(), padded(&file))];
+    file.metadata.set("llama.attention.max_alibi_bias", 8.0);
+    let files = BTreeMap::from_iter(files.into_iter().chain([("bad.gguf".to_owned(), padded(&file))]));
+    for (hub, base) in
+        [(&user.hub, "owner/repo".to_owned()), (&elsewhere, format!("{}/owner/repo/resolve/main", elsewhere.url))]
+    {
+        hub.state().files = files.clone();
+        let before = files_in(user.home.path());
+        assert_mentions(user.ask(&format!("{base}/bad.gguf"), &[]).error(), "max_alibi_bias");
+        assert_eq!((hub.state().whole_downloads, files_in(user.home.path())), (0, before));
+        user.assert_answers(&format!("{base}/good.gguf"), &[]);
+        assert_eq!(hub.state().whole_downloads, 1);
+    }
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_with_a_notice() {
+    let user = User::new();
+    user.hub.state().faults.push_back(Fault::RateLimit(1));
+    let output = user.ask("owner/repo", &[]);
+    assert_mentions(&output.stderr, "limits its requests, so the download waits 1 s");
+    output.ok();
+}
+
+#[test]
+fn a_stalled_download_says_so_while_it_waits() {
+    let user = User::new();
+    let release = user.home.path().join("release");
+    user.hub.state().awaited_file = Some(release.clone());
+    let mut command = weft();
+    command.env("HF_HOME", user.home.path()).env("HF_ENDPOINT", &user.hub.url).env_remove("HF_HUB_OFFLINE");
+    command.args(["inspect", "owner/repo", "--backend=cpu"]).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains("model.safetensors: nothing has arrived for 20 s")));
+    std::fs::write(release, "").unwrap();
+    assert!(child.wait().unwrap().success());
 }

@@ -14,6 +14,8 @@ pub enum Fault {
     Corrupt,
     Html,
     Status(u16),
+    /// For this many seconds.
+    RateLimit(u32),
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,8 @@ pub struct State {
     /// The last byte of a body waits for this file to exist, for a minute at most.
     pub awaited_file: Option<std::path::PathBuf>,
     pub has_seen_file: bool,
+    /// The bodies of weights that were sent whole.
+    pub whole_downloads: usize,
 }
 
 pub struct MockHub {
@@ -79,8 +83,12 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) {
         format!("HTTP/1.1 {status} Mock\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len());
     let body = &body[..if request.method == "HEAD" { 0 } else { sent.min(body.len()) }];
     let (most, last) = body.split_at(body.len().saturating_sub(1));
-    let _ = stream.write_all(&[head.as_bytes(), most].concat());
-    if let Some(file) = state.awaited_file.take_if(|_| !body.is_empty() && request.path.ends_with(".gguf")) {
+    let is_weights = !body.is_empty() && (request.path.ends_with(".gguf") || request.path.ends_with(".safetensors"));
+    if stream.write_all(&[head.as_bytes(), most].concat()).is_err() {
+        return;
+    }
+    state.whole_downloads += usize::from(is_weights);
+    if let Some(file) = state.awaited_file.take_if(|_| is_weights) {
         state.has_seen_file = (0..600).any(|_| {
             std::thread::sleep(std::time::Duration::from_millis(100));
             file.exists()
@@ -128,6 +136,9 @@ fn answer(request: &Request, state: &mut State) -> (u16, String, Vec<u8>, usize)
     let fault = if is_weights && request.method == "GET" { state.faults.pop_front() } else { None };
     match (fault, request.headers.get("range").map(|range| range[6..range.len() - 1].parse::<usize>().unwrap())) {
         (Some(Fault::Status(status)), _) => whole(status, "", b""),
+        (Some(Fault::RateLimit(seconds)), _) => {
+            whole(429, &format!("ratelimit: \"resolvers\";r=0;t={seconds}\r\n"), b"")
+        }
         (Some(Fault::Html), _) => whole(200, "content-type: text/html\r\n", b"<html>Sign in</html>"),
         (Some(Fault::CutInHalf), _) => (200, headers, body, size / 2),
         (Some(Fault::Corrupt), _) => {

@@ -141,7 +141,14 @@ fn the_command_holds_an_answer_to_a_file_and_runs_a_tool_loop() {
     assert!(reasoned.stderr.find("note: the answer").unwrap() > 8 && reasoned.ok() == "\n");
 
     assert_mentions(answer(&["--json-schema", &file("bad.json", "{".into())]).error(), "bad.json is not valid JSON");
-    assert_mentions(answer(&["--json-schema", &file("not.json", r#"{"not": {}}"#.into())]).error(), "not supported");
+    assert_mentions(answer(&["--json-schema", &file("not.json", r#"{"not": {}}"#.into())]).error(), "is refused");
+    let twice = file("twice.json", json!({ "const": [1, 1], "uniqueItems": true }).to_string());
+    let relaxed = answer(&["--json-schema", &twice]);
+    assert_mentions(&relaxed.stderr, "note: no grammar can enforce these parts of the JSON schema: uniqueItems");
+    assert_eq!(relaxed.ok(), "[1, 1]\n");
+    let strict = answer(&["--json-schema", &twice, "--strict"]);
+    assert_mentions(&strict.stderr, "error: the answer does not fit its strict schema");
+    assert_eq!(strict.status, Some(1));
     assert_mentions(answer(&["--tools", &file("one.json", "{}".into())]).error(), "one.json: the tools must be a list");
     assert_eq!(answer(&["--json", "--regex", "x"]).status, Some(2));
 

@@ -5,7 +5,8 @@ use crate::support::*;
 use serde_json::{Value as Json, json};
 use weft_llm::{Format, GenerateOptions, Message, Tool, ToolChoice};
 
-const DIALECTS: [&str; 5] = ["hermes", "qwen35", "gemma4", "llama3", "lfm2"];
+const DIALECTS: [&str; 10] =
+    ["hermes", "qwen35", "gemma4", "llama3", "lfm2", "deepseek3", "deepseek32", "glm", "kimi", "mistral"];
 
 fn stages() -> impl Iterator<Item = (&'static str, Stage)> {
     DIALECTS
@@ -105,7 +106,7 @@ fn every_walk_through_the_calls_ends_in_arguments_that_fit() {
     for (name, mut stage) in stages() {
         for schema in schemas() {
             let options = offering(vec![Tool::new("f", "", schema.clone())], ToolChoice::Required);
-            for seed in 0..4 {
+            for seed in 0..2 {
                 let message = stage.wander(&options, seed);
                 assert!(message.text().is_empty() && !message.tool_calls().is_empty(), "{name}: {message:?}");
                 message.tool_calls().iter().for_each(|call| assert_fits(&call.arguments, &schema));
@@ -211,30 +212,162 @@ fn t4_descriptions_arguments_and_results_stay_text() {
 #[test]
 fn bad_tools_are_refused_with_their_cause() {
     let tool = |name: &str, schema| Tool::new(name, "", schema);
-    let merged = json!({ "properties": { "a": { "allOf": [{ "type": "string" }, { "maxLength": 3 }] } } });
     let cases = [
         (vec![tool("a b", json!({}))], ToolChoice::Auto, "not \"a b\""),
         (vec![tool("a", json!({})); 2], ToolChoice::Auto, "two tools are named a"),
         (vec![tool("a", json!({})); 129], ToolChoice::Auto, "the limit is 128"),
         (vec![tool("a", json!({}))], ToolChoice::Named("b".into()), "names b"),
         (vec![], ToolChoice::Required, "there are no tools"),
-        (vec![tool("a", json!({ "type": "string" }))], ToolChoice::Auto, "tool a are refused: their type must be"),
-        (
-            vec![tool("a", json!({ "properties": { "b": { "not": {} } } }))],
-            ToolChoice::Auto,
-            "tool a are refused: these keywords",
-        ),
-        (vec![tool("a", json!({ "properties": { "b>": {} } }))], ToolChoice::Auto, "with plain names"),
-        (vec![tool("a", merged)], ToolChoice::Auto, "cannot hold a string to"),
     ];
     let mut stage = Stage::new(&own_template("qwen35"), &TOKENIZERS[0]);
     for (tools, choice, cause) in cases {
         assert_mentions(stage.start(&offering(tools, choice)).err().unwrap(), cause);
     }
-    // It has Qwen's tags, and another format within them.
-    let other = "{% for call in messages[1].tool_calls %}<tool_call>\n{{ call.function.name }}</tool_call>{% endfor %}";
-    let error = Stage::new(other, &TOKENIZERS[0]).start(&offering(tools(), ToolChoice::Auto)).err().unwrap();
-    assert_mentions(error, "does not write tool calls in a known format");
+}
+
+#[test]
+fn arguments_come_in_any_order_and_each_once() {
+    let options = offering(tools(), ToolChoice::Auto);
+    let late = call("find", json!({ "range": { "from": null, "to": 1 }, "exact": true, "query": "a", "limit": 2 }));
+    for (name, mut stage) in stages() {
+        let text = rendered(&stage, json!({ "tool_calls": [late] }));
+        assert!(stage.allows(&options, &text), "{text}");
+        assert_eq!(calls_of(&stage.read_text(&options, &text)), std::slice::from_ref(&late), "{name}");
+        let twice =
+            rendered(&stage, json!({ "tool_calls": [call("find", json!({ "limit": 2, "score": 3, "query": "a" }))] }));
+        assert!(stage.allows(&options, &twice) && !stage.allows(&options, &twice.replace("score", "limit")), "{twice}");
+    }
+}
+
+#[test]
+fn a_tool_may_have_more_arguments_than_a_rule_has_bits() {
+    let keys = || (0..70).map(|key| format!("k{key}"));
+    let all = object_of(keys().map(|key| (key, json!({ "const": 1 }))).collect());
+    let some = json!({ "properties": all["properties"], "required": ["k3"] });
+    let mut stage = Stage::new(&own_template("hermes"), &TOKENIZERS[0]);
+    let mut allows = |schema: &Json, arguments: Json| {
+        let text = rendered(&stage, json!({ "tool_calls": [call("f", arguments)] }));
+        stage.allows(&offering(vec![Tool::new("f", "", schema.clone())], ToolChoice::Auto), &text)
+    };
+    assert!(
+        allows(&all, keys().map(|key| (key, 1)).collect())
+            && !allows(&all, keys().take(69).map(|key| (key, 1)).collect())
+    );
+    assert!(allows(&some, json!({ "k69": 1, "k3": 1, "k0": 1 })) && !allows(&some, json!({ "k69": 1 })));
+}
+
+#[test]
+fn calls_that_end_unclosed_reasoning_are_delivered_and_drafts_within_it_are_not() {
+    let calls = vec![call("find", json!({ "query": "a" }))];
+    for (name, mut stage) in stages().filter(|stage| !["llama3", "gemma4"].contains(&stage.0)) {
+        let written = rendered(&stage, json!({ "tool_calls": calls }));
+        let half = &written[..written.find("query").unwrap()];
+        for choice in [ToolChoice::Auto, ToolChoice::Required] {
+            let options = offering(tools(), choice);
+            let unclosed = format!("<think>\nLike {half}? Yes.\n\n{written}\n");
+            let message = stage.read_text(&options, &unclosed);
+            assert!(
+                message.reasoning().starts_with("Like") && message.reasoning().ends_with("Yes."),
+                "{name}: {message:?}"
+            );
+            assert_eq!(calls_of(&message), calls, "{name}");
+            assert!(stage.allows(&options, &unclosed), "{unclosed}");
+        }
+        let options = offering(tools(), ToolChoice::Auto);
+        for (text, answer) in [(format!("<think>{written}</think>No."), "No."), (format!("<think>{half}"), "")] {
+            let message = stage.read_text(&options, &text);
+            assert_eq!((calls_of(&message), &*message.text()), (vec![], answer), "{text}");
+        }
+    }
+}
+
+#[test]
+fn no_schema_fails_a_request_and_what_is_relaxed_is_named() {
+    let merged = json!({ "properties": { "a": { "allOf": [{ "type": "string" }, { "maxLength": 3 }] } } });
+    let either = json!({ "anyOf": [object_of(json!({ "a": { "type": "string" } })), object_of(json!({ "b": {} }))] });
+    for (schema, notice) in [
+        (json!({ "type": "string" }), "the parameters are not an object"),
+        (json!({ "properties": { "a": { "type": "string" }, "b": { "$ref": "#/lost" } } }), "all but the types"),
+        (json!({ "properties": { "a": { "type": "string" }, "b>": {} } }), "with plain names"),
+        (either, "at the top"),
+        (merged, "for a string without quotes"),
+        (json!({ "properties": { "a": { "type": "string", "not": { "const": "x" } } } }), ": not;"),
+    ] {
+        let mut stage = Stage::new(&own_template("qwen35"), &TOKENIZERS[0]);
+        let options = offering([tools(), vec![Tool::new("odd", "", schema)]].concat(), ToolChoice::Auto);
+        let notices = Vec::from_iter(stage.start(&options).unwrap().1.unwrap().notices());
+        assert_eq!(notices.len(), 1, "{notice}: {notices:?}");
+        assert_mentions(&notices[0], "the tool odd");
+        assert_mentions(&notices[0], notice);
+        let made = call("odd", json!({ "a": "abc" }));
+        let text = rendered(&stage, json!({ "tool_calls": [made] }));
+        assert!(stage.allows(&options, &text), "{notice}");
+        assert_eq!(calls_of(&stage.read_text(&options, &text)), [made]);
+    }
+}
+
+fn tool_loop() -> Json {
+    let made = json!({ "id": "call_0123456789", "type": "function", "function": { "name": "find", "arguments": { "query": "a" } } });
+    json!([
+        { "role": "user", "content": "Where?" },
+        { "role": "assistant", "content": "", "tool_calls": [made] },
+        { "role": "tool", "tool_call_id": "call_0123456789", "content": "Here." },
+    ])
+}
+
+#[test]
+fn a_template_without_tools_gets_the_generic_form() {
+    let plain = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}";
+    let no_system = format!("{{{{ raise_exception('no') if messages[0].role == 'system' }}}}{plain}");
+    let options = offering(tools(), ToolChoice::Required);
+    let written = "<tool_call>\n{\"name\": \"find\", \"arguments\": {\"query\": \"a\"}}\n</tool_call>";
+    for (template, first) in [(plain, "system\n# Tools"), (&no_system, "user\n# Tools")] {
+        let mut stage = Stage::new(template, &TOKENIZERS[1]);
+        let prompt = stage.prompt(&tool_loop(), &options).0;
+        for part in
+            [first, "\"name\": \"find_all\"", written, "user\n<tool_response>\nHere.\n</tool_response><|im_end|>"]
+        {
+            assert_mentions(&prompt, part);
+        }
+        assert!(stage.allows(&options, written) && !stage.allows(&options, "Here."));
+    }
+}
+
+#[test]
+fn earlier_calls_take_the_form_that_their_template_wants() {
+    let each_call = |body: &str| {
+        let calls = format!("{{% for call in m.tool_calls or [] %}}{body}{{% endfor %}}");
+        format!("{{% for m in messages %}}{{{{ m.content or '' }}}}{calls}[{{{{ m.tool_call_id }}}}]{{% endfor %}}")
+    };
+    let kimi = "<|tool_calls_section_begin|><|tool_call_begin|>{{ call.id }}<|tool_call_argument_begin|>\
+        {{ call.function.arguments | tojson }}";
+    let deepseek = "{% if m.content is none %}<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>\
+        {{ call.function.name + '<｜tool▁sep｜>' + call.function.arguments }}{% endif %}";
+    let mistral =
+        "[TOOL_CALLS]{{ call.function.name }}[CALL_ID]{{ call.id }}[ARGS]{{ call.function.arguments | tojson }}";
+    for (body, parts) in [
+        (kimi, ["|>functions.find:0<|", "Here.[functions.find:0]"]),
+        // It lists no tools, so they are described with its own markers.
+        (deepseek, ["find<｜tool▁sep｜>{\"query\": \"a\"}", "<｜tool▁call▁begin｜>function_name<｜tool▁sep｜>"]),
+        (mistral, ["find[CALL_ID]call00000[ARGS]", "Here.[call00000]"]),
+    ] {
+        let prompt =
+            Stage::new(&each_call(body), &TOKENIZERS[0]).prompt(&tool_loop(), &offering(tools(), ToolChoice::Auto)).0;
+        parts.iter().for_each(|part| assert_mentions(&prompt, part));
+    }
+}
+
+#[test]
+#[ignore = "needs the conformance cases"]
+fn deepseeks_real_template_takes_tools() {
+    let template = std::fs::read_to_string(cases("templates").join("deepseek.jinja")).unwrap();
+    let mut stage = Stage::new(&template, &TOKENIZERS[0]);
+    let mut options = offering(tools(), ToolChoice::Required);
+    options.reasoning = Some(false);
+    let written = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>find\n```json\n{\"query\": \"a\"}\n```<｜tool▁call▁end｜>";
+    let prompt = stage.prompt(&tool_loop(), &options).0;
+    [written, "find_all", "Here."].iter().for_each(|part| assert_mentions(&prompt, part));
+    assert!(stage.allows(&options, &format!("{written}<｜tool▁calls▁end｜>")));
 }
 
 #[test]

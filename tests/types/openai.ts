@@ -28,36 +28,35 @@ export type Answers = [
 /** An answer's message can be sent back, to either. */
 export type Replies = [Fits<Message, Weft.ChatMessage>, Fits<Message, OpenAI.ChatCompletionMessageParam>];
 
-/** These take fewer values than theirs, and are checked below. */
-type Narrower = 'messages' | 'tools' | 'tool_choice' | 'n' | 'prompt';
-type Common<Ours, Theirs> = Pick<Theirs, Exclude<keyof Ours & keyof Theirs, Narrower>>;
-
-/** Whatever they accept in a field that we have, we accept. */
+/** A request that is typed for their client needs no cast. */
 export type Requests = [
-  Fits<Common<Weft.ChatParams, TheirChat>, Partial<Weft.ChatParams>>,
-  Fits<Common<Weft.CompletionParams, TheirCompletion>, Partial<Weft.CompletionParams>>,
-  Fits<Common<Weft.EmbeddingParams, OpenAI.EmbeddingCreateParams>, Weft.EmbeddingParams>,
-  Fits<Exclude<TheirCompletion['prompt'], string[] | number[][] | null>, Weft.CompletionParams['prompt']>,
+  Fits<TheirChat, Weft.ChatParams>,
+  Fits<TheirCompletion, Weft.CompletionParams>,
+  Fits<OpenAI.EmbeddingCreateParams, Weft.EmbeddingParams>,
   Fits<OfType<OpenAI.ChatCompletionTool, 'function'>, Weft.Tool>,
-  Fits<Exclude<OpenAI.ChatCompletionToolChoiceOption, { type: 'allowed_tools' | 'custom' }>, Weft.ToolChoice>,
   Fits<OpenAI.ResponseFormatTextGrammar, Weft.ResponseFormat>,
   Fits<OfRole<'system' | 'developer'>, Weft.ChatMessage>,
   Fits<OfRole<'tool'>, Weft.ToolMessage>,
-  Fits<OpenAI.ChatCompletionContentPartText, Weft.ContentPart>,
-  Fits<OpenAI.ChatCompletionContentPartImage & { image_url: { detail?: 'auto' | 'high' } }, Weft.ContentPart>,
+  Fits<OpenAI.ChatCompletionContentPartText | OpenAI.ChatCompletionContentPartImage, Weft.ContentPart>,
   Fits<TheirCall, Weft.ToolCall>,
 ];
 
+export async function second(llm: Weft.LLM, params: OpenAI.ChatCompletionCreateParamsNonStreaming) {
+  const answer = await llm.chat.completions.create({ ...params, n: 2 }, { timeout: 1000, headers: { a: 'b' } });
+  return [answer.choices[0].message.content, answer.choices[1]?.index === 1];
+}
+
+type ChatAdditions = 'chat_template_kwargs' | 'continue_final_message' | 'truncation';
 type Sampling = 'top_k' | 'min_p' | 'repetition_penalty';
 
 /** A field that they lack is one of these, so no name is misspelt. */
 export type Additions = [
-  Fits<keyof Weft.ChatParams, keyof TheirChat | Sampling | 'chat_template_kwargs'>,
-  Fits<keyof Weft.CompletionParams, keyof TheirCompletion | Sampling | 'response_format'>,
-  Fits<keyof Weft.EmbeddingParams, keyof OpenAI.EmbeddingCreateParams>,
+  Fits<keyof Weft.ChatParams, keyof TheirChat | Sampling | ChatAdditions>,
+  Fits<keyof Weft.CompletionParams, keyof TheirCompletion | keyof TheirChat | Sampling | 'response_format'>,
+  Fits<keyof Weft.EmbeddingParams, keyof OpenAI.EmbeddingCreateParams | 'truncate'>,
   Fits<keyof Weft.AssistantMessage, keyof OfRole<'assistant'> | 'reasoning_content'>,
   Fits<keyof Weft.ToolMessage, keyof OfRole<'tool'> | 'name'>,
-  Fits<keyof Weft.ChatCompletion, keyof OpenAI.ChatCompletion | 'timings'>,
+  Fits<keyof Weft.ChatCompletion, keyof OpenAI.ChatCompletion | 'timings' | 'dropped_messages'>,
   Fits<keyof Message, keyof OpenAI.ChatCompletionMessage | 'reasoning_content'>,
   Fits<keyof Delta, keyof OpenAI.ChatCompletionChunk.Choice.Delta | 'reasoning_content'>,
   Fits<keyof Weft.ToolCallDelta, keyof OpenAI.ChatCompletionChunk.Choice.Delta.ToolCall>,

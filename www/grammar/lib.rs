@@ -5,6 +5,8 @@
 
 #![cfg(target_arch = "wasm32")]
 
+#[path = "../../src/grammar/about.rs"]
+mod about;
 #[allow(dead_code, reason = "the main module has the other callers")]
 #[path = "../../src/grammar/compile/mod.rs"]
 mod compile;
@@ -57,6 +59,10 @@ fn with_parser(handle: usize, work: impl FnOnce(&mut Parser, &[u8]) -> Outcome) 
     });
 }
 
+fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+}
+
 fn tokens_of(text: &str) -> Vec<u32> {
     let mut tokens = vec![0; text.len()];
     // SAFETY: the host writes within `tokens`.
@@ -106,10 +112,35 @@ extern "C" fn mask(handle: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn consume(handle: usize) {
+    with_parser(handle, |parser, bytes| Ok(vec![parser.consume(&words(bytes))?.into()]));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn accepts(handle: usize) {
+    with_parser(handle, |parser, bytes| Ok(vec![parser.accepts(&words(bytes))?.into()]));
+}
+
+/// The input is a tool's name, a space and the JSON.
+#[unsafe(no_mangle)]
+extern "C" fn check(handle: usize) {
     with_parser(handle, |parser, bytes| {
-        let tokens = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes));
-        Ok(vec![parser.consume(&tokens)?.into()])
+        let input = String::from_utf8_lossy(bytes);
+        let (name, json) = input.split_once(' ').unwrap_or_default();
+        parser.check(name, json).map(|()| Vec::new())
     });
+}
+
+/// As code points, with a zero after each notice.
+#[unsafe(no_mangle)]
+extern "C" fn notices(handle: usize) {
+    with_parser(handle, |parser, _| {
+        Ok(parser.about.notices.iter().flat_map(|notice| notice.chars().map(u32::from).chain([0])).collect())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn named_tokens(handle: usize) {
+    with_parser(handle, |parser, _| Ok(parser.about.named_tokens.clone()));
 }
 
 #[unsafe(no_mangle)]

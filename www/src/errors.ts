@@ -14,7 +14,8 @@
  * - `out_of_memory`: memory could not be allocated.
  * - `non_finite`: the model gave a NaN or infinite logit.
  * - `busy`: too many requests are waiting already. Try again when some have ended.
- * - `aborted`: the call's signal fired. Its reason is the `cause`.
+ * - `invalid_output`: a strict answer breaks a part of its schema that could not be enforced. Another try may not.
+ * - `aborted`: the call's signal fired, or its timeout passed. The reason is the `cause`.
  * - `device`: the GPU device was lost or reported an error. Load the model again.
  * - `crashed`: the worker or the wasm module stopped. Load the model again.
  * - `disposed`: the model has been disposed of.
@@ -31,6 +32,7 @@ export type ErrorCode =
   | 'out_of_memory'
   | 'non_finite'
   | 'busy'
+  | 'invalid_output'
   | 'aborted'
   | 'device'
   | 'crashed'
@@ -39,11 +41,24 @@ export type ErrorCode =
 export class WeftError extends Error {
   override readonly name = 'WeftError';
   readonly code: ErrorCode;
+  /** For `context_full`: how many tokens the input has. */
+  declare readonly tokens?: number;
+  /** For `context_full`: how many tokens the context holds. */
+  declare readonly context?: number;
 
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options);
     this.code = code;
   }
+}
+
+export interface Counts {
+  tokens?: number | undefined;
+  context?: number | undefined;
+}
+
+export function withCounts(error: WeftError, { tokens, context }: Counts): WeftError {
+  return tokens === undefined ? error : Object.assign(error, { tokens, context });
 }
 
 export function messageOf(cause: unknown): string {
@@ -61,7 +76,7 @@ export function unquoteException(text: string): string {
 export function toWeftError(cause: unknown, fallback: ErrorCode): WeftError {
   if (cause instanceof WeftError) return cause;
   const code = (cause as { weftCode?: ErrorCode } | null | undefined)?.weftCode;
-  if (code) return new WeftError(code, unquoteException(messageOf(cause)));
+  if (code) return withCounts(new WeftError(code, unquoteException(messageOf(cause))), cause as Counts);
   return new WeftError(fallback, messageOf(cause), { cause });
 }
 

@@ -1,5 +1,8 @@
 /** Requests and answers, in the shapes of OpenAI's API. A field that is not listed here is refused. */
 
+/** Any number. A plain `number` would swallow the literal beside it, which is what most requests have. */
+type Count = number & {};
+
 /** Rows from the top, four bytes a pixel, as in `ImageData`. */
 export interface Pixels {
   readonly width: number;
@@ -19,7 +22,7 @@ export type Picture = string | URL | Blob | Bitmap | Pixels;
 
 export type ContentPart =
   | { type: 'text'; text: string }
-  | { type: 'image_url'; image_url: { url: Picture; detail?: 'auto' | 'high' | undefined } };
+  | { type: 'image_url'; image_url: { url: Picture; /** Ignored. */ detail?: 'auto' | 'low' | 'high' | 'original' | undefined } };
 
 /** A token id, a row as wide as the model, or all the rows of a picture without the markers around them. */
 export type InputRow = number | { embedding: readonly number[] | Float32Array } | { image: Picture };
@@ -35,7 +38,7 @@ export type ResponseFormat =
   | { type: 'json_object' }
   | {
       type: 'json_schema';
-      /** `schema` is needed, and the rest changes nothing. A keyword that cannot be enforced is an error. */
+      /** `schema` is needed. What no grammar can enforce gets a notice, and with `strict` is checked at the end. */
       json_schema: {
         schema?: JsonSchema;
         name?: string | undefined;
@@ -53,7 +56,7 @@ export interface Tool {
     description?: string | undefined;
     /** The schema of an object. Without it the tool takes no arguments. */
     parameters?: JsonSchema | undefined;
-    /** Changes nothing: arguments always follow their schema. */
+    /** Checks finished arguments against the parts of the schema that no grammar can enforce. */
     strict?: boolean | null | undefined;
   };
 }
@@ -80,6 +83,8 @@ export interface PlainMessage {
   role: 'system' | 'developer' | 'user' | 'assistant' | 'tool';
   /** Only a user's message may hold pictures. */
   content: string | readonly ContentPart[];
+  /** The speaker's, which the model's template may show. */
+  name?: string | undefined;
 }
 
 /** An answer's `message` can be sent back as it is. */
@@ -90,7 +95,9 @@ export interface AssistantMessage {
   /** The model's template decides whether the model sees it again. */
   reasoning_content?: string | null | undefined;
   tool_calls?: readonly ToolCall[] | null | undefined;
-  refusal?: null | undefined;
+  /** It counts as the content, if there is none. */
+  refusal?: string | null | undefined;
+  name?: string | undefined;
 }
 
 /** What a tool returned. */
@@ -105,8 +112,40 @@ export interface ToolMessage {
 
 export type ChatMessage = PlainMessage | AssistantMessage | ToolMessage;
 
-/** Penalties and bias apply first, then top-k, top-p, min-p and temperature. */
-export interface SamplingParams {
+/**
+ * What else OpenAI's types allow, so that a request typed for its client needs no cast. Audio, files, custom tools and
+ * the role `function` are refused by name when the request is made.
+ */
+type OtherPart = { type: 'refusal'; refusal: string } | { type: 'input_audio' | 'file' };
+
+interface OtherMessage {
+  role: 'user' | 'assistant' | 'function';
+  content?: string | readonly (ContentPart | OtherPart)[] | null | undefined;
+  tool_calls?: readonly (ToolCall | { type: 'custom' })[] | undefined;
+}
+
+type OtherToolChoice =
+  | { type: 'allowed_tools'; allowed_tools: { mode: 'auto' | 'required'; tools: readonly object[] } }
+  | { type: 'custom' };
+
+/** These are about OpenAI's accounts, storage, prices and speed, and are ignored. */
+interface IgnoredParams {
+  user?: string | null | undefined;
+  store?: boolean | null | undefined;
+  metadata?: unknown;
+  service_tier?: string | null | undefined;
+  safety_identifier?: string | null | undefined;
+  prediction?: unknown;
+  prompt_cache_key?: string | null | undefined;
+  prompt_cache_options?: unknown;
+  prompt_cache_retention?: string | null | undefined;
+}
+
+/**
+ * Penalties and bias apply first, then top-k, top-p, min-p and temperature. A request with none of them and no seed
+ * takes the model's own settings.
+ */
+export interface SamplingParams extends IgnoredParams {
   /** Only echoed: the model is the one that was loaded. */
   model?: string | null | undefined;
   /** By default only the context limits the answer. */
@@ -125,14 +164,15 @@ export interface SamplingParams {
   /** The answer ends before any of these. */
   stop?: string | readonly string[] | null | undefined;
   response_format?: ResponseFormat | null | undefined;
-  n?: 1 | null | undefined;
+  /** How many answers to write, up to 128. They share their prompt. */
+  n?: 1 | Count | null | undefined;
   stream?: boolean | null | undefined;
   /** With `include_usage`, usage and timings come in a further chunk that has no choices. */
   stream_options?: { include_usage?: boolean | undefined } | null | undefined;
 }
 
 export interface ChatParams extends SamplingParams {
-  messages: readonly ChatMessage[];
+  messages: readonly ChatMessage[] | readonly (ChatMessage | OtherMessage)[];
   /** Another name for `max_tokens`. */
   max_completion_tokens?: number | null | undefined;
   /** Reads every token's logits back, which slows decoding. */
@@ -140,20 +180,24 @@ export interface ChatParams extends SamplingParams {
   /** 0 to 20. It needs `logprobs`. */
   top_logprobs?: number | null | undefined;
   /** The model's own template shows them to it. */
-  tools?: readonly Tool[] | null | undefined;
+  tools?: readonly Tool[] | readonly (Tool | { type: 'custom' })[] | null | undefined;
   /** The default is `auto`: the model answers or calls. */
-  tool_choice?: ToolChoice | null | undefined;
+  tool_choice?: ToolChoice | OtherToolChoice | null | undefined;
   /** `false` allows one call an answer. */
   parallel_tool_calls?: boolean | null | undefined;
   /** `none` switches a model's reasoning off, and any other value on. By default its template decides. */
   reasoning_effort?: 'none' | 'minimal' | 'low' | 'medium' | 'high' | 'xhigh' | 'max' | null | undefined;
   /** Variables for the model's chat template. */
   chat_template_kwargs?: Readonly<Record<string, unknown>> | null | undefined;
+  /** The last message is the assistant's, and the answer goes on from its text. */
+  continue_final_message?: boolean | null | undefined;
+  /** `auto` leaves out the oldest whole turns of a chat that is too long, and the answer says how many messages. */
+  truncation?: 'auto' | 'disabled' | null | undefined;
 }
 
 export interface CompletionParams extends SamplingParams {
-  /** Text, in which control tokens count as such, or rows. */
-  prompt: string | readonly InputRow[];
+  /** Text, in which control tokens count as such, or rows, or a list of either kind. */
+  prompt: string | readonly InputRow[] | readonly string[] | readonly (readonly number[])[] | null;
   /** How many of the likeliest tokens to list, 0 to 20. */
   logprobs?: number | null | undefined;
 }
@@ -207,31 +251,36 @@ interface Envelope {
   /** Seconds since 1970. */
   created: number;
   model: string;
+  /** With `truncation: 'auto'`, it comes with the usage. */
+  dropped_messages?: number;
 }
+
+interface ChatChoice {
+  index: 0 | Count;
+  /** `content` is empty, and never `null`, if the model only called tools. */
+  message: {
+    role: 'assistant';
+    content: string;
+    refusal: null;
+    reasoning_content?: string;
+    tool_calls?: ToolCall[];
+  };
+  logprobs: ChatLogprobs | null;
+  finish_reason: FinishReason;
+}
+
+/** One for each answer. */
+type Choices<Choice> = [Choice] | [Choice, Choice, ...Choice[]];
 
 export interface ChatCompletion extends Envelope {
   object: 'chat.completion';
-  choices: [
-    {
-      index: 0;
-      /** `content` is empty, and never `null`, if the model only called tools. */
-      message: {
-        role: 'assistant';
-        content: string;
-        refusal: null;
-        reasoning_content?: string;
-        tool_calls?: ToolCall[];
-      };
-      logprobs: ChatLogprobs | null;
-      finish_reason: FinishReason;
-    },
-  ];
+  choices: Choices<ChatChoice>;
   usage: Usage;
   timings: Timings;
 }
 
 export interface ChatChunkChoice {
-  index: 0;
+  index: 0 | Count;
   delta: { role?: 'assistant'; content?: string; reasoning_content?: string; tool_calls?: ToolCallDelta[] };
   logprobs: ChatLogprobs | null;
   finish_reason: FinishReason | null;
@@ -246,7 +295,7 @@ export interface ChatCompletionChunk extends Envelope {
 }
 
 export interface CompletionChoice {
-  index: 0;
+  index: 0 | Count;
   text: string;
   logprobs: CompletionLogprobs | null;
   finish_reason: 'stop' | 'length' | null;
@@ -260,7 +309,7 @@ export interface CompletionChunk extends Envelope {
 }
 
 export interface Completion extends CompletionChunk {
-  choices: [CompletionChoice & { finish_reason: 'stop' | 'length' }];
+  choices: Choices<CompletionChoice & { finish_reason: 'stop' | 'length' }>;
   usage: Usage;
   timings: Timings;
 }
@@ -274,6 +323,10 @@ export interface EmbeddingParams {
   encoding_format?: 'float' | 'base64' | null | undefined;
   /** Keeps this many leading values, at unit length. It suits only models that were trained for it. */
   dimensions?: number | null | undefined;
+  /** A text that is longer than the context loses its end. By default it is an error. */
+  truncate?: boolean | null | undefined;
+  /** Ignored. */
+  user?: string | null | undefined;
 }
 
 export interface Embeddings<Vector = number[]> {

@@ -1,6 +1,6 @@
 /** What the caller's thread asks of the host, which runs the engine in a worker or in that same thread. */
 
-import type { ErrorCode } from './errors.js';
+import type { Counts, ErrorCode } from './errors.js';
 import type { Picture } from './openai.js';
 import type {
   CheckOptions,
@@ -68,6 +68,7 @@ export interface Calls {
   generate: [GenerateCall, null];
   tokenize: [string, number[]];
   detokenize: [readonly number[], string];
+  countTokens: [Body, number];
   logits: [Body, Float32Array[]];
   /** Both are JSON. */
   embed: [{ json: string; model: string }, string];
@@ -92,4 +93,4 @@ export type FromWorker =
   | { crashed: string }
   | { id: number; event: HostEvent }
   | { id: number; result: unknown }
-  | { id: number; error: { code: ErrorCode; message: string } };
+  | { id: number; error: { code: ErrorCode; message: string } & Counts };

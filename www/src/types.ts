@@ -23,11 +23,11 @@ import type {
 export type ModelSource = string | URL | Blob | readonly (string | URL)[] | readonly Blob[];
 
 export interface Progress {
-  /** `waiting` means that another tab is downloading this model. */
-  phase: 'waiting' | 'download' | 'load';
+  /** `waiting` means that another tab is downloading this model. Only a request for embeddings is told `embed`. */
+  phase: 'waiting' | 'download' | 'load' | 'embed';
   /** The file that is being downloaded. */
   file?: string;
-  /** Bytes. A resumed download starts above 0. */
+  /** Bytes, or texts for `embed`. A resumed download starts above 0. */
   loaded: number;
   total?: number;
 }
@@ -39,6 +39,16 @@ export interface CallOptions {
 export interface RunOptions extends CallOptions {
   /** A call may download: a model's first picture fetches its projector. By default `load`'s listener is told. */
   onProgress?: ((progress: Progress) => void) | undefined;
+}
+
+/** The options of a request, as OpenAI's client has them. */
+export interface RequestOptions extends RunOptions {
+  /** Milliseconds until the answer, or the first chunk of a stream. After that the call rejects with `aborted`. */
+  timeout?: number | undefined;
+  /** Ignored. */
+  headers?: unknown;
+  /** Ignored. */
+  maxRetries?: number | undefined;
 }
 
 export interface DownloadOptions {
@@ -100,6 +110,13 @@ export interface LoadOptions extends DeviceOptions, DownloadOptions {
   stateMemory?: number | undefined;
   /** How byte-level BPE splits text, such as `llama-bpe` or `qwen2`, in place of what the model's files say. */
   preTokenizer?: string | undefined;
+  /** The text of a Jinja chat template, in place of the model's own. */
+  chatTemplate?: string | undefined;
+  /**
+   * When requests take the sampling settings of the model's files. `auto`, the default, is if they have no sampling
+   * field and no seed. With `model` those settings are the base of every request.
+   */
+  sampling?: 'auto' | 'model' | 'off' | undefined;
   /** The vision encoder's GGUF file. By default the first picture looks for one beside the model. */
   mmproj?: ModelSource | undefined;
   /** Pictures are scaled down to at most this many pixels. The default is 1,048,576. */
@@ -128,15 +145,21 @@ export interface ModelInfo {
 export type Stream<Chunk> = AsyncIterable<Chunk>;
 
 export interface Completions<Params, Whole, Chunk> {
-  create(params: Params & { stream: true }, options?: RunOptions): Promise<Stream<Chunk>>;
-  create(params: Params & { stream?: false | null | undefined }, options?: RunOptions): Promise<Whole>;
-  create(params: Params, options?: RunOptions): Promise<Whole | Stream<Chunk>>;
+  create(params: Params & { stream: true }, options?: RunOptions | RequestOptions): Promise<Stream<Chunk>>;
+  create(params: Params & { stream?: false | null | undefined }, options?: RunOptions | RequestOptions): Promise<Whole>;
+  create(params: Params, options?: RunOptions | RequestOptions): Promise<Whole | Stream<Chunk>>;
 }
 
 export interface Embedder {
-  create(params: EmbeddingParams & { encoding_format: 'base64' }, options?: CallOptions): Promise<Embeddings<string>>;
-  create(params: EmbeddingParams & { encoding_format?: 'float' | null }, options?: CallOptions): Promise<Embeddings>;
-  create(params: EmbeddingParams, options?: CallOptions): Promise<Embeddings<number[] | string>>;
+  create(
+    params: EmbeddingParams & { encoding_format: 'base64' },
+    options?: CallOptions | RequestOptions,
+  ): Promise<Embeddings<string>>;
+  create(
+    params: EmbeddingParams & { encoding_format?: 'float' | null },
+    options?: CallOptions | RequestOptions,
+  ): Promise<Embeddings>;
+  create(params: EmbeddingParams, options?: CallOptions | RequestOptions): Promise<Embeddings<number[] | string>>;
 }
 
 /** A loaded model. Answers and embeddings overlap. Any other call waits for those before it, and runs alone. */
@@ -147,6 +170,8 @@ export interface LLM {
   readonly embeddings: Embedder;
   /** Control tokens are parsed, and no BOS is added. */
   tokenize(text: string): Promise<number[]>;
+  /** How many tokens the prompt of a chat request has. It may exceed the context. */
+  countTokens(params: ChatParams, options?: RequestOptions): Promise<number>;
   /** Control tokens print nothing. */
   detokenize(tokens: readonly number[]): Promise<string>;
   /** The logits after each row, run from position 0. A picture is many rows. */

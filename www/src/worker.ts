@@ -34,8 +34,8 @@ self.onmessage = ({ data }: MessageEvent<ToWorker>) => {
       send({ id, result }, buffersOf(result));
     })
     .catch((cause: unknown) => {
-      const { code, message } = toWeftError(cause, 'crashed');
-      send({ id, error: { code, message } });
+      const { code, message, tokens, context } = toWeftError(cause, 'crashed');
+      send({ id, error: { code, message, tokens, context } });
     })
     .finally(() => running.delete(id));
 };

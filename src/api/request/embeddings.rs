@@ -1,6 +1,6 @@
 //! A request for embeddings.
 
-use crate::api::fields::{Fields, POSITIVE, Rule, RuleFor, TEXT, as_count, as_list, as_string};
+use crate::api::fields::{FLAG, Fields, POSITIVE, Rule, RuleFor, TEXT, as_count, as_list, as_string};
 use crate::error::{Result, ensure};
 use serde_json::Value as Json;
 
@@ -11,6 +11,8 @@ pub struct EmbeddingRequest {
     pub encoding: VectorEncoding,
     /// How many leading values to keep.
     pub dimensions: Option<u32>,
+    /// A text that is longer than the context loses its end.
+    pub truncate: bool,
 }
 
 pub enum EmbeddingInput {
@@ -42,8 +44,8 @@ const ENCODING: RuleFor<VectorEncoding> = Rule(r#""float" or "base64""#, |json| 
 impl EmbeddingRequest {
     pub fn read(body: &Json) -> Result<Self> {
         const WHAT: &str = "an embeddings request";
-        let fields = Fields::of_request(body, WHAT)?;
-        fields.allow_only_in(WHAT, &["model", "input", "encoding_format", "dimensions"])?;
+        let fields = Fields::of_request(body, WHAT)?.ignoring(&["user"]);
+        fields.allow_only_in(WHAT, &["model", "input", "encoding_format", "dimensions", "truncate"])?;
         let input = fields.required("input", INPUT)?;
         let is_empty = matches!(&input, EmbeddingInput::Texts(texts) if texts.is_empty());
         ensure!(!is_empty, InvalidInput, "input is an empty list");
@@ -52,6 +54,7 @@ impl EmbeddingRequest {
             input,
             encoding: fields.optional("encoding_format", ENCODING)?.unwrap_or(VectorEncoding::Float),
             dimensions: fields.optional("dimensions", POSITIVE)?,
+            truncate: fields.optional("truncate", FLAG)? == Some(true),
         })
     }
 }

@@ -24,12 +24,17 @@ pub fn read(request: &Fields) -> Result<Option<Format>> {
     Ok(format)
 }
 
+pub fn is_strict(request: &Fields) -> bool {
+    let schema = request.inside("response_format").and_then(|format| format.inside("json_schema"));
+    schema.and_then(|schema| schema.required("strict", FLAG)).unwrap_or(false)
+}
+
 fn read_schema(fields: &Fields) -> Result<Format> {
     let schema = fields.required("schema", OBJECT)?;
+    fields.optional("strict", FLAG)?;
     // These change nothing.
     fields.optional("name", TEXT)?;
     fields.optional("description", TEXT)?;
-    fields.optional("strict", FLAG)?;
     fields.allow_only(&["schema", "name", "description", "strict"])?;
     Ok(Format::Schema(schema.clone()))
 }

@@ -24,7 +24,8 @@ pub fn read(messages: &[Json]) -> Result<Vec<RequestMessage>> {
     let mut tool_names = HashMap::new();
     let mut all = Vec::new();
     for (index, json) in messages.iter().enumerate() {
-        let fields = Fields::at(json, format!("messages[{index}]"))?;
+        let fields =
+            Fields::at(json, format!("messages[{index}]"))?.ignoring(&["annotations", "parsed", "cache_control"]);
         let role = read_role(&fields)?;
         let mut message = Message::new(role, Vec::new());
         message.reasoning = fields.optional("reasoning_content", TEXT)?.unwrap_or_default().into();
@@ -37,16 +38,17 @@ pub fn read(messages: &[Json]) -> Result<Vec<RequestMessage>> {
             let path = fields.path_of("tool_call_id");
             let unknown =
                 || error!(InvalidInput, "{path} is \"{id}\", and no earlier message has a tool call with that id");
-            message.tool_name = tool_names.get(id).ok_or_else(unknown)?.clone();
+            message.name = tool_names.get(id).ok_or_else(unknown)?.clone();
             message.tool_call_id = id.into();
         }
         if let Some(name) = fields.optional("name", TEXT)? {
-            message.tool_name = name.into();
+            message.name = name.into();
         }
-        let may_be_empty = !message.calls.is_empty();
+        let refusal = fields.optional("refusal", TEXT)?;
+        let may_be_empty = !message.calls.is_empty() || refusal.is_some();
         let content = match fields.has("content") || !may_be_empty {
             true => read_content(&fields, role)?,
-            false => vec![PartSource::Text(String::new())],
+            false => vec![PartSource::Text(refusal.unwrap_or_default().into())],
         };
         all.push(RequestMessage { message, content });
     }
@@ -59,8 +61,8 @@ fn read_role(fields: &Fields) -> Result<Role> {
     let role = Role::named(if name == "developer" { "system" } else { name });
     let role = role.ok_or_else(|| error!(Unsupported, "the role \"{name}\" is not supported"))?;
     let known: &[&str] = match role {
-        Role::System | Role::User => &["role", "content"],
-        Role::Assistant => &["role", "content", "reasoning_content", "tool_calls"],
+        Role::System | Role::User => &["role", "content", "name"],
+        Role::Assistant => &["role", "content", "reasoning_content", "tool_calls", "name", "refusal"],
         Role::Tool => &["role", "content", "tool_call_id", "name"],
     };
     fields.allow_only_in(&format!("a message of the role {name}"), known)?;
@@ -74,7 +76,8 @@ fn read_content(message: &Fields, role: Role) -> Result<Vec<PartSource>> {
     let mut parts = Vec::new();
     let given = message.required("content", Rule("a string, or a list, each item an object", as_objects))?;
     for (index, part) in given.iter().enumerate() {
-        let part = read_part(&Fields::at(part, message.path_of(&format!("content[{index}]")))?)?;
+        let part = Fields::at(part, message.path_of(&format!("content[{index}]")))?;
+        let part = read_part(&part.ignoring(&["prompt_cache_breakpoint", "cache_control"]))?;
         let is_text = matches!(part, PartSource::Text(_));
         ensure!(is_text || role == Role::User, Unsupported, "only a user's message may hold an image");
         parts.push(part);
@@ -85,7 +88,7 @@ fn read_content(message: &Fields, role: Role) -> Result<Vec<PartSource>> {
 fn read_part(part: &Fields) -> Result<PartSource> {
     let kind = part.required("type", TEXT)?;
     let source = match kind {
-        "text" => PartSource::Text(part.required(kind, TEXT)?.into()),
+        "text" | "refusal" => PartSource::Text(part.required(kind, TEXT)?.into()),
         "image_url" => PartSource::ImageUrl(read_image_url(&part.inside(kind)?)?),
         _ => bail!(Unsupported, "content of type {kind} is not supported"),
     };
@@ -95,8 +98,8 @@ fn read_part(part: &Fields) -> Result<PartSource> {
 
 fn read_image_url(image: &Fields) -> Result<String> {
     image.allow_only(&["url", "detail"])?;
-    let detail = image.optional("detail", TEXT)?.unwrap_or("auto");
-    let is_full_size = ["auto", "high"].contains(&detail);
-    ensure!(is_full_size, Unsupported, "detail: {detail} is not supported; the load option imagePixels sets the size");
+    // It is a wish about the price. The load option for pixels sets the size.
+    let is_detail = |json: &Json| ["auto", "low", "high", "original"].iter().any(|word| json == word).then_some(());
+    image.optional("detail", Rule(r#""auto" or "low" or "high" or "original""#, is_detail))?;
     Ok(image.required("url", TEXT)?.into())
 }

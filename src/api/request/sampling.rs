@@ -3,6 +3,7 @@
 use super::format;
 use crate::api::fields::{COUNT, Fields, NUMBER, Rule, RuleFor, as_integer, as_list, as_string};
 use crate::engine::GenerateOptions;
+use crate::engine::load::SamplingSettings;
 use crate::error::Result;
 use serde_json::Value as Json;
 
@@ -34,22 +35,23 @@ const STOP: RuleFor<Vec<String>> = Rule("a string, or a list, each item a string
 
 /// The engine checks the ranges of the numbers.
 pub fn read(fields: &Fields) -> Result<GenerateOptions> {
-    let default = GenerateOptions::default();
-    let number = |name, default| fields.optional(name, NUMBER).map(|given| given.unwrap_or(default));
+    let stated = SamplingSettings {
+        temperature: fields.optional("temperature", NUMBER)?,
+        top_k: fields.optional("top_k", COUNT)?,
+        top_p: fields.optional("top_p", NUMBER)?,
+        min_p: fields.optional("min_p", NUMBER)?,
+        repetition_penalty: fields.optional("repetition_penalty", NUMBER)?,
+        presence_penalty: fields.optional("presence_penalty", NUMBER)?,
+        frequency_penalty: fields.optional("frequency_penalty", NUMBER)?,
+    };
     Ok(GenerateOptions {
         max_tokens: fields.optional("max_tokens", COUNT)?,
         stop: fields.optional("stop", STOP)?.unwrap_or_default(),
-        temperature: number("temperature", default.temperature)?,
-        top_k: fields.optional("top_k", COUNT)?.unwrap_or(default.top_k),
-        top_p: number("top_p", default.top_p)?,
-        min_p: number("min_p", default.min_p)?,
-        repetition_penalty: number("repetition_penalty", default.repetition_penalty)?,
-        presence_penalty: number("presence_penalty", default.presence_penalty)?,
-        frequency_penalty: number("frequency_penalty", default.frequency_penalty)?,
         logit_bias: fields.optional("logit_bias", BIASES)?.unwrap_or_default(),
         seed: fields.optional("seed", SEED)?.map(|seed| seed as u64),
         format: format::read(fields)?,
-        ..default
+        strict: format::is_strict(fields),
+        ..GenerateOptions::default().with_sampling(stated)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use crate::api::fields::{FLAG, Fields, OBJECT, OBJECTS, Rule, RuleFor, TEXT};
 use crate::engine::{GenerateOptions, ToolCall};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::text::{Tool, ToolChoice};
 use serde_json::Value as Json;
 
@@ -20,7 +20,8 @@ pub fn read(request: &Fields, options: &mut GenerateOptions) -> Result<()> {
         options.tools.push(read_tool(tool, format!("tools[{index}]"))?);
     }
     options.tool_choice = match request.inside("tool_choice") {
-        Ok(named) => read_named_choice(&named)?,
+        Ok(choice) if choice.has("allowed_tools") => keep_allowed(&choice, &mut options.tools)?,
+        Ok(named) => ToolChoice::Named(read_name(&named)?.into()),
         Err(_) => request.optional("tool_choice", CHOICE_BY_WORD)?.unwrap_or_default(),
     };
     if let Some(is_allowed) = request.optional("parallel_tool_calls", FLAG)? {
@@ -30,8 +31,8 @@ pub fn read(request: &Fields, options: &mut GenerateOptions) -> Result<()> {
 }
 
 pub fn read_call(json: &Json, path: String) -> Result<ToolCall> {
-    let call = Fields::at(json, path)?;
-    let function = function_of(&call, &["type", "function", "id"])?;
+    let call = Fields::at(json, path)?.ignoring(&["index"]);
+    let function = function_of(&call, &["type", "function", "id"])?.ignoring(&["parsed_arguments"]);
     let call = ToolCall {
         id: call.required("id", TEXT)?.into(),
         name: function.required("name", TEXT)?.into(),
@@ -51,11 +52,28 @@ fn read_tool(json: &Json, path: String) -> Result<Tool> {
     Tool::from_json(json)
 }
 
-fn read_named_choice(choice: &Fields) -> Result<ToolChoice> {
+/// OpenAI's way to offer only some of the tools.
+fn keep_allowed(choice: &Fields, tools: &mut Vec<Tool>) -> Result<ToolChoice> {
+    choice.type_among(&["allowed_tools"])?;
+    choice.allow_only(&["type", "allowed_tools"])?;
+    let allowed = choice.inside("allowed_tools")?;
+    allowed.allow_only(&["mode", "tools"])?;
+    let mut names = Vec::new();
+    for (index, tool) in allowed.required("tools", OBJECTS)?.iter().enumerate() {
+        let name = read_name(&Fields::at(tool, allowed.path_of(&format!("tools[{index}]")))?)?;
+        let is_known = tools.iter().any(|tool| tool.name == name);
+        ensure!(is_known, InvalidInput, "the tool choice names {name:.80}, and no tool has that name");
+        names.push(name);
+    }
+    tools.retain(|tool| names.contains(&&*tool.name));
+    allowed.required("mode", CHOICE_BY_WORD)
+}
+
+fn read_name<'a>(choice: &Fields<'a>) -> Result<&'a str> {
     let function = function_of(choice, &["type", "function"])?;
     let name = function.required("name", TEXT)?;
     function.allow_only(&["name"])?;
-    Ok(ToolChoice::Named(name.into()))
+    Ok(name)
 }
 
 /// A tool, a call and a choice each wrap a function, in an object with the `known` fields.

@@ -24,7 +24,7 @@ pub fn choice(choice: &Choice, is_streamed: bool) -> Json {
         message["tool_calls"] = calls.iter().map(|call| tool_call(call, is_streamed)).collect();
     }
 
-    let mut json = json!({ "index": 0 });
+    let mut json = json!({ "index": choice.index });
     json[if is_streamed { "delta" } else { "message" }] = message;
     json["logprobs"] = match choice.has_logprobs {
         true => json!({ "content": Json::from_iter(logprobs.iter().map(with_top)), "refusal": null }),

@@ -15,7 +15,7 @@ pub fn choice(choice: &Choice) -> Json {
             "text_offset": choice.text_offsets,
         })
     });
-    json!({ "index": 0, "text": choice.delta.text, "logprobs": logprobs, "finish_reason": choice.finish_reason() })
+    json!({ "index": choice.index, "text": choice.delta.text, "logprobs": logprobs, "finish_reason": choice.finish_reason() })
 }
 
 /// Where two tokens print alike, the likelier one is kept.

@@ -37,11 +37,12 @@ struct Envelope {
 pub struct Response {
     envelope: Envelope,
     /// A chunk that only has the usage has none.
-    choice: Option<Choice>,
+    choices: Vec<Choice>,
     pub totals: Option<Totals>,
 }
 
-struct Choice {
+pub struct Choice {
+    index: usize,
     delta: Delta,
     is_first: bool,
     has_logprobs: bool,
@@ -50,31 +51,31 @@ struct Choice {
     finish: Option<FinishReason>,
 }
 
-/// Makes the responses of one answer, in order.
+/// Makes the responses of one request, in order.
 pub struct Shaper {
     envelope: Envelope,
     has_logprobs: bool,
-    has_begun: bool,
-    text_offsets: TextOffsets,
+    /// For each choice that has begun.
+    text_offsets: Vec<Option<TextOffsets>>,
 }
 
 impl Shaper {
-    pub fn new(endpoint: Endpoint, model: &str, is_streamed: bool, has_logprobs: bool) -> Self {
+    pub fn new(endpoint: Endpoint, model: &str, choices: usize, is_streamed: bool, has_logprobs: bool) -> Self {
         let id = random_id(if endpoint == Endpoint::Chat { "chatcmpl-" } else { "cmpl-" });
         let created = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let envelope = Envelope { endpoint, id, created, model: model.into(), is_streamed };
-        Self { envelope, has_logprobs, has_begun: false, text_offsets: TextOffsets::default() }
+        Self { envelope, has_logprobs, text_offsets: Vec::from_iter((0..choices).map(|_| None)) }
     }
 
-    pub fn choice(&mut self, delta: Delta, finish: Option<FinishReason>) -> Response {
-        let text_offsets = delta.logprobs.iter().map(|token| self.text_offsets.advance(&token.drawn.bytes)).collect();
-        let choice = Choice { delta, is_first: !self.has_begun, has_logprobs: self.has_logprobs, text_offsets, finish };
-        self.has_begun = true;
-        Response { envelope: self.envelope.clone(), choice: Some(choice), totals: None }
+    pub fn choice(&mut self, index: usize, delta: Delta, finish: Option<FinishReason>) -> Choice {
+        let is_first = self.text_offsets[index].is_none();
+        let offsets = self.text_offsets[index].get_or_insert_default();
+        let text_offsets = delta.logprobs.iter().map(|token| offsets.advance(&token.drawn.bytes)).collect();
+        Choice { index, delta, is_first, has_logprobs: self.has_logprobs, text_offsets, finish }
     }
 
-    pub fn usage(&self, totals: Totals) -> Response {
-        Response { envelope: self.envelope.clone(), choice: None, totals: Some(totals) }
+    pub fn response(&self, choices: Vec<Choice>, totals: Option<Totals>) -> Response {
+        Response { envelope: self.envelope.clone(), choices, totals }
     }
 }
 
@@ -86,7 +87,7 @@ impl Response {
             Endpoint::Chat => "chat.completion",
             Endpoint::Completion => "text_completion",
         };
-        let choices = Json::from_iter(self.choice.iter().map(|choice| match endpoint {
+        let choices = Json::from_iter(self.choices.iter().map(|choice| match endpoint {
             Endpoint::Chat => chat::choice(choice, *is_streamed),
             Endpoint::Completion => completion::choice(choice),
         }));
@@ -95,6 +96,9 @@ impl Response {
         if let Some(totals) = &self.totals {
             json["usage"] = totals.usage();
             json["timings"] = totals.timings();
+            if totals.truncates {
+                json["dropped_messages"] = totals.usage.dropped_messages.into();
+            }
         }
         json
     }

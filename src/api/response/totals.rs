@@ -7,6 +7,8 @@ use std::time::Duration;
 #[derive(Clone, Copy)]
 pub struct Totals {
     pub usage: Usage,
+    /// The request allowed messages to be dropped.
+    pub truncates: bool,
     /// Up to the first token.
     pub prompt_time: Duration,
     pub answer_time: Duration,
@@ -14,7 +16,7 @@ pub struct Totals {
 
 impl Totals {
     pub(super) fn usage(&self) -> Json {
-        let Usage { prompt_tokens, cached_tokens, completion_tokens } = self.usage;
+        let Usage { prompt_tokens, cached_tokens, completion_tokens, .. } = self.usage;
         json!({
             "prompt_tokens": prompt_tokens,
             "completion_tokens": completion_tokens,
@@ -24,7 +26,7 @@ impl Totals {
     }
 
     pub(super) fn timings(&self) -> Json {
-        let Usage { prompt_tokens, cached_tokens, completion_tokens } = self.usage;
+        let Usage { prompt_tokens, cached_tokens, completion_tokens, .. } = self.usage;
         // A request for no tokens never runs its prompt.
         let computed = if completion_tokens > 0 { prompt_tokens - cached_tokens } else { 0 };
         let after_first = completion_tokens.saturating_sub(1);

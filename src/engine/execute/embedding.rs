@@ -6,6 +6,9 @@ use crate::engine::load::Pooling;
 use crate::error::{Result, ensure};
 use crate::graph::{Batch, Input, Output, PAGE_ROWS};
 use std::ops::Range;
+use std::sync::Arc;
+
+pub type ProgressListener = Arc<dyn Fn(usize, usize) + Send + Sync>;
 
 pub struct Embedding {
     texts: Vec<Vec<u32>>,
@@ -15,6 +18,7 @@ pub struct Embedding {
     /// The sum of the pooled hidden states of each text that is done.
     sums: Vec<Vec<f32>>,
     long_text: Option<LongText>,
+    on_progress: Option<ProgressListener>,
 }
 
 /// The next text, where it takes several steps.
@@ -26,13 +30,18 @@ struct LongText {
 }
 
 impl Embedding {
-    pub fn new(runner: &mut Runner, texts: Vec<Vec<u32>>, pooling: Pooling) -> Result<Self> {
+    pub fn new(
+        runner: &mut Runner,
+        texts: Vec<Vec<u32>>,
+        pooling: Pooling,
+        on_progress: Option<ProgressListener>,
+    ) -> Result<Self> {
         for (index, tokens) in texts.iter().enumerate() {
             runner.check_text(tokens).map_err(|cause| cause.about(format_args!("text {index}")))?;
         }
         let sequence = runner.cache.open(Vec::new());
         runner.cache[&sequence].switch_precision(runner.precision.unwrap_or_default());
-        Ok(Self { texts, pooling, sequence, sums: Vec::new(), long_text: None })
+        Ok(Self { texts, pooling, sequence, sums: Vec::new(), long_text: None, on_progress })
     }
 
     /// Runs a step, of up to `rows` rows or as many as the backend likes. The last one gives vectors of unit length.
@@ -42,6 +51,9 @@ impl Embedding {
             match if self.long_text.is_some() { 0 } else { self.fitting_texts(runner, rows) } {
                 0 => self.step_of_long_text(runner, rows).await?,
                 count => self.step_of_whole_texts(runner, count).await?,
+            }
+            if let Some(listener) = &self.on_progress {
+                listener(self.sums.len(), self.texts.len());
             }
         }
         if self.sums.len() < self.texts.len() {

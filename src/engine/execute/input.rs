@@ -1,7 +1,7 @@
 //! Refuses input that a model cannot run, before any of it runs.
 
 use super::Runner;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, ensure_fits};
 
 impl Runner {
     /// Refuses tokens that the model has no logits for, or that leave less than `room` of the context.
@@ -29,10 +29,10 @@ impl Runner {
     }
 
     fn check_length(&self, count: usize, room: usize) -> Result<()> {
-        let context = self.context as usize;
+        let context = self.context;
         ensure!(count > 0, InvalidInput, "the input is empty");
-        ensure!(count <= context, ContextFull, "the input has {count} tokens, but the context holds {context}");
-        ensure!(count + room <= context, ContextFull, "the input fills the whole context of {context} tokens");
+        ensure_fits!(count, 0, context, "the input has {count} tokens, but the context holds {context}");
+        ensure_fits!(count, room, context, "the input fills the whole context of {context} tokens");
         Ok(())
     }
 }

@@ -12,9 +12,10 @@ pub struct Message {
     pub(crate) content: Vec<Part>,
     pub(crate) reasoning: String,
     pub(crate) calls: Vec<ToolCall>,
-    /// The call that a tool's result answers. It may be empty, as may the name.
+    /// The call that a tool's result answers. It may be empty.
     pub(crate) tool_call_id: String,
-    pub(crate) tool_name: String,
+    /// The tool's, or the speaker's. It may be empty.
+    pub(crate) name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +100,7 @@ impl Message {
 
     /// What a tool returned for one of the calls in the last assistant message.
     pub fn tool_result(call: &ToolCall, content: impl Into<String>) -> Self {
-        Self { tool_call_id: call.id.clone(), tool_name: call.name.clone(), ..Self::tool(content) }
+        Self { tool_call_id: call.id.clone(), name: call.name.clone(), ..Self::tool(content) }
     }
 
     pub(crate) fn new(role: Role, content: Vec<Part>) -> Self {
@@ -109,7 +110,7 @@ impl Message {
             reasoning: String::new(),
             calls: Vec::new(),
             tool_call_id: String::new(),
-            tool_name: String::new(),
+            name: String::new(),
         }
     }
 
@@ -149,6 +150,14 @@ impl Message {
         &self.calls
     }
 
+    pub(crate) fn is_user(&self) -> bool {
+        self.role == Role::User
+    }
+
+    pub(crate) fn is_assistant(&self) -> bool {
+        self.role == Role::Assistant
+    }
+
     pub(crate) fn is_tool(&self) -> bool {
         self.role == Role::Tool
     }
@@ -171,7 +180,7 @@ impl Message {
         let mut json = json!({ "role": self.role.name(), "content": content });
         // Some templates ask only whether a field is there.
         for (field, text) in
-            [("reasoning_content", &self.reasoning), ("tool_call_id", &self.tool_call_id), ("name", &self.tool_name)]
+            [("reasoning_content", &self.reasoning), ("tool_call_id", &self.tool_call_id), ("name", &self.name)]
         {
             if !text.is_empty() {
                 json[field] = text.as_str().into();
@@ -212,7 +221,7 @@ impl Message {
             reasoning: text(&json["reasoning_content"]),
             calls: json["tool_calls"].as_array().into_iter().flatten().map(call).collect(),
             tool_call_id: text(&json["tool_call_id"]),
-            tool_name: text(&json["name"]),
+            name: text(&json["name"]),
             ..Self::plain(role, text(&json["content"]))
         })
     }

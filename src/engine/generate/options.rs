@@ -1,15 +1,35 @@
 //! What a caller can choose for one answer.
 
 use super::MAX_TOP_LOGPROBS;
+use crate::engine::load::{Sampling, SamplingSettings};
 use crate::error::{Result, ensure};
 use crate::graph::SamplingRule;
+use crate::platform::random_bits;
 use crate::text::{Format, Request, Tool, ToolChoice};
 use serde_json::{Map, Value as Json};
-use web_time::{SystemTime, UNIX_EPOCH};
+
+/// What becomes of a chat that is too long for the context.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Truncation {
+    /// It fails with [`ErrorKind::ContextFull`](crate::ErrorKind::ContextFull).
+    #[default]
+    Disabled,
+    /// Its oldest whole turns are left out of the prompt, and its system messages stay. That leaves room for
+    /// `max_tokens`, up to half of the context, or else for a quarter of the context.
+    Auto,
+}
+
+impl Truncation {
+    pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("disabled", Self::Disabled)];
+}
 
 /// How to generate. Start from `GenerateOptions::default()` and set what you need.
 ///
 /// The steps apply in this order: penalties, bias and format, top-k, top-p, min-p, temperature.
+///
+/// If every sampling field has its default, and there is no bias and no seed, the model's own settings apply: see
+/// [`Sampling`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GenerateOptions {
@@ -34,7 +54,7 @@ pub struct GenerateOptions {
     pub frequency_penalty: f32,
     /// Token ids, and what to add to their logits. Minus infinity bans a token.
     pub logit_bias: Vec<(u32, f32)>,
-    /// The same seed gives the same draws. By default it comes from the clock.
+    /// The same seed gives the same draws. By default it is random.
     pub seed: Option<u64>,
     /// The shape that the answer must have. It applies after any reasoning.
     pub format: Option<Format>,
@@ -49,6 +69,15 @@ pub struct GenerateOptions {
     /// Gives the log probability of each token of the text, and of this many of the likeliest in its place, up to 20.
     /// It reads every token's logits back, which slows decoding.
     pub logprobs: Option<u32>,
+    /// What a schema says, and no grammar can enforce, is checked on the finished answer or call. One that does not fit
+    /// fails with [`ErrorKind::InvalidOutput`](crate::ErrorKind::InvalidOutput).
+    pub strict: bool,
+    /// The last message is the assistant's, and the answer goes on from its text.
+    pub continue_final_message: bool,
+    /// What becomes of a chat that is too long for the context.
+    pub truncation: Truncation,
+    /// The sampling fields that a request has named.
+    pub(crate) stated: SamplingSettings,
     /// Benchmarks switch this off, since random weights soon repeat themselves.
     pub(crate) may_draft: bool,
     /// For the chat template.
@@ -77,6 +106,10 @@ impl Default for GenerateOptions {
             parallel_tool_calls: true,
             reasoning: None,
             logprobs: None,
+            strict: false,
+            continue_final_message: false,
+            truncation: Truncation::Disabled,
+            stated: SamplingSettings::default(),
             may_draft: true,
             variables: Map::new(),
         }
@@ -93,7 +126,50 @@ impl GenerateOptions {
             parallel_tool_calls: self.parallel_tool_calls,
             reasoning: self.reasoning,
             variables: &self.variables,
+            strict: self.strict,
+            continue_final_message: self.continue_final_message,
         }
+    }
+
+    /// With the fields that `stated` has, which count as set even if they equal their defaults.
+    pub(crate) fn with_sampling(self, stated: SamplingSettings) -> Self {
+        Self {
+            temperature: stated.temperature.unwrap_or(self.temperature),
+            top_k: stated.top_k.unwrap_or(self.top_k),
+            top_p: stated.top_p.unwrap_or(self.top_p),
+            min_p: stated.min_p.unwrap_or(self.min_p),
+            repetition_penalty: stated.repetition_penalty.unwrap_or(self.repetition_penalty),
+            presence_penalty: stated.presence_penalty.unwrap_or(self.presence_penalty),
+            frequency_penalty: stated.frequency_penalty.unwrap_or(self.frequency_penalty),
+            stated,
+            ..self
+        }
+    }
+
+    /// The sampling fields that the caller has set.
+    fn stated(&self) -> SamplingSettings {
+        let default = Self::default();
+        let changed = |field: fn(&Self) -> f32| Some(field(self)).filter(|&value| value != field(&default));
+        let changed = SamplingSettings {
+            temperature: changed(|options| options.temperature),
+            top_k: Some(self.top_k).filter(|&count| count != default.top_k),
+            top_p: changed(|options| options.top_p),
+            min_p: changed(|options| options.min_p),
+            repetition_penalty: changed(|options| options.repetition_penalty),
+            presence_penalty: changed(|options| options.presence_penalty),
+            frequency_penalty: changed(|options| options.frequency_penalty),
+        };
+        changed.or(self.stated)
+    }
+
+    /// The rule for a model whose files recommend `own`.
+    pub(crate) fn rule_over(&self, own: SamplingSettings, sampling: Sampling) -> Result<SamplingRule> {
+        let stated = self.stated();
+        let is_silent = stated == SamplingSettings::default() && self.logit_bias.is_empty() && self.seed.is_none();
+        if sampling == Sampling::Model || (sampling == Sampling::Auto && is_silent) {
+            return self.clone().with_sampling(stated.or(own)).rule();
+        }
+        self.rule()
     }
 
     /// Refuses values that make no sense, whatever the model.
@@ -119,7 +195,6 @@ impl GenerateOptions {
         let top = self.logprobs.unwrap_or(0);
         ensure!(top <= MAX_TOP_LOGPROBS, InvalidInput, "logprobs must be from 0 to {MAX_TOP_LOGPROBS}, not {top}");
         let penalizes = repetition_penalty != 1.0 || presence_penalty != 0.0 || frequency_penalty != 0.0;
-        let clock = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         Ok(SamplingRule {
             temperature,
             top_k,
@@ -130,7 +205,7 @@ impl GenerateOptions {
             frequency_penalty,
             uses_records: penalizes || !self.logit_bias.is_empty(),
             uses_mask: false,
-            seed: self.seed.unwrap_or_else(clock),
+            seed: self.seed.unwrap_or_else(random_bits),
         })
     }
 }

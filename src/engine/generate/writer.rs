@@ -4,6 +4,7 @@ use super::{Decoder, GenerateOptions, Logprobs, Prompt, Sampler};
 use crate::engine::cache::Sequence;
 use crate::engine::execute::Runner;
 use crate::error::Result;
+use crate::graph::SamplingRule;
 use crate::text::{Matcher, Piece, Reply, Tokenizer};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -31,6 +32,8 @@ pub struct Usage {
     pub cached_tokens: u32,
     /// Tokens of the answer, an end-of-turn token included.
     pub completion_tokens: u32,
+    /// The chat's oldest messages that [`Truncation::Auto`](crate::Truncation::Auto) has left out of the prompt.
+    pub dropped_messages: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +52,8 @@ pub struct Update {
 /// All that an answer needs to know of its request's text.
 pub struct Task {
     pub prompt: Prompt,
+    pub dropped_messages: u32,
+    pub rule: SamplingRule,
     /// It takes every token but the one that ends the answer.
     pub reply: Reply,
     pub grammar: Option<Matcher>,
@@ -64,6 +69,7 @@ pub struct Writer {
     reply: Reply,
     tokenizer: Arc<Tokenizer>,
     is_end: fn(&Tokenizer, u32) -> bool,
+    dropped_messages: u32,
     first_token_at: Option<Instant>,
     /// The bytes of text so far, and those of the tokens whose logprobs have gone with it.
     text_bytes: usize,
@@ -72,8 +78,8 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(runner: &Runner, sequence: Sequence, task: Task, options: &GenerateOptions) -> Result<Self> {
-        let Task { prompt, reply, grammar, tokenizer, is_end } = task;
-        let mut sampler = Sampler::new(runner, options.rule()?, &options.logit_bias)?;
+        let Task { prompt, dropped_messages, rule, reply, grammar, tokenizer, is_end } = task;
+        let mut sampler = Sampler::new(runner, rule, &options.logit_bias)?;
         sampler.grammar = grammar;
         sampler.top_logprobs = options.logprobs;
         let mut decoder = Decoder::new(runner, sequence, prompt, options.max_tokens, sampler)?;
@@ -87,6 +93,7 @@ impl Writer {
             reply,
             tokenizer,
             is_end,
+            dropped_messages,
             first_token_at: None,
             text_bytes: 0,
             described_bytes: 0,
@@ -97,7 +104,7 @@ impl Writer {
     pub fn read(&mut self) -> Result<()> {
         while self.finish.is_none() {
             match self.decoder.take()? {
-                Some(token) if (self.is_end)(&self.tokenizer, token) => self.end(FinishReason::Stop),
+                Some(token) if (self.is_end)(&self.tokenizer, token) => self.end_turn()?,
                 Some(token) => self.reply.push(&self.tokenizer, token),
                 None if self.decoder.room() == 0 => self.end(FinishReason::Length),
                 None => break,
@@ -107,6 +114,9 @@ impl Writer {
                 self.finish = Some(FinishReason::Stop);
             }
             self.reply.take().into_iter().for_each(|piece| self.post(piece));
+            if let (Some(FinishReason::Stop), Some(grammar)) = (self.finish, &mut self.decoder.sampler.grammar) {
+                grammar.check_finished()?;
+            }
             match self.finish {
                 Some(FinishReason::Stop) if self.reply.called_tools() => self.finish = Some(FinishReason::ToolCalls),
                 // Tokens that print nothing may end an answer that was cut short.
@@ -121,6 +131,16 @@ impl Writer {
         Ok(())
     }
 
+    fn end_turn(&mut self) -> Result<()> {
+        if let Some(grammar) = &mut self.decoder.sampler.grammar
+            && let Some(start) = grammar.calls_in_reasoning()?
+        {
+            self.reply.start_calls(start);
+        }
+        self.end(FinishReason::Stop);
+        Ok(())
+    }
+
     fn end(&mut self, reason: FinishReason) {
         self.reply.finish();
         self.finish = Some(reason);
@@ -129,6 +149,9 @@ impl Writer {
     /// A token is described along with its text, so those of a stop string never are.
     fn post(&mut self, piece: Piece) {
         let text = if let Piece::Text(text) = &piece { text.len() } else { 0 };
+        if let Some(grammar) = &mut self.decoder.sampler.grammar {
+            grammar.record(&piece);
+        }
         let mut logprobs = Vec::new();
         self.text_bytes += text;
         while self.described_bytes < self.text_bytes + self.reply.dropped()
@@ -148,6 +171,7 @@ impl Writer {
             prompt_tokens: self.decoder.prompt_tokens as u32,
             cached_tokens: self.decoder.cached_tokens as u32,
             completion_tokens: self.decoder.taken as u32,
+            dropped_messages: self.dropped_messages,
         };
         Progress { usage, finish: self.finish, first_token_at: self.first_token_at }
     }

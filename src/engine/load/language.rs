@@ -52,7 +52,7 @@ impl Opened {
     }
 
     /// With its context.
-    fn architecture(&self, options: &LoadOptions) -> Result<(Architecture, u32)> {
+    pub(super) fn architecture(&self, options: &LoadOptions) -> Result<(Architecture, u32)> {
         sizes::check_concurrency(options)?;
         let architecture = models::build(&self.container)?;
         if let Some(warning) = models::warning(&architecture.unused) {

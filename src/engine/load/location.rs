@@ -1,11 +1,13 @@
 //! A model's files, and what their headers say.
 
-use super::LoadOptions;
-use crate::error::{Error, Result, bail, ensure};
-use crate::format::{Container, Folder, Metadata, choose_projector, gguf, read_json};
-use crate::models::checkpoint;
+use super::preview::Preview;
+use super::{LoadOptions, Pooling, SamplingSettings};
+use crate::error::{Error, ErrorKind, Result, bail, ensure};
+use crate::format::{Container, Folder, choose_projector, gguf, read_json};
+use crate::models::{checkpoint, ollama};
 use crate::text::import::TextFiles;
-use crate::text::{Tokenizer, check_pre_tokenizer, override_pre_tokenizer};
+use crate::text::{ChatTemplate, Tokenizer, check_pre_tokenizer, override_pre_tokenizer};
+use serde_json::Value as Json;
 
 /// Where a model's files are.
 pub struct Location {
@@ -22,29 +24,49 @@ pub struct Opened {
 }
 
 impl Location {
+    /// A model that has to be downloaded is checked first, as far as its headers and small files tell.
     pub async fn open(&self, options: &LoadOptions) -> Result<Opened> {
+        self.open_checked(options, |opened| if self.folder.has_downloads() { opened.check(options) } else { Ok(()) })
+            .await
+    }
+
+    /// `check` sees the headers before the weights are downloaded. A refused model leaves nothing in the cache.
+    pub async fn open_checked(&self, options: &LoadOptions, check: impl Fn(&Opened) -> Result<()>) -> Result<Opened> {
         options.pre_tokenizer.as_deref().map(check_pre_tokenizer).transpose()?;
-        let opened = self.read_headers(options).await?.with_pre_tokenizer(options)?;
+        options.chat_template.as_deref().map(ChatTemplate::new).transpose()?;
+        let preview = Preview::new(self.folder.as_ref());
+        let previewed = self.read_headers(&preview, options).await.and_then(|opened| check(&opened).map(|()| opened));
+        let mut opened = previewed.inspect_err(|cause| {
+            if matches!(cause.kind(), ErrorKind::Unsupported | ErrorKind::InvalidModel) {
+                self.folder.discard();
+            }
+        })?;
+        if preview.lacks_weights() {
+            opened = self.read_headers(self.folder.as_ref(), options).await?;
+        }
         self.folder.mark_complete().map(|()| opened)
     }
 
-    async fn read_headers(&self, options: &LoadOptions) -> Result<Opened> {
-        let folder = self.folder.as_ref();
+    async fn read_headers(&self, folder: &dyn Folder, options: &LoadOptions) -> Result<Opened> {
         if let Some(name) = &self.gguf {
             ensure!(
                 options.quantize.is_none(),
                 InvalidInput,
                 "only a Hugging Face checkpoint can be quantised, not a GGUF"
             );
-            return Ok(Opened { container: gguf::open(folder, name).await?, tokenizer_error: None });
+            return Opened { container: gguf::open(folder, name).await?, tokenizer_error: None }
+                .with_overrides(options);
         }
-        let Some(config) = read_json(folder, "config.json").await?.map(checkpoint::language_config) else {
-            bail!(InvalidModel, "there is no config.json, so this is not a Hugging Face checkpoint");
-        };
-        let text = TextFiles::read(folder).await?.with_pre_tokenizer(options.pre_tokenizer.clone());
-        let mut container = checkpoint::open(folder, &config, options.quantize.map(|wanted| wanted.dtype())).await?;
-        let tokenizer_error = text.describe(&config, &mut container.metadata).err();
-        Ok(Opened { container, tokenizer_error })
+        let config = checkpoint::read_config(folder).await?;
+        checkpoint::check_config(&config)?;
+        let mut opened = read_text_files(folder, &config, options).await?;
+        if folder.has_downloads() {
+            opened.check_text(options)?;
+        }
+        let weights = checkpoint::open(folder, &config, options.quantize.map(|wanted| wanted.dtype())).await?;
+        opened.container.metadata.0.extend(weights.metadata.0);
+        opened.container.tensors = weights.tensors;
+        Ok(opened)
     }
 
     /// The tensors of a GGUF file that is not a model.
@@ -61,6 +83,10 @@ impl Location {
             return checkpoint::open_projector(folder, options.quantize.map(|wanted| wanted.dtype())).await;
         };
         let Some(name) = choose_projector(&folder.names().await?, model)? else {
+            let own = gguf::open(folder, model).await?;
+            if ollama::has_projector(&own) {
+                return Ok(own);
+            }
             bail!(
                 Unsupported,
                 "images need the model's vision projector, and no mmproj file is beside {model}; name one"
@@ -73,27 +99,66 @@ impl Location {
     /// The tokenizer's metadata and the chat template, whatever the architecture and without any weights.
     pub async fn open_text(&self, options: &LoadOptions) -> Result<Opened> {
         if self.gguf.is_some() {
-            return self.open(&LoadOptions { quantize: None, ..options.clone() }).await;
+            return self.open_checked(&LoadOptions { quantize: None, ..options.clone() }, |_| Ok(())).await;
         }
         let folder = self.folder.as_ref();
-        let mut metadata = Metadata::default();
         let config = checkpoint::language_config(read_json(folder, "config.json").await?.unwrap_or_default());
-        let text = TextFiles::read(folder).await?.with_pre_tokenizer(options.pre_tokenizer.clone());
-        let tokenizer_error = text.describe(&config, &mut metadata).err();
-        Opened { container: Container { metadata, ..Container::default() }, tokenizer_error }
-            .with_pre_tokenizer(options)
+        read_text_files(folder, &config, options).await
     }
 }
 
+/// All of a checkpoint but its weights.
+async fn read_text_files(folder: &dyn Folder, config: &Json, options: &LoadOptions) -> Result<Opened> {
+    let text = TextFiles::read(folder).await?.with_pre_tokenizer(options.pre_tokenizer.clone());
+    let mut container = Container::default();
+    SamplingSettings::of_checkpoint(&text.generation).describe(&mut container.metadata);
+    let tokenizer_error = text.describe(config, &mut container.metadata).err();
+    Opened { container, tokenizer_error }.with_overrides(options)
+}
+
 impl Opened {
-    fn with_pre_tokenizer(mut self, options: &LoadOptions) -> Result<Self> {
+    fn with_overrides(mut self, options: &LoadOptions) -> Result<Self> {
         if let (Some(name), None) = (&options.pre_tokenizer, &self.tokenizer_error) {
             override_pre_tokenizer(&mut self.container.metadata, name)?;
+        }
+        if let Some(source) = &options.chat_template {
+            ChatTemplate::replace(&mut self.container.metadata, source);
         }
         Ok(self)
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         self.tokenizer_error.clone().map_or_else(|| Tokenizer::new(&self.container.metadata), Err)
+    }
+
+    /// For [`Model::embed`](crate::Model::embed).
+    pub fn pooling(&self, wanted: Option<Pooling>, is_encoder: bool) -> Result<Pooling> {
+        let metadata = &self.container.metadata;
+        let key = format!("{}.pooling_type", metadata.text("general.architecture")?.unwrap_or_default());
+        Ok(match (wanted, metadata.int(&key)?.or(metadata.int(checkpoint::DECODER_POOLING)?).unwrap_or(0)) {
+            (Some(wanted), _) => wanted,
+            (None, 0) if is_encoder => Pooling::Mean,
+            (None, 0) => Pooling::Last,
+            (None, stated @ 1..=3) => Pooling::NAMES[stated as usize - 1].1,
+            (None, other) => bail!(Unsupported, "{key} = {other} is not supported: a reranker gives no embeddings"),
+        })
+    }
+
+    /// Refuses a model that would not load, or that would fail on its first text.
+    pub fn check(&self, options: &LoadOptions) -> Result<()> {
+        // The load gives the notices.
+        let (architecture, _) = self.architecture(&LoadOptions { on_event: None, ..options.clone() })?;
+        if architecture.graph.is_encoder() {
+            self.pooling(options.pooling, true)?;
+        }
+        self.check_text(options)
+    }
+
+    /// A model with no tokenizer at all is meant for token ids.
+    fn check_text(&self, options: &LoadOptions) -> Result<()> {
+        match self.tokenizer() {
+            Err(cause) if cause.kind() == ErrorKind::Unsupported && !options.needs_no_text => Err(cause),
+            _ => Ok(()),
+        }
     }
 }

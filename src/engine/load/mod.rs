@@ -8,6 +8,8 @@ mod language;
 mod location;
 pub mod memory;
 mod options;
+mod preview;
+mod sampling;
 pub mod sizes;
 pub mod upload;
 
@@ -16,4 +18,5 @@ pub use device::choose_gpu;
 pub use language::LanguageGraph;
 pub use location::{Location, Opened};
 pub use options::{Autotune, Backend, Event, LoadOptions, Pooling, Quantization, Speculation, Tables};
+pub use sampling::{Sampling, SamplingSettings};
 pub use sizes::default_context;

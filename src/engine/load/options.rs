@@ -1,6 +1,6 @@
 //! What a caller can choose when loading a model.
 
-use super::Location;
+use super::{Location, Sampling};
 use crate::format::DType;
 use crate::gpu::AttentionPath;
 use crate::graph::{KvType, Precision};
@@ -187,6 +187,10 @@ pub struct LoadOptions {
     pub quantize: Option<Quantization>,
     /// How byte-level BPE splits text, such as `llama-bpe` or `qwen2`, in place of what the model's files say.
     pub pre_tokenizer: Option<String>,
+    /// The text of a Jinja chat template, in place of the model's own.
+    pub chat_template: Option<String>,
+    /// When answers take the sampling settings of the model's files.
+    pub sampling: Sampling,
     /// The vision projector: a GGUF file, hub id or URL. By default the first image finds the model's own.
     pub mmproj: Option<String>,
     /// Images are scaled down to at most this many pixels. The default is 1,048,576, which is 1,024 rows.
@@ -200,6 +204,8 @@ pub struct LoadOptions {
     pub pooling: Option<Pooling>,
     /// Called with progress and notices.
     pub on_event: Option<Listener>,
+    /// The caller gives token ids alone, so a tokenizer that Weft lacks is no reason to refuse a download.
+    pub(crate) needs_no_text: bool,
     /// Is given the start of a GGUF file while the rest is downloaded.
     #[cfg_attr(not(feature = "hub"), allow(dead_code))]
     pub(crate) on_headers: Option<Arc<dyn Fn(Location) + Send + Sync>>,

@@ -8,13 +8,13 @@ use crate::engine::cache::raw::EncodedImage;
 use crate::engine::execute::{GraphName, Runner};
 use crate::engine::load::upload::load_backend;
 use crate::engine::load::{Event, LoadOptions, Location};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure, ensure_fits, error};
 use crate::format::Container;
 use crate::gpu::Gpu;
 use crate::graph::{KvType, Output, PAGE_ROWS, StateConfig};
 use crate::image::Image;
-use crate::models;
 use crate::models::towers::{self, Encoder, PositionRule, Preprocessor, Tower};
+use crate::models::{self, ollama};
 use std::sync::Arc;
 use twox_hash::XxHash64;
 
@@ -75,7 +75,7 @@ impl Media {
         let input = preprocessor.preprocess(image)?;
         let rows = input.grid[0] * input.grid[1];
         let context = runner.context;
-        ensure!(rows <= context, ContextFull, "the image takes {rows} rows, but the context holds {context}");
+        ensure_fits!(rows, 0, context, "the image takes {rows} rows, but the context holds {context}");
         Ok(Prepared::ToEncode(Encoding { graph: GraphName::Vision, input, source }))
     }
 
@@ -107,10 +107,11 @@ impl Media {
     }
 
     async fn open_projector(&self, options: &LoadOptions) -> Result<Container> {
-        match (&self.projector, &self.model_files) {
-            (Some(named), _) if named.gguf.is_some() => named.open_gguf().await,
-            (Some(location), _) | (None, Some(location)) => location.open_projector(options).await,
+        let file = match (&self.projector, &self.model_files) {
+            (Some(named), _) if named.gguf.is_some() => named.open_gguf().await?,
+            (Some(location), _) | (None, Some(location)) => location.open_projector(options).await?,
             (None, None) => bail!(Unsupported, "images need a vision projector (mmproj)"),
-        }
+        };
+        if ollama::has_projector(&file) { ollama::projector(&file) } else { Ok(file) }
     }
 }

@@ -19,6 +19,11 @@ impl Answer {
         Self { ticket, progress, logprobs: Vec::new() }
     }
 
+    /// Whether [`Self::next_piece`] would not have to wait.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.ticket.is_ready()
+    }
+
     /// The next piece of text, reasoning or a tool call, or `None` at the end. It is safe to drop the future.
     pub async fn next_piece(&mut self) -> Result<Option<Piece>> {
         self.ticket.ready().await;

@@ -1,21 +1,18 @@
 //! One vector for each text, from an encoder or a decoder.
 
 use super::Model;
-use crate::engine::execute::embedding::Embedding;
-use crate::engine::load::Pooling;
-use crate::error::{Result, bail};
-use crate::format::Metadata;
+use crate::engine::execute::embedding::{Embedding, ProgressListener};
+use crate::error::Result;
 use crate::text::Specials;
 
-pub fn pooling(metadata: &Metadata, wanted: Option<Pooling>, is_encoder: bool) -> Result<Pooling> {
-    let key = format!("{}.pooling_type", metadata.text("general.architecture")?.unwrap_or_default());
-    Ok(match (wanted, metadata.int(&key)?.unwrap_or(0)) {
-        (Some(wanted), _) => wanted,
-        (None, 0) if is_encoder => Pooling::Mean,
-        (None, 0) => Pooling::Last,
-        (None, stated @ 1..=3) => Pooling::NAMES[stated as usize - 1].1,
-        (None, other) => bail!(Unsupported, "{key} = {other} is not supported: a reranker gives no embeddings"),
-    })
+/// How to embed. Start from `EmbedOptions::default()` and set what you need.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct EmbedOptions {
+    /// A text that is longer than the context loses its end. By default it is an error.
+    pub truncate: bool,
+    /// Called after each step with the number of texts that are done, and of all.
+    pub on_progress: Option<ProgressListener>,
 }
 
 impl Model {
@@ -23,12 +20,25 @@ impl Model {
     ///
     /// A text that is longer than the context is an error, and is never cut short.
     pub async fn embed(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<f32>>> {
-        self.embed_tokens(&self.embedding_tokens(texts)?).await
+        self.embed_with(texts, &EmbedOptions::default()).await
+    }
+
+    /// [`Self::embed`], with options.
+    pub async fn embed_with(&mut self, texts: &[impl AsRef<str>], options: &EmbedOptions) -> Result<Vec<Vec<f32>>> {
+        self.run_embedding(self.embedding_tokens(texts, options)?, options).await
     }
 
     /// [`Self::embed`] for token ids, to which nothing is added.
     pub async fn embed_tokens(&mut self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
-        let mut embedding = self.embedding(texts.to_vec())?;
+        self.run_embedding(texts.to_vec(), &EmbedOptions::default()).await
+    }
+
+    pub(crate) async fn run_embedding(
+        &mut self,
+        texts: Vec<Vec<u32>>,
+        options: &EmbedOptions,
+    ) -> Result<Vec<Vec<f32>>> {
+        let mut embedding = self.embedding(texts, options)?;
         loop {
             if let Some(vectors) = embedding.step(&mut self.runner, None).await? {
                 return Ok(vectors);
@@ -37,14 +47,20 @@ impl Model {
     }
 
     /// With the tokens that the model wants around a text. Control tokens that a text spells stay text.
-    pub(crate) fn embedding_tokens(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<u32>>> {
+    pub(crate) fn embedding_tokens(&self, texts: &[impl AsRef<str>], options: &EmbedOptions) -> Result<Vec<Vec<u32>>> {
         let encode = |text: &str| {
-            self.tokenizer().map(|tokenizer| tokenizer.with_special_tokens(tokenizer.encode(text, Specials::Text)))
+            let tokenizer = self.tokenizer()?;
+            let mut tokens = tokenizer.encode(text, Specials::Text);
+            if options.truncate {
+                let around = tokenizer.with_special_tokens(Vec::new()).len();
+                tokens.truncate((self.context() as usize).saturating_sub(around));
+            }
+            Ok(tokenizer.with_special_tokens(tokens))
         };
         texts.iter().map(|text| encode(text.as_ref())).collect()
     }
 
-    pub(super) fn embedding(&mut self, texts: Vec<Vec<u32>>) -> Result<Embedding> {
-        Embedding::new(&mut self.runner, texts, self.pooling.clone()?)
+    pub(super) fn embedding(&mut self, texts: Vec<Vec<u32>>, options: &EmbedOptions) -> Result<Embedding> {
+        Embedding::new(&mut self.runner, texts, self.pooling.clone()?, options.on_progress.clone())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Model;
 use crate::engine::cache::raw::Row;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure_fits};
 use crate::graph::Output;
 
 impl Model {
@@ -30,7 +30,7 @@ impl Model {
         self.runner.forget_unheld_rows();
         let count = rows.len();
         let context = self.runner.context;
-        ensure!(count <= context as usize, ContextFull, "the input has {count} rows, but the context holds {context}");
+        ensure_fits!(count, 0, context, "the input has {count} rows, but the context holds {context}");
         let width = self.runner.graphs.language.graph().output_width(Some(Output::Hidden));
         self.runner.raw.ids_of(rows, width as usize)
     }

@@ -12,18 +12,20 @@ mod shared;
 mod task;
 
 pub use answer::Answer;
+pub use embed::EmbedOptions;
 pub use generation::Generation;
 pub use shared::{Call, Exclusive, SharedModel};
 pub use task::Input;
 
 use crate::engine::cache::Sequence;
 use crate::engine::execute::Runner;
-use crate::engine::load::{LoadOptions, Pooling};
+use crate::engine::load::{LoadOptions, Pooling, SamplingSettings};
 use crate::engine::media::Media;
 use crate::error::Result;
 use crate::format::Fingerprint;
 use crate::text::{ChatTemplate, Grammars, Specials, Tokenizer};
 use lora::AppliedLora;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// A language model in GPU or host memory. Dropping it frees that memory.
@@ -40,6 +42,10 @@ pub struct Model {
     template: Result<ChatTemplate>,
     grammars: Grammars,
     pooling: Result<Pooling>,
+    /// What the model's files recommend.
+    sampling: SamplingSettings,
+    /// The notices that requests have caused so far.
+    told: BTreeSet<String>,
     lora: Option<AppliedLora>,
     media: Media,
     /// Those that it was loaded with, for the files that load later.

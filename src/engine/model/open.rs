@@ -1,13 +1,14 @@
 //! From a model's headers to a [`Model`].
 
-use super::{Model, embed};
+use super::Model;
 use crate::engine::execute::Runner;
-use crate::engine::load::{LoadOptions, Opened};
+use crate::engine::load::{LoadOptions, Opened, SamplingSettings};
 use crate::engine::media::Media;
 use crate::error::Result;
 use crate::format::Fingerprint;
 use crate::gpu::Gpu;
 use crate::text::{ChatTemplate, Grammars};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 impl Opened {
@@ -20,7 +21,9 @@ impl Opened {
         let mut runner = Runner::new(language, media.position_rule(), options);
         Ok(Model {
             selected: runner.cache.open(Vec::new()),
-            pooling: embed::pooling(metadata, options.pooling, runner.is_encoder),
+            pooling: self.pooling(options.pooling, runner.is_encoder),
+            sampling: SamplingSettings::of_model(metadata),
+            told: BTreeSet::new(),
             runner,
             fingerprint,
             tokenizer: self.tokenizer().map(Arc::new),

@@ -1,6 +1,6 @@
 //! A model that serves several requests at once.
 
-use super::{Answer, Input, Model};
+use super::{Answer, EmbedOptions, Input, Model};
 use crate::engine::cache::raw::{EncodedImage, Row};
 use crate::engine::execute::Runner;
 use crate::engine::generate::{GenerateOptions, Message, Task, Writer};
@@ -49,7 +49,17 @@ impl SharedModel {
 
     /// Like [`Model::embed`]. It does not wait for the answers that are being written.
     pub async fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<f32>>> {
-        self.enqueue(CallKind::Pass)?.embed(|model| model.embedding_tokens(texts)).await
+        self.embed_with(texts, &EmbedOptions::default()).await
+    }
+
+    /// Like [`Model::embed_with`].
+    pub async fn embed_with(&self, texts: &[impl AsRef<str>], options: &EmbedOptions) -> Result<Vec<Vec<f32>>> {
+        self.enqueue(CallKind::Pass)?.embed(options, |model| model.embedding_tokens(texts, options)).await
+    }
+
+    /// Like [`Model::count_tokens`]. It does not wait for the answers that are being written.
+    pub async fn count_tokens(&self, messages: &[Message], options: &GenerateOptions) -> Result<u32> {
+        self.enqueue(CallKind::Pass)?.lock().await.model.count_tokens(messages, options)
     }
 
     /// Like [`Model::encode_image`]. It does not wait for the answers that are being written.
@@ -84,6 +94,11 @@ impl Call {
         self.ticket.lock().await
     }
 
+    /// The last place in the same queue, for a further answer to the same request.
+    pub fn another_answer(&self) -> Result<Self> {
+        self.ticket.another(CallKind::Answer).map(|ticket| Self { ticket: Arc::new(ticket) })
+    }
+
     pub async fn generate(self, input: Input<'_>, options: &GenerateOptions) -> Result<Answer> {
         self.generate_with(options, |model| model.task(input, None, options)).await
     }
@@ -114,10 +129,14 @@ impl Call {
     }
 
     /// `tokens` gives those of each text.
-    pub async fn embed(&self, tokens: impl FnOnce(&Model) -> Result<Vec<Vec<u32>>>) -> Result<Vec<Vec<f32>>> {
+    pub async fn embed(
+        &self,
+        options: &EmbedOptions,
+        tokens: impl FnOnce(&Model) -> Result<Vec<Vec<u32>>>,
+    ) -> Result<Vec<Vec<f32>>> {
         let mut lock = self.lock().await;
         let texts = tokens(&lock.model)?;
-        let embedding = lock.model.embedding(texts)?;
+        let embedding = lock.model.embedding(texts, options)?;
         match self.ticket.run(lock, Pass::Embed(embedding)).await? {
             PassOutput::Embeddings(vectors) => Ok(vectors),
             PassOutput::Image(_) => unreachable!("the pass was for embeddings"),

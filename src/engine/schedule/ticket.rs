@@ -30,6 +30,10 @@ impl<M: HasRunner> Ticket<M> {
         Ok(Self { id: queue.join(kind)?, queue: queue.clone() })
     }
 
+    pub fn another(&self, kind: CallKind) -> Result<Self> {
+        Self::new(&self.queue, kind)
+    }
+
     /// The model between two steps, once this call may have it.
     pub async fn lock(&self) -> Lock<M> {
         self.lock_for(Want::Model).await
@@ -55,9 +59,13 @@ impl<M: HasRunner> Ticket<M> {
         self.with_outbox(taken).map_err(|cause: Option<Error>| cause.expect("a pass ends in an output or a failure"))
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.with_outbox(|outbox| outbox.is_ready())
+    }
+
     /// Returns once its outbox has something.
     pub async fn ready(&self) {
-        if self.with_outbox(|outbox| outbox.is_ready()) {
+        if self.is_ready() {
             return;
         }
         // Requests that were made together start together.

@@ -1,6 +1,7 @@
 //! Writes grammars in llguidance's Lark.
 
 use super::Result;
+use super::dialect::ID;
 use serde_json::{Map, Value as Json};
 
 /// Schemas that refer to each other are written out more than once.
@@ -58,10 +59,22 @@ impl<'a> Lark<'a> {
     /// A dialect's own text, in which markers are tokens.
     pub fn markup(&self, text: &str) -> String {
         let found = self.tokens.iter().find_map(|(marker, id)| Some((text.split_once(marker)?, id)));
-        match found {
-            Some(((before, after), id)) => format!("{} <[{id}]> {}", self.markup(before), self.markup(after)),
-            None => literal(text),
+        match (found, text.split_once(ID)) {
+            (Some(((before, after), id)), _) => format!("{} <[{id}]> {}", self.markup(before), self.markup(after)),
+            (None, Some((before, after))) => format!("{} /[0-9A-Za-z]{{1,16}}/ {}", literal(before), literal(after)),
+            (None, None) => literal(text),
         }
+    }
+
+    /// The text before its first token, and the rest.
+    pub fn split_at_first_token<'t>(&self, text: &'t str) -> (&'t str, &'t str) {
+        text.split_at(self.tokens.keys().filter_map(|marker| text.find(marker)).min().unwrap_or(text.len()))
+    }
+
+    /// The text up to the end of its last token, and the rest.
+    pub fn split_after_last_token<'t>(&self, text: &'t str) -> (&'t str, &'t str) {
+        let ends = self.tokens.keys().filter_map(|marker| Some(text.rfind(marker)? + marker.len()));
+        text.split_at(ends.max().unwrap_or(0))
     }
 
     pub fn finish(self) -> String {

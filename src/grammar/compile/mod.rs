@@ -1,16 +1,22 @@
-//! Compiles a request with llguidance, and follows it token by token.
+//! Compiles a request, with llguidance for all but GBNF.
 
 mod calls;
 mod fields;
 mod gbnf;
 mod lark;
+mod parser;
+mod relax;
 mod schema;
 mod strings;
+mod validate;
 
-use super::{dialect, kinds};
+pub use parser::Parser;
+
+use super::{about, dialect, kinds};
+use llguidance::ParserFactory;
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
-use llguidance::{Matcher, ParserFactory};
+use parser::Engine;
 use serde_json::Value as Json;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -56,7 +62,11 @@ impl Compiler {
         let trie = TokTrie::from(&TokRxInfo::new(words.len() as u32, end), &words);
         let vocabulary: TokEnv = Arc::new(Vocabulary { trie, tokenize });
         let mut factory = ParserFactory::new_simple(&vocabulary).map_err(cause)?;
-        factory.quiet().limits_mut().verbose_errors = false;
+        let limits = factory.quiet().limits_mut();
+        limits.verbose_errors = false;
+        // An object's optional properties each take a few items at once, and there may be 1,000 of them.
+        limits.max_items_in_row = 50_000;
+        limits.step_max_items = 20_000_000;
         Ok(Self(factory))
     }
 
@@ -65,23 +75,39 @@ impl Compiler {
         false
     }
 
-    /// `request` has one of `schema`, `regex`, `grammar` and `calls`.
+    /// `request` has one of `schema`, `regex`, `grammar` and `calls`. With a schema, it may be `strict`.
     pub fn parser(&self, request: &Json) -> Result<Parser> {
         with_deep_stack(|| {
             if let Some(schema) = request.get("schema") {
-                let compiled = schema::prepared(schema).and_then(|schema| self.schema(&schema));
+                let compiled = self.of_schema(schema, request["strict"] == true);
                 compiled.map_err(|cause| format!("the JSON schema is refused: {cause}"))
             } else if let Some(regex) = request["regex"].as_str() {
                 let compiled = within_limit(regex).and_then(|()| self.lark(format!("start: {}", lark::regex(regex)?)));
                 compiled.map_err(|cause| format!("the regular expression is refused: {cause}"))
             } else if let Some(source) = request["grammar"].as_str() {
-                let compiled = within_limit(source).and_then(|()| self.lark(gbnf::as_lark(source)?));
-                compiled.map_err(|cause| format!("the grammar is refused: {cause}"))
+                self.of_grammar(source).map_err(|cause| format!("the grammar is refused: {cause}"))
             } else {
-                let source = calls::grammar(&request["calls"], &|schema| self.schema(schema).map(drop))?;
-                self.lark(source).map_err(|cause| format!("the tools are refused: {cause}"))
+                calls::parser(self, &request["calls"]).map_err(|cause| format!("the tools are refused: {cause}"))
             }
         })
+    }
+
+    fn of_schema(&self, schema: &Json, is_strict: bool) -> Result<Parser> {
+        let (mut parser, relaxed) = relax::compiled(schema, &|schema| self.schema(schema))?;
+        parser.note_relaxed("", schema, &relaxed, is_strict);
+        Ok(parser)
+    }
+
+    fn of_grammar(&self, source: &str) -> Result<Parser> {
+        within_limit(source)?;
+        if !gbnf::is_gbnf(source) {
+            return self.lark(source.into());
+        }
+        let matcher = gbnf::Matcher::new(source, self.0.tok_env().clone())?;
+        let named_tokens = matcher.named_tokens();
+        let mut parser = Parser::new(Engine::Gbnf(Box::new(matcher)))?;
+        parser.about.named_tokens = named_tokens;
+        Ok(parser)
     }
 
     fn schema(&self, schema: &Json) -> Result<Parser> {
@@ -93,34 +119,8 @@ impl Compiler {
     }
 
     fn compile(&self, grammar: TopLevelGrammar) -> Result<Parser> {
-        let mut parser = Parser(Matcher::new(Ok(self.0.create_parser(grammar).map_err(cause)?)));
-        // A grammar that no text fits shows only now.
-        match parser.0.compute_mask_or_eos().map_err(cause) {
-            Err(cause) if cause == "NoExtensionBias" => Err("no text fits it".into()),
-            result => result.map(|_| parser),
-        }
-    }
-}
-
-pub struct Parser(Matcher);
-
-impl Parser {
-    /// A bit for each token.
-    pub fn mask(&mut self) -> Result<Vec<u32>> {
-        match self.0.compute_mask_or_eos().map_err(cause) {
-            Err(cause) if cause == "NoExtensionBias" => Err("no token can come next".into()),
-            result => Ok(result?.as_slice().to_vec()),
-        }
-    }
-
-    /// Whether all of them fit.
-    pub fn consume(&mut self, tokens: &[u32]) -> Result<bool> {
-        Ok(self.0.try_consume_tokens(tokens).map_err(cause)? == tokens.len())
-    }
-
-    pub fn take_forced(&mut self) -> Result<Vec<u32>> {
-        let tokens = if self.0.is_stopped() { Vec::new() } else { self.0.consume_ff_tokens() };
-        self.0.get_error().map_or(Ok(tokens), |error| Err(cause(error)))
+        let matcher = llguidance::Matcher::new(Ok(self.0.create_parser(grammar).map_err(cause)?));
+        Parser::new(Engine::Llguidance(Box::new(matcher)))
     }
 }
 

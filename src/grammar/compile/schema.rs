@@ -7,9 +7,12 @@ const MAX_BYTES: usize = 256 << 10;
 const MAX_DEPTH: usize = 64;
 const MAX_PROPERTIES: usize = 1000;
 
-type Object = Map<String, Json>;
+pub const OVERLAPPING_CHOICES: &str = "the choices of a oneOf may overlap";
 
-pub fn prepared(schema: &Json) -> Result<Json> {
+pub type Object = Map<String, Json>;
+
+/// A copy of a schema that is within the limits.
+pub fn checked(schema: &Json) -> Result<Json> {
     if is_deeper(schema, MAX_DEPTH) {
         return Err(format!("it is nested more than {MAX_DEPTH} deep"));
     }
@@ -23,20 +26,25 @@ pub fn prepared(schema: &Json) -> Result<Json> {
         _ => return Err("it must be an object".into()),
     };
     let mut most = 0;
-    let mut combines = false;
     each(&mut schema, &mut |node| {
-        node.retain(|keyword, value| !is_ignorable(keyword, value));
         let count = |keyword| node.get(keyword).map_or(0, |list| children(list).count());
         most = most.max(count("properties")).max(count("required"));
-        combines |= is_combination(node);
     });
     if most > MAX_PROPERTIES {
         return Err(format!("an object has {most} properties, and the limit is {MAX_PROPERTIES}"));
     }
+    Ok(schema)
+}
+
+/// Without the properties that it does not list, where leaving them out changes nothing else.
+pub fn closed(schema: &Json) -> Json {
+    let mut schema = schema.clone();
+    let mut combines = false;
+    each(&mut schema, &mut |node| combines |= is_combination(node));
     if !combines {
         each(&mut schema, &mut close);
     }
-    Ok(schema)
+    schema
 }
 
 /// With one space after each comma and colon and no other, so that white space cannot go on for ever, and the text
@@ -50,7 +58,7 @@ pub fn compact(schema: &Json) -> Json {
 /// llguidance's messages name options that no caller has.
 pub fn reworded(cause: String) -> String {
     if cause.contains("coerce_one_of") {
-        return "the choices of a oneOf must exclude each other, by type or by a required constant; use anyOf".into();
+        return OVERLAPPING_CHOICES.into();
     }
     cause.replace("Unimplemented keys", "these keywords are not supported").replace(
         "Only absolute $ref's (#/...) are supported without 'referencing' feature;",
@@ -60,22 +68,27 @@ pub fn reworded(cause: String) -> String {
 
 /// Visits the schema and those within it.
 pub fn each(schema: &mut Json, visit: &mut dyn FnMut(&mut Object)) {
-    match schema {
-        Json::Array(list) => list.iter_mut().for_each(|item| each(item, visit)),
-        Json::Object(node) => {
-            visit(node);
-            for (keyword, value) in node {
-                match (keyword.as_str(), value) {
-                    ("properties" | "patternProperties" | "$defs" | "definitions", Json::Object(named)) => {
-                        named.values_mut().for_each(|item| each(item, visit));
-                    }
-                    ("items" | "prefixItems" | "additionalItems" | "additionalProperties", value)
-                    | ("anyOf" | "oneOf" | "allOf", value) => each(value, visit),
-                    _ => {}
-                }
+    each_value(schema, &mut |schema| schema.as_object_mut().into_iter().for_each(&mut *visit));
+}
+
+/// The same, where a visit may replace the schema.
+pub fn each_value(schema: &mut Json, visit: &mut dyn FnMut(&mut Json)) {
+    if let Json::Array(list) = schema {
+        return list.iter_mut().for_each(|item| each_value(item, visit));
+    }
+    visit(schema);
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        let named = match keyword.as_str() {
+            "properties" | "patternProperties" | "$defs" | "definitions" => Some(value),
+            // OpenAPI keeps its definitions here.
+            "components" => value.get_mut("schemas"),
+            "items" | "prefixItems" | "additionalItems" | "additionalProperties" | "anyOf" | "oneOf" | "allOf" => {
+                each_value(value, visit);
+                None
             }
-        }
-        _ => {}
+            _ => None,
+        };
+        named.and_then(Json::as_object_mut).into_iter().flatten().for_each(|(_, item)| each_value(item, visit));
     }
 }
 
@@ -85,17 +98,6 @@ fn children(value: &Json) -> impl Iterator<Item = &Json> {
 
 fn is_deeper(value: &Json, depth: usize) -> bool {
     children(value).any(|child| depth == 0 || is_deeper(child, depth - 1))
-}
-
-/// Keywords that generators write, that rule nothing out, and that llguidance would refuse. Its own options and
-/// the name of an old draft go too, since either can make it skip what it does not support.
-fn is_ignorable(keyword: &str, value: &Json) -> bool {
-    match keyword {
-        "uniqueItems" => value == false,
-        "propertyNames" => *value == json!({ "type": "string" }),
-        "deprecated" | "x-guidance" | "$schema" => true,
-        _ => false,
-    }
 }
 
 /// Whether several schemas describe one object here, so that closing one of them would change what the whole means.

@@ -1,7 +1,7 @@
 //! The grammar of strings that are written without escapes.
 
 use super::Result;
-use super::dialect::{Fields, Values};
+use super::dialect::{Fields, STRING_FLAG, Values};
 use super::kinds::Kinds;
 use super::lark::{ANY_TEXT, Lark, literal, regex};
 use serde_json::Value as Json;
@@ -10,14 +10,17 @@ use serde_json::Value as Json;
 pub enum Place {
     /// The whole of an argument, which may be of these kinds.
     Field(Kinds),
+    /// Within a list or an object that the dialect writes in its own way.
     Nested,
+    /// Within one that is written as JSON.
+    Json,
 }
 
-/// How a bare value of another kind starts.
+/// How a bare value of another kind starts. `END` stands for the first character of what ends it.
 const LOOKALIKES: [(Kinds, &str); 5] = [
-    (Kinds::NULL, r"/(null|None)(\n(?s:.*))?/"),
-    (Kinds::BOOLEAN, r"/(true|True|false|False)(\n(?s:.*))?/"),
-    (Kinds::NUMBER, r"/-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?(\n(?s:.*))?/"),
+    (Kinds::NULL, r"/(null|None)(END(?s:.*))?/"),
+    (Kinds::BOOLEAN, r"/(true|True|false|False)(END(?s:.*))?/"),
+    (Kinds::NUMBER, r"/-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?(END(?s:.*))?/"),
     (Kinds::ARRAY, r"/\[(?s:.*)/"),
     (Kinds::OBJECT, r"/\{(?s:.*)/"),
 ];
@@ -63,13 +66,18 @@ impl Content {
                 python(format!("/([^']|'+[^',)]){{{},}}/{}", self.least, self.rules))
             }
             (Values::Python, Place::Field(_)) => python(self.of_class("[^']")),
-            (Values::Python, Place::Nested) => python(self.of_class(r"[^'\\\x00-\x1F]")),
+            (Values::Python, _) => python(self.of_class(r"[^'\\\x00-\x1F]")),
             (Values::Bare, _) => {
                 let is_allowed = |kind| matches!(place, Place::Field(kinds) if kinds.has(kind));
                 let others = LOOKALIKES.iter().filter(|other| is_allowed(other.0));
-                let others = String::from_iter(others.map(|other| format!(" & ~{}", other.1)));
-                self.enclosed(lark, "", notation.after_value, &others)
+                let end = if notation.after_value.starts_with('\n') { r"\n" } else { "<" };
+                let others = String::from_iter(others.map(|other| format!(" & ~{}", other.1.replace("END", end))));
+                self.up_to(lark, notation.after_value, &others)
             }
+            (Values::Flagged, _) => {
+                Ok(format!("{} {}", literal(STRING_FLAG), self.up_to(lark, notation.after_value, "")?))
+            }
+            (Values::Json, _) => Err("a string in JSON has escapes".into()),
             (Values::Marked(marker), _) => match lark.token(marker) {
                 Some(token) => Ok(format!("{token} {} {token}", lark.terminal(&self.of_class("(?s:.)"))?)),
                 None => self.enclosed(lark, marker, marker, ""),
@@ -79,6 +87,16 @@ impl Content {
 
     fn of_class(&self, class: &str) -> String {
         format!("/{class}{{{},{}}}/{}", self.least, bound(self.most), self.rules)
+    }
+
+    /// Up to a dialect's own text, which may have a token in it.
+    fn up_to(&self, lark: &mut Lark, closer: &str, more_rules: &str) -> Result<String> {
+        let (text, from_token) = lark.split_at_first_token(closer);
+        if from_token.is_empty() {
+            return self.enclosed(lark, "", closer, more_rules);
+        }
+        let content = lark.terminal(&format!("({}{more_rules}) {}", self.of_class("(?s:.)"), literal(text)))?;
+        Ok(format!("{content} {}", lark.markup(from_token)))
     }
 
     /// Up to the first `closer`, which has a `<` for its first or second character.

@@ -14,6 +14,9 @@ const ACTIVATIONS: [&str; 2] = ["gelu_pytorch_tanh", "gelu"];
 
 pub fn inputs(net: &mut Net) -> Result<ValueId> {
     net.expect_activation(&ACTIVATIONS)?;
+    let is_embedder = net.graph.has("dense.0.weight");
+    ensure!(!is_embedder, Unsupported, "this is EmbeddingGemma (it has dense.0.weight), which is not supported");
+    net.rope_base = 1e6;
     net.inputs((net.width as f32).sqrt())
 }
 
@@ -64,7 +67,6 @@ pub fn import(checkpoint: &mut Import, full_head_size: Option<u32>) -> Result<Ve
         checkpoint.allow_only(key, &[json!(ACTIVATIONS[0])])?;
     }
     checkpoint.allow_only("attn_logit_softcapping", &[])?;
-    checkpoint.allow_only("use_bidirectional_attention", &[json!(false), json!("vision")])?;
     let layers = checkpoint.size("num_hidden_layers", None)?;
     let head_size = checkpoint.decoder_sizes(Some(256))?;
     checkpoint.set("feed_forward_length", checkpoint.size("intermediate_size", None)?);

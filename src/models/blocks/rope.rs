@@ -10,7 +10,8 @@ pub fn rope(net: &mut Net, head_size: u32, pairing: Pairing, is_local: bool) -> 
     let suffix = if is_local { "_swa" } else { "" };
     let rotated = net.int(&format!("rope.dimension_count{suffix}"))?.unwrap_or(head_size);
     ensure!(rotated <= head_size, InvalidModel, "rope.dimension_count {rotated} exceeds the head size {head_size}");
-    let base = net.float(&format!("rope.freq_base{suffix}"))?.unwrap_or(10_000.0);
+    let usual_base = if is_local { 10_000.0 } else { net.rope_base };
+    let base = net.float(&format!("rope.freq_base{suffix}"))?.unwrap_or(usual_base);
     ensure!(base > 0.0, InvalidModel, "rope.freq_base {base} is not positive");
     ensure!(!net.graph.has("rope_factors_long.weight"), Unsupported, "LongRoPE scaling is not supported");
     let rope = Rope::new(head_size, rotated, base, pairing);
@@ -86,6 +87,8 @@ fn yarn(net: &Net, rope: &mut Rope, base: f64, factor: f64) -> Result<()> {
 
 /// Height and width each take every third pair, as many as their sections say, and time takes the rest.
 pub fn interleave_mrope(net: &Net, rope: &mut Rope) -> Result<()> {
+    let is_interleaved = net.flag("rope.mrope_interleaved")? != Some(false);
+    ensure!(is_interleaved, Unsupported, "{}.rope.mrope_interleaved = false is not supported", net.family);
     let sections = net.ints("rope.dimension_sections")?.unwrap_or_default();
     for (pair, axis) in rope.axes.iter_mut().enumerate() {
         let within = sections.get(pair % 3).is_some_and(|&section| ((pair / 3) as i64) < section);

@@ -7,12 +7,14 @@ mod projector;
 mod rope;
 
 pub use import::Import;
-pub use projector::open_projector;
+pub use pooling::DECODER_POOLING;
+pub use projector::{open_projector, split_frames};
 
-use super::{FAMILIES, families};
-use crate::error::{Result, bail, error};
+use super::FAMILIES;
+use super::families::{self, Family};
+use crate::error::{Result, ensure, error};
 use crate::format::safetensors::{self, Tensors};
-use crate::format::{Container, DType, Folder};
+use crate::format::{Container, DType, Folder, read_json};
 use serde_json::Value as Json;
 
 /// transformers' names of the families that are not imported, where GGUF has another.
@@ -29,6 +31,19 @@ const ONLY_AS_GGUF: [&str; 10] = [
     "qwen4_exp",
 ];
 
+/// The settings of the language model in `folder`.
+pub async fn read_config(folder: &dyn Folder) -> Result<Json> {
+    let config = read_json(folder, "config.json").await?;
+    ensure!(
+        folder.open("adapter_config.json").await?.is_none(),
+        Unsupported,
+        "the folder holds a PEFT adapter (adapter_config.json), which Weft does not apply; merge it into the weights, \
+         or move it away to run the model without it"
+    );
+    let missing = || error!(InvalidModel, "there is no config.json, so this is not a Hugging Face checkpoint");
+    config.map(language_config).ok_or_else(missing)
+}
+
 /// A multimodal checkpoint keeps its language model's settings apart. This brings them to the top.
 pub fn language_config(mut config: Json) -> Json {
     let inner = config["text_config"].as_object().cloned().unwrap_or_default();
@@ -41,31 +56,43 @@ pub fn language_config(mut config: Json) -> Json {
     config
 }
 
+/// Refuses unsupported settings by a dry run, which needs no other file.
+pub fn check_config(config: &Json) -> Result<()> {
+    import(config, family_of(config)?, Tensors::new()).map(drop)
+}
+
+fn family_of(config: &Json) -> Result<&'static Family> {
+    let name = config["model_type"].as_str().ok_or_else(|| error!(InvalidModel, "config.json has no model_type"))?;
+    FAMILIES.iter().find(|family| family.model_types.contains(&name)).ok_or_else(|| {
+        let known = FAMILIES.map(|family| family.model_types).concat().join(", ");
+        let has_gguf = families::find(name).is_ok() || ONLY_AS_GGUF.contains(&name);
+        let hint = if has_gguf { "; it runs from a GGUF file" } else { "" };
+        error!(Unsupported, "a checkpoint of the architecture {name:?} is not supported (these are: {known}){hint}")
+    })
+}
+
+fn import<'a>(config: &'a Json, family: &Family, tensors: Tensors) -> Result<Import<'a>> {
+    let mut import = Import::new(config, family.name, tensors);
+    import.out.metadata.set("general.architecture", family.name);
+    import.allow_only("quantization_config", &[])?;
+    if family.name != "bert" {
+        import.allow_only("is_causal", &[true.into()])?;
+        import.allow_only("use_bidirectional_attention", &[false.into(), "vision".into()])?;
+    }
+    (family.import)(&mut import)?;
+    Ok(import)
+}
+
 /// Reads the settings and the tensor headers. With `dtype`, matrices are converted as they are read.
 pub async fn open(folder: &dyn Folder, config: &Json, dtype: Option<DType>) -> Result<Container> {
-    let name = config["model_type"].as_str().ok_or_else(|| error!(InvalidModel, "config.json has no model_type"))?;
-    let Some(family) = FAMILIES.iter().find(|family| family.model_types.contains(&name)) else {
-        let known = FAMILIES.map(|family| family.model_types).concat().join(", ");
-        let hint = if families::find(name).is_ok() || ONLY_AS_GGUF.contains(&name) {
-            "; it runs from a GGUF file"
-        } else {
-            ""
-        };
-        bail!(Unsupported, "a checkpoint of the architecture {name:?} is not supported (these are: {known}){hint}");
-    };
-    let run = |tensors| {
-        let mut import = Import::new(config, family.name, tensors);
-        import.out.metadata.set("general.architecture", family.name);
-        import.allow_only("quantization_config", &[])?;
-        (family.import)(&mut import)?;
-        Result::Ok(import)
-    };
-    // A dry run refuses unsupported settings before the weights are downloaded.
-    run(Tensors::new())?;
-    let pooling = if family.name == "bert" { Some(pooling::read(folder).await?) } else { None };
-    let mut import = run(safetensors::open(folder).await?)?;
-    if let Some(pooling) = pooling {
-        import.set("pooling_type", pooling);
+    let family = family_of(config)?;
+    let pooling = pooling::read(folder).await?;
+    let mut import = import(config, family, safetensors::open(folder).await?)?;
+    if family.name == "bert" {
+        // A plain checkpoint gets the mean, as in sentence-transformers.
+        import.set("pooling_type", pooling.unwrap_or(1));
+    } else if let Some(pooling) = pooling {
+        import.out.metadata.set(DECODER_POOLING, pooling);
     }
     let mut out = import.finish()?;
     choose_types(&mut out, dtype);

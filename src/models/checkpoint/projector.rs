@@ -98,10 +98,13 @@ fn modules(mut import: Import) -> Result<Container> {
 }
 
 /// GGUF has the patch convolution's two frames as two tensors.
-fn split_frames(container: &mut Container, patch: u32) -> Result<()> {
+pub fn split_frames(container: &mut Container, patch: u32) -> Result<()> {
     let Some(both) = container.tensors.remove(PATCHES) else { bail!(InvalidModel, "tensor {PATCHES} is missing") };
-    let &[_, _, 2, 3, width] = &both.shape[..] else {
-        bail!(InvalidModel, "tensor {PATCHES} has shape {:?}", both.shape)
+    let width = match both.shape[..] {
+        [_, _, 2, 3, width] => width,
+        // A GGUF file has four dimensions at most.
+        [_, _, 2, planes] if planes.is_multiple_of(3) => planes / 3,
+        _ => bail!(InvalidModel, "tensor {PATCHES} has shape {:?}", both.shape),
     };
     ensure!(both.shape[..2] == [patch; 2], InvalidModel, "tensor {PATCHES} does not fit patches of {patch}");
     for (frame, name) in [PATCHES.to_owned(), format!("{PATCHES}.1")].into_iter().enumerate() {

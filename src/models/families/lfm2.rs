@@ -24,6 +24,7 @@ fn build(net: &mut Net) -> Result<ValueId> {
         Unsupported,
         "lfm2.attention.causal = false is not supported"
     );
+    net.rope_base = 1e6;
     let style = AttentionStyle { rope: Some(Pairing::Halves), qk_norm: true, ..AttentionStyle::PLAIN };
     let mixer = |net: &mut Net, layer, x| match net.layer_int("attention.head_count_kv", layer)? {
         Some(0) => short_convolution(net, layer, x),

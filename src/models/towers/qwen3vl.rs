@@ -127,8 +127,13 @@ fn block(net: &mut Net, layer: u32, x: ValueId) -> Result<ValueId> {
     rope.frequencies = rope.frequencies.repeat(2);
 
     let normed = net.norm(&name("ln1"), x, NormKind::Layer, width)?;
-    let projected = net.linear(&name("attn_qkv"), normed, 3 * width)?;
-    let [q, k, v] = net.split(projected, [width; 3])?;
+    let [q, k, v] = if net.graph.has(&name("attn_q.weight")) {
+        let mut project = |part| net.linear(&name(part), normed, width);
+        [project("attn_q")?, project("attn_k")?, project("attn_v")?]
+    } else {
+        let projected = net.linear(&name("attn_qkv"), normed, 3 * width)?;
+        net.split(projected, [width; 3])?
+    };
     let heads = [net.graph.rope(q, &rope)?, net.graph.rope(k, &rope)?, v];
     let attended = net.graph.attention(heads, size, (size as f32).powf(-0.5), Reach::Bidirectional)?;
     let mixed = net.linear(&name("attn_out"), attended, width)?;

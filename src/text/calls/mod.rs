@@ -1,5 +1,6 @@
 //! Tool calls in a model's own words.
 
+mod generic;
 mod reader;
 mod style;
 mod value;

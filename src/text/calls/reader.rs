@@ -1,7 +1,7 @@
 //! Reads calls in any dialect, a byte at a time, and gives their arguments as JSON.
 
 use super::value::{Step, ValueReader, escape};
-use crate::grammar::dialect::{Dialect, Fields, Values, is_in_name};
+use crate::grammar::dialect::{Dialect, Fields, ID, Values, is_in_name};
 use crate::grammar::kinds::Kinds;
 use crate::text::Tool;
 use crate::text::markers::Markers;
@@ -26,7 +26,8 @@ enum State {
     /// One of these comes next, and the first that fits counts. If none does, the calls are over.
     Markup(Vec<(Vec<u8>, Next)>),
     Name,
-    Key,
+    /// Up to these bytes.
+    Key(Vec<u8>),
     Value(ValueReader),
 }
 
@@ -58,6 +59,12 @@ impl CallReader {
         let fields = self.dialect.fields.as_ref();
         let unconsumed = match &mut self.state {
             State::Markup(options) => {
+                if options.iter().any(|(text, _)| text.get(self.held.len()) == Some(&(ID as u8))) {
+                    if byte.is_ascii_alphanumeric() {
+                        return;
+                    }
+                    self.held.push(ID as u8);
+                }
                 self.held.push(byte);
                 options.retain(|(text, _)| text.starts_with(&self.held) || self.held.starts_with(text));
                 let Some((text, next)) = options.first().filter(|option| self.held.starts_with(&option.0)) else {
@@ -75,15 +82,13 @@ impl CallReader {
                 self.tool = self.tools.iter().position(|tool| tool.name == name);
                 self.fields = 0;
                 found(Found::Call(&name));
-                self.state = State::Markup(vec![(self.dialect.after_name.into(), Next::Arguments)]);
+                self.state = State::Markup(vec![(markers.of_markup(self.dialect.after_name), Next::Arguments)]);
                 vec![byte]
             }
-            State::Key => {
+            State::Key(after_key) => {
                 self.held.push(byte);
-                let Some(fields) = fields.filter(|fields| self.held.ends_with(fields.after_key.as_bytes())) else {
-                    return;
-                };
-                self.held.truncate(self.held.len() - fields.after_key.len());
+                let Some(fields) = fields.filter(|_| self.held.ends_with(after_key)) else { return };
+                self.held.truncate(self.held.len() - after_key.len());
                 return self.start_field(markers, fields, json);
             }
             State::Value(value) => {
@@ -94,8 +99,12 @@ impl CallReader {
                 };
                 match fields {
                     None => self.await_call(markers),
-                    Some(fields) if value.took_closer() || fields.after_value.is_empty() => self.await_field(fields),
-                    Some(fields) => self.state = State::Markup(vec![(fields.after_value.into(), Next::AnotherField)]),
+                    Some(fields) if value.took_closer() || fields.after_value.is_empty() => {
+                        self.await_field(markers, fields)
+                    }
+                    Some(fields) => {
+                        self.state = State::Markup(vec![(markers.of_markup(fields.after_value), Next::AnotherField)])
+                    }
                 }
                 unconsumed
             }
@@ -108,7 +117,7 @@ impl CallReader {
     fn enter(&mut self, markers: &Markers, next: Next, json: &mut Vec<u8>) {
         match (next, &self.dialect.fields) {
             (Next::Name, _) => self.state = State::Name,
-            (Next::Key, _) => self.state = State::Key,
+            (Next::Key, Some(fields)) => self.state = State::Key(markers.of_markup(fields.after_key)),
             (Next::AnotherCall, _) => {
                 json.push(b'}');
                 self.await_call(markers);
@@ -117,7 +126,7 @@ impl CallReader {
                 if self.fields == 0 {
                     json.push(b'{');
                 }
-                self.await_field(fields);
+                self.await_field(markers, fields);
             }
             (_, None) => self.state = State::Value(ValueReader::new(None, Vec::new(), Kinds::OBJECT)),
         }
@@ -128,9 +137,10 @@ impl CallReader {
             State::Markup(Vec::from_iter(self.dialect.between.map(|text| (markers.of_markup(text), Next::Name))));
     }
 
-    fn await_field(&mut self, fields: &Fields) {
+    fn await_field(&mut self, markers: &Markers, fields: &Fields) {
         let next = [if self.fields == 0 { "" } else { fields.comma }, fields.before_key].concat();
-        self.state = State::Markup(vec![(fields.close.into(), Next::AnotherCall), (next.into(), Next::Key)]);
+        let options = [(fields.close, Next::AnotherCall), (&next, Next::Key)];
+        self.state = State::Markup(options.map(|(text, next)| (markers.of_markup(text), next)).into());
     }
 
     fn start_field(&mut self, markers: &Markers, fields: &Fields, json: &mut Vec<u8>) {

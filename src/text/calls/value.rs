@@ -2,7 +2,7 @@
 //!
 //! A grammar has shaped the bytes, so this follows their form and does not check it.
 
-use crate::grammar::dialect::Values;
+use crate::grammar::dialect::{JSON_FLAG, STRING_FLAG, Values};
 use crate::grammar::kinds::Kinds;
 use serde_json::Value as Json;
 
@@ -21,6 +21,8 @@ enum State {
     BareKey,
     /// A bare value that may be a string.
     Undecided(Kinds),
+    /// Within the flag that says whether a string follows.
+    Flag,
     /// Within the marker that opens a string.
     Opening,
     /// A string without escapes, up to `closer`.
@@ -45,13 +47,16 @@ pub struct ValueReader {
 impl ValueReader {
     /// `kinds` are those that the schema allows. A bare string takes in its `closer`.
     pub fn new(values: Option<Values>, closer: Vec<u8>, kinds: Kinds) -> Self {
-        let may_be_bare = values == Some(Values::Bare) && kinds.has(Kinds::STRING);
-        let state = if may_be_bare { State::Undecided(kinds) } else { State::Between };
+        let state = match values {
+            Some(Values::Bare) if kinds.has(Kinds::STRING) => State::Undecided(kinds),
+            Some(Values::Flagged) => State::Flag,
+            _ => State::Between,
+        };
         Self { values, closer, state, open: Vec::new(), expects_key: false, held: Vec::new() }
     }
 
     pub fn took_closer(&self) -> bool {
-        self.values == Some(Values::Bare) && matches!(self.state, State::Raw)
+        matches!(self.values, Some(Values::Bare | Values::Flagged)) && matches!(self.state, State::Raw)
     }
 
     pub fn push(&mut self, byte: u8, json: &mut Vec<u8>) -> Step {
@@ -70,6 +75,17 @@ impl ValueReader {
                 self.expects_key = false;
             }
             State::BareKey => escape(&[byte], json),
+            State::Flag => {
+                self.held.push(byte);
+                if self.held == STRING_FLAG.as_bytes() {
+                    json.push(b'"');
+                    self.held.clear();
+                    self.state = State::Raw;
+                } else if self.held == JSON_FLAG.as_bytes() {
+                    self.held.clear();
+                    self.state = State::Between;
+                }
+            }
             State::Opening => {
                 self.held.push(byte);
                 if self.held.len() == self.closer.len() {
@@ -146,7 +162,7 @@ impl ValueReader {
         } else if is_in_word(byte) {
             self.held.push(byte);
             return Step::More;
-        } else if byte == b'\n' && is_word(constant(&self.held)) {
+        } else if self.closer.first() == Some(&byte) && is_word(constant(&self.held)) {
             self.state = State::Word;
         } else {
             json.push(b'"');

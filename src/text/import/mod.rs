@@ -17,7 +17,8 @@ use tokens::{TokenizerFile, Tokens};
 pub struct TextFiles {
     tokenizer: Option<TokenizerFile>,
     settings: Json,
-    generation: Json,
+    /// `generation_config.json`.
+    pub generation: Json,
     /// One template, or several by name.
     templates: Json,
     pre_tokenizer: Option<String>,

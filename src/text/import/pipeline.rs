@@ -104,7 +104,7 @@ fn patterns(splitters: &[Json]) -> Option<Vec<String>> {
             }
             _ => return None,
         };
-        patterns.push(pattern.replace('\r', r"\r").replace('\n', r"\n"));
+        patterns.push(schemes::usual_spelling(pattern));
     }
     Some(patterns)
 }

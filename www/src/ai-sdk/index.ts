@@ -43,7 +43,7 @@ export function languageModel(llm: LLM): LanguageModelV3 {
   };
 }
 
-/** For `embed` and `embedMany`. `providerOptions.weft` may give `dimensions`. */
+/** For `embed` and `embedMany`. `providerOptions.weft` may give `dimensions` and `truncate`. */
 export function embeddingModel(llm: LLM): EmbeddingModelV3 {
   return {
     ...identity(llm),
@@ -51,7 +51,8 @@ export function embeddingModel(llm: LLM): EmbeddingModelV3 {
     supportsParallelCalls: false,
     async doEmbed({ values, abortSignal: signal, providerOptions }) {
       if (values.length === 0) return { embeddings: [], usage: { tokens: 0 }, warnings: [] };
-      const own = is.checked('providerOptions.weft', providerOptions?.['weft'] ?? {}, { dimensions: is.integer(1) });
+      const rules = { dimensions: is.integer(1), truncate: is.flag };
+      const own = is.checked('providerOptions.weft', providerOptions?.['weft'] ?? {}, rules);
       const call = llm.embeddings.create({ ...own, input: values }, { signal });
       const { data, usage } = await withAbortReason(call, signal);
       return {

@@ -83,13 +83,19 @@ function format({ responseFormat: given }: LanguageModelV3CallOptions): Response
   return { type: 'json_schema', json_schema: { schema: given.schema as JsonSchema } };
 }
 
+/** The SDK has this option from version 7 on. */
+function reasoningEffort(options: object): ChatParams['reasoning_effort'] {
+  const { reasoning } = options as { reasoning?: ChatParams['reasoning_effort'] | 'provider-default' };
+  return reasoning === 'provider-default' ? undefined : reasoning;
+}
+
 export function toRequest(options: LanguageModelV3CallOptions): { params: ChatParams; warnings: SharedV3Warning[] } {
   const tools: Tool[] = [];
   const warnings: SharedV3Warning[] = [];
   for (const tool of options.tools ?? []) {
     if (tool.type === 'function') {
-      const { name, description, inputSchema } = tool;
-      tools.push({ type: 'function', function: { name, description, parameters: inputSchema as JsonSchema } });
+      const { name, description, inputSchema, strict } = tool;
+      tools.push({ type: 'function', function: { name, description, parameters: inputSchema as JsonSchema, strict } });
     } else warnings.push({ type: 'unsupported', feature: `the provider's tool ${tool.id}` });
   }
   const choice = options.toolChoice;
@@ -103,6 +109,7 @@ export function toRequest(options: LanguageModelV3CallOptions): { params: ChatPa
     seed: options.seed,
     stop: options.stopSequences,
     response_format: format(options),
+    reasoning_effort: reasoningEffort(options),
     tools,
     tool_choice: choice?.type === 'tool' ? { type: 'function', function: { name: choice.toolName } } : choice?.type,
     // The request's own checks refuse what does not belong here.

@@ -63,6 +63,8 @@ const LOAD = {
   quant: is.oneOf('Q8_0', 'Q4_0', 'F16', 'BF16', 'F32'),
   stateMemory: is.integer(0),
   preTokenizer: is.text,
+  chatTemplate: is.text,
+  sampling: is.oneOf('auto', 'model', 'off'),
   mmproj: SOURCE,
   imagePixels: is.integer(1),
   tables: is.oneOf('auto', 'memory', 'file'),

@@ -4,7 +4,7 @@ import type { ChatChunkChoice, ChatCompletionChunk, CompletionChoice, Completion
 
 export type Chunk = ChatCompletionChunk | CompletionChunk;
 
-/** Past this many unread chunks, new ones join the last. A slow reader then costs only the answer's text. */
+/** Past this many unread chunks, new ones join the last of their choice. A slow reader then costs only the answer's text. */
 const MAX_UNREAD = 256;
 
 function joinChat({ delta, logprobs }: ChatChunkChoice, next: ChatChunkChoice): void {
@@ -30,10 +30,11 @@ function joinCompletion(last: CompletionChoice, { text, logprobs }: CompletionCh
 }
 
 export function append(unread: Chunk[], chunk: Chunk): void {
-  const last = unread.at(-1)?.choices[0];
   const next = chunk.choices[0];
+  const isOwn = ({ choices }: Chunk): boolean => choices[0]?.index === next?.index;
+  const last = unread.length < MAX_UNREAD ? undefined : unread.findLast(isOwn)?.choices[0];
   // The chunks that end an answer stay as they are.
-  if (unread.length < MAX_UNREAD || !last || next?.finish_reason !== null) unread.push(chunk);
+  if (!last || next?.finish_reason !== null) unread.push(chunk);
   else if ('delta' in last && 'delta' in next) joinChat(last, next);
   else if ('text' in last && 'text' in next) joinCompletion(last, next);
 }

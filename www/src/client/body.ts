@@ -110,6 +110,8 @@ export function requestBody(params: unknown, base: string | undefined): Body {
       ...params,
       messages: detacher.messages(params['messages']),
       prompt: detacher.rows(params['prompt']),
+      // It changes nothing, so it need not be plain JSON.
+      metadata: undefined,
       logit_bias: withFiniteBiases(params['logit_bias']),
       // A template's variables are whatever JSON makes of them.
       chat_template_kwargs: JSON.parse(

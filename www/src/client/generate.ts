@@ -2,11 +2,11 @@
 
 import { throwIfAborted } from '../errors.js';
 import type { GenerateCall, HostEvent } from '../protocol.js';
-import type { RunOptions, Stream } from '../types.js';
+import type { RequestOptions, Stream } from '../types.js';
 import { type Chunk, append } from './backlog.js';
 import type { Link } from './link.js';
 
-export async function whole(link: Link, request: GenerateCall, options: RunOptions): Promise<unknown> {
+export async function whole(link: Link, request: GenerateCall, options: RequestOptions): Promise<unknown> {
   let response: unknown;
   const onEvent = (event: HostEvent): void => {
     if ('response' in event) response = event.response;
@@ -16,8 +16,8 @@ export async function whole(link: Link, request: GenerateCall, options: RunOptio
 }
 
 /** The answer is written whether or not it is being read, so that a forgotten stream cannot block later calls. */
-export async function streamed(link: Link, request: GenerateCall, options: RunOptions): Promise<Stream<Chunk>> {
-  const { signal, onProgress } = options;
+export async function streamed(link: Link, request: GenerateCall, options: RequestOptions): Promise<Stream<Chunk>> {
+  const { signal } = options;
   throwIfAborted(signal);
   const own = new AbortController();
   const forward = (): void => {
@@ -32,7 +32,7 @@ export async function streamed(link: Link, request: GenerateCall, options: RunOp
     if ('response' in event) append(unread, event.response as Chunk);
     wake();
   };
-  const ending = link.call('generate', request, { signal: own.signal, onProgress, onEvent });
+  const ending = link.call('generate', request, { ...options, signal: own.signal, onEvent });
   const state = { running: true };
   const onEnd = (): void => {
     state.running = false;

@@ -2,12 +2,14 @@
 
 import { WeftError, abortError, toWeftError, unquoteException } from '../errors.js';
 import type { Calls, Endpoint, HostEvent, Method } from '../protocol.js';
-import type { RunOptions } from '../types.js';
+import type { RequestOptions, RunOptions } from '../types.js';
 
 /** How long a host may take to free its device before its worker is ended anyway. */
 const DISPOSAL_MS = 3000;
+/** A timer for longer would fire at once. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
-export interface CallSetup extends RunOptions {
+export interface CallSetup extends RequestOptions {
   /** Told of everything but progress and notices. */
   onEvent?: (event: HostEvent) => void;
 }
@@ -35,12 +37,18 @@ export class Link {
   }
 
   call<M extends Method>(method: M, argument: Calls[M][0], setup: CallSetup = {}): Promise<Calls[M][1]> {
-    const { signal, onEvent, onProgress = this.#listeners.onProgress } = setup;
+    const { signal, timeout, onEvent, onProgress = this.#listeners.onProgress } = setup;
     return new Promise((resolve, reject) => {
       if (this.#ended) throw this.#ended;
       if (signal?.aborted) throw abortError(signal);
       const own = new AbortController();
+      const onTimeout = (): void => {
+        const cause = new DOMException(`the call took more than ${String(timeout)} ms`, 'TimeoutError');
+        fail(new WeftError('aborted', cause.message, { cause }));
+      };
+      const timer = timeout === undefined ? undefined : setTimeout(onTimeout, Math.min(timeout, MAX_TIMEOUT_MS));
       const forget = (): void => {
+        clearTimeout(timer);
         this.#pending.delete(fail);
         signal?.removeEventListener('abort', onAbort);
       };
@@ -55,6 +63,7 @@ export class Link {
       const emit = (event: HostEvent): void => {
         try {
           if (own.signal.aborted) return;
+          if ('response' in event) clearTimeout(timer);
           if ('progress' in event) onProgress?.(event.progress);
           else if ('notice' in event) this.#listeners.notice(unquoteException(event.notice));
           else onEvent?.(event);

@@ -1,7 +1,7 @@
 /** A loaded model, as its caller sees it. */
 
 import type { GenerateCall, Settings } from '../protocol.js';
-import type { AdapterOptions, CallOptions, Embedder, LLM, ModelInfo, RunOptions } from '../types.js';
+import type { AdapterOptions, CallOptions, Embedder, LLM, ModelInfo, RequestOptions, RunOptions } from '../types.js';
 import { requestBody, rowsBody } from './body.js';
 import { streamed, whole } from './generate.js';
 import type { Link } from './link.js';
@@ -20,6 +20,17 @@ const RUN = { signal: is.signal, onProgress: is.callback } satisfies Record<keyo
 const SCALE: is.Rule = ['a finite number', (value) => typeof value === 'number' && Number.isFinite(Math.fround(value))];
 const ADAPTER = { ...RUN, ...DOWNLOAD, scale: SCALE } satisfies Record<keyof AdapterOptions, is.Rule>;
 
+const REQUEST = {
+  ...RUN,
+  timeout: ['a number of milliseconds', (value) => typeof value === 'number' && value >= 0],
+  headers: ['anything', () => true],
+  maxRetries: is.integer(0),
+} satisfies Record<keyof RequestOptions, is.Rule>;
+
+function requestOptions(options: RequestOptions = {}): RequestOptions {
+  return is.checked("a call's options", options, REQUEST);
+}
+
 function runOptions(options: RunOptions = {}): RunOptions {
   return is.checked("a call's options", options, RUN);
 }
@@ -29,14 +40,16 @@ export function callOptions(options: CallOptions = {}): CallOptions {
 }
 
 export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
-  const generate = (endpoint: GenerateCall['endpoint']) => async (params: unknown, options?: RunOptions) => {
+  const generate = (endpoint: GenerateCall['endpoint']) => async (params: unknown, options?: RequestOptions) => {
     const request = { endpoint, body: requestBody(params, origin.base()), model: origin.name };
     const isStreamed = is.isRecord(params) && params['stream'] === true;
-    return (isStreamed ? streamed : whole)(link, request, runOptions(options));
+    return (isStreamed ? streamed : whole)(link, request, requestOptions(options));
   };
-  const embed = async (params: unknown, options?: CallOptions): Promise<unknown> => {
+  const embed = async (params: unknown, options?: RequestOptions): Promise<unknown> => {
     const request = { json: requestBody(params, origin.base()).json, model: origin.name };
-    return JSON.parse(await link.call('embed', request, callOptions(options))) as unknown;
+    // The listener that `load` was given expects bytes.
+    const setup = { onProgress: () => undefined, ...requestOptions(options) };
+    return JSON.parse(await link.call('embed', request, setup)) as unknown;
   };
   return {
     info,
@@ -47,6 +60,9 @@ export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
     async tokenize(text) {
       is.expect('text', text, is.text);
       return link.call('tokenize', text);
+    },
+    async countTokens(params, options) {
+      return link.call('countTokens', requestBody(params, origin.base()), requestOptions(options));
     },
     async detokenize(tokens) {
       is.expect('tokens', tokens, is.tokens);

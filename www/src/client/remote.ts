@@ -1,6 +1,6 @@
 /** A host in a worker. */
 
-import { WeftError } from '../errors.js';
+import { WeftError, withCounts } from '../errors.js';
 import type { CallContext, Calls, Endpoint, FromWorker, Method, ToWorker } from '../protocol.js';
 
 interface Pending {
@@ -59,7 +59,7 @@ export function connectWorker(worker: Worker): Promise<Endpoint> {
       } else {
         const call = pending.get(data.id);
         pending.delete(data.id);
-        if ('error' in data) call?.reject(new WeftError(data.error.code, data.error.message));
+        if ('error' in data) call?.reject(withCounts(new WeftError(data.error.code, data.error.message), data.error));
         else call?.resolve(data.result);
       }
     };

@@ -11,6 +11,19 @@ const PROGRESS_MS = 50;
 /** The largest vocabularies make headers of 16 MB. */
 const HEADER_BYTES = 24 << 20;
 
+/** A smaller file is downloaded at once, since its headers are a good part of it. */
+const PREVIEWED_BYTES = 4 << 20;
+
+/** The file is large and new, and its headers are to be checked before it is downloaded. */
+export class Deferred extends Error {
+  readonly about: { size: number; version: string };
+
+  constructor(size: number, version: string) {
+    super();
+    this.about = { size, version };
+  }
+}
+
 /** The cache cannot hold the file, though the file itself is fine. */
 export class StorageFullError extends Error {}
 
@@ -19,6 +32,8 @@ export interface Destination {
   folder: string;
   /** Keys of the model as it is cached now, which stay until a newer one is whole. */
   kept: ReadonlySet<string>;
+  /** It may throw `Deferred`. */
+  mayDefer?: boolean;
   /** Is called, once or more, when enough of the file is stored for its headers to be read. */
   onHeaders?: (partial: StoredFile) => void;
 }
@@ -44,6 +59,7 @@ export function download(file: RemoteFile, to: Destination, context: CallContext
         (other) => other.startsWith(prefix) && other !== key && !to.kept.has(other),
       );
       let have = storedBytes(await to.store.entries(to.folder), key);
+      if (to.mayDefer && have === 0 && size !== undefined && size > PREVIEWED_BYTES) throw new Deferred(size, version);
       if (have > 0 && response.ranged && size !== undefined && have < size) {
         response.cancel();
         response = await request(file, context.signal, have);

@@ -7,8 +7,11 @@ import { withoutQuery } from './names.js';
 const ATTEMPTS = { atFirst: 4, later: 8 };
 const FIRST_DELAY_MS = 250;
 const LONGEST_BACKOFF_MS = 15_000;
-const MAX_DELAY_MS = 60_000;
+/** The hub counts requests in windows of five minutes. */
+const MAX_DELAY_MS = 310_000;
+/** How long a server may stay silent, and after how much of that the user is told. */
 const STALL_MS = 60_000;
+const STALL_NOTICE_MS = 20_000;
 
 export interface RemoteFile {
   name: string;
@@ -18,6 +21,8 @@ export interface RemoteFile {
   listed?: boolean;
   /** Known in advance for a hub's large files. */
   sha256?: string | undefined;
+  /** Is told why a download stands still. */
+  notice: (text: string) => void;
 }
 
 export interface HttpResponse {
@@ -91,8 +96,12 @@ function isOptional({ name }: RemoteFile): boolean {
 function statusError(file: RemoteFile, { status, headers }: Response): WeftError {
   const message = `the server answered ${String(status)}`;
   if (status === 408 || status === 429 || status >= 500) {
-    const after = headers.get('retry-after') ?? '';
+    // The hub says it as `RateLimit: "api";r=0;t=55`.
+    const limit = status === 429 ? /(?:^|[;,])\s*t=(\d+)/.exec(headers.get('ratelimit') ?? '')?.[1] : undefined;
+    const after = headers.get('retry-after') ?? limit ?? '';
     const delayMs = /^\d+$/.test(after) ? 1000 * Number(after) : Date.parse(after) - Date.now();
+    if (delayMs >= 1000 && delayMs <= MAX_DELAY_MS)
+      file.notice(`${displayUrl(file)}: the server asks for a wait of ${String(Math.round(delayMs / 1000))} s`);
     return new TransientError(file, message, Number.isNaN(delayMs) ? undefined : delayMs);
   }
   const hint = status === 401 || status === 403 ? '; it may not exist, or it may need a token' : '';
@@ -114,7 +123,10 @@ export async function request(
   };
   signal.addEventListener('abort', cancel);
   const withStallTimeout = async <T>(work: Promise<T>): Promise<T> => {
-    const timer = setTimeout(cancel, STALL_MS);
+    let timer = setTimeout(() => {
+      file.notice(`${displayUrl(file)}: nothing has arrived for ${String(STALL_NOTICE_MS / 1000)} s; still waiting`);
+      timer = setTimeout(cancel, STALL_MS - STALL_NOTICE_MS);
+    }, STALL_NOTICE_MS);
     try {
       return await work;
     } catch (cause) {
@@ -127,12 +139,13 @@ export async function request(
     }
   };
 
+  const mayBeMissing = !file.listed && (isOptional(file) || file.name.endsWith('.safetensors'));
   // A plain range needs no CORS preflight, and makes browsers ask for the bytes uncompressed. Without `*/*`, a
   // development server does not answer for a missing file with its index page.
   const headers = {
     ...file.headers,
     range: `bytes=${String(start)}-${end === undefined ? '' : String(end - 1)}`,
-    accept: isOptional(file) || file.name.endsWith('.safetensors') ? 'application/*, text/plain' : '*/*',
+    accept: mayBeMissing ? 'application/*, text/plain' : '*/*',
   };
   const fetched = await withStallTimeout(fetch(file.url, { headers, cache: 'no-store', signal: controller.signal }));
   const { status } = fetched;

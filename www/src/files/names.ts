@@ -56,7 +56,7 @@ export function nameList<T>(
   pathOf: (item: T) => string,
 ): { gguf: string | undefined; files: Map<string, T> } {
   // An embedding model has further files named config.json, in numbered folders.
-  const nameOf = (item: T): string => /(?:^|\/)(\d_[A-Z][a-z]+\/config\.json|[^/]*)$/.exec(pathOf(item))?.[1] ?? '';
+  const nameOf = (item: T): string => /(?:^|\/)(\d_[A-Z][A-Za-z]+\/config\.json|[^/]*)$/.exec(pathOf(item))?.[1] ?? '';
   const files = new Map(all.map((item) => [nameOf(item), item]));
   if (files.has('config.json')) return { gguf: undefined, files };
   const names = [...files.keys()];

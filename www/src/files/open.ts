@@ -4,12 +4,12 @@ import type { ByteSource, Folder } from '../../wasm/weft.js';
 import { toWeftError } from '../errors.js';
 import type { CallContext, Settings, SourceSpec } from '../protocol.js';
 import * as catalog from './catalog.js';
-import { StorageFullError, download, keyOf } from './download.js';
+import { Deferred, StorageFullError, download, keyOf } from './download.js';
 import { parseHubId, withoutQuery } from './names.js';
 import { type OnDemandFiles, onDemandFiles } from './on-demand.js';
 import { type RemoteModel, findRemote } from './remote.js';
 import type { CacheStore } from './store.js';
-import { blobFolder, openUncached } from './uncached.js';
+import { blobFolder, openUncached, streamedSource } from './uncached.js';
 
 export interface Storage {
   cacheStore(): Promise<CacheStore | null>;
@@ -40,8 +40,8 @@ function memoized(folder: Folder): Folder {
     get isStreamed() {
       return [...opened.values()].some((source) => source?.isStreamed);
     },
-    async open(name) {
-      if (!opened.has(name)) opened.set(name, await folder.open(name));
+    async open(name, mayPreview) {
+      if (!opened.has(name) || opened.get(name)?.isPreview) opened.set(name, await folder.open(name, mayPreview));
       return opened.get(name) ?? null;
     },
   };
@@ -58,13 +58,13 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
   const isCacheable = settings.cache !== 'none' && (parseHubId(name) !== undefined || /^https?:/.test(name));
   const store = isCacheable ? await storage.cacheStore() : null;
   const uncached = async (): Promise<T> => {
-    const remote = await findRemote(names, settings, signal);
+    const remote = await findRemote(names, settings, { signal, emit: running.emit });
     const open = async (file: string): Promise<ByteSource | null> => {
       const found = remote.file(file);
       return found && openUncached(found, running, { headersOnly });
     };
     const list = (): Promise<string[]> => remote.names(running.signal);
-    return opening.use(memoized({ gguf: remote.gguf, open, names: list }), noop, true);
+    return opening.use(memoized({ gguf: remote.gguf, open, names: list, hasDownloads: true }), noop, true);
   };
   if (!store) {
     if (isCacheable) emit({ notice: 'there is no storage for a model cache here, so the model is not kept' });
@@ -74,7 +74,7 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
   const hub = parseHubId(name) && settings.hub ? [settings.hub.replace(/\/+$/, '')] : [];
   const folder = await catalog.digest(settings.cacheKey ?? [...names, ...hub].join('\n'));
   let remote: RemoteModel | undefined;
-  const findOnce = async (): Promise<RemoteModel> => (remote ??= await findRemote(names, settings, running.signal));
+  const findOnce = async (): Promise<RemoteModel> => (remote ??= await findRemote(names, settings, running));
   const onDemand = onDemandFiles(store, folder, findOnce, running);
   const fromCache = async (): Promise<{ result: T } | 'damaged' | undefined> => {
     const manifest = settings.cache === 'reload' ? undefined : await catalog.readManifest(store, folder);
@@ -155,7 +155,7 @@ async function useDownloaded<T>(
     });
   };
 
-  const open = async (name: string): Promise<ByteSource | null> => {
+  const open = async (name: string, mayPreview = false): Promise<ByteSource | null> => {
     if (state.loaded) return onDemand.open(name);
     const file = remote.file(name);
     if (!file) return null;
@@ -166,11 +166,13 @@ async function useDownloaded<T>(
           const openPartial: Folder['open'] = (wanted) => Promise.resolve(wanted === name ? source : null);
           if (name === remote.gguf) opening.onHeaders?.({ gguf: name, open: openPartial, names: onDemand.names });
         };
-        const stored = await download(file, { store, folder, kept, onHeaders }, opening);
+        const mayDefer = mayPreview && !/\.(json|jinja)$/.test(name);
+        const stored = await download(file, { store, folder, kept, mayDefer, onHeaders }, opening);
         if (stored) files.push([name, stored]);
         return stored && catalog.storedSource(store, folder, stored);
       }
     } catch (cause) {
+      if (cause instanceof Deferred) return { ...streamedSource(file, cause.about, opening), isPreview: true };
       if (!(cause instanceof StorageFullError)) throw cause;
       giveUp(cause);
       const isUnfinished = (key: string): boolean => isUnkept(key) && !files.some(([, stored]) => stored.key === key);
@@ -200,15 +202,20 @@ async function useDownloaded<T>(
 
   await catalog.writeJson(store, folder, catalog.SOURCE, source).catch(giveUp);
   try {
-    const downloading = memoized({ gguf: remote.gguf, open: (name) => tracked(open(name)), names: onDemand.names });
+    const downloading = memoized({
+      gguf: remote.gguf,
+      open: (name, mayPreview) => tracked(open(name, mayPreview)),
+      names: onDemand.names,
+      hasDownloads: true,
+    });
     const result = await opening.use(downloading, () => tracked(commit().catch(giveUp)), true);
     state.loaded = true;
     return result;
   } catch (cause) {
     // After an abort the last write is still under way, and must end before the lock is given up.
     await state.busy;
-    const isDamaged = !state.committed && toWeftError(cause, 'io').code === 'invalid_model';
-    if (isDamaged) await catalog.removeParts(store, folder, isUnkept).catch(noop);
+    const isRefused = !state.committed && ['invalid_model', 'unsupported'].includes(toWeftError(cause, 'io').code);
+    if (isRefused) await catalog.removeParts(store, folder, isUnkept).catch(noop);
     throw cause;
   } finally {
     const isEmpty = async (): Promise<boolean> =>

@@ -2,7 +2,7 @@
 
 import { chooseGguf } from '../../wasm/weft.js';
 import { WeftError, throwIfAborted } from '../errors.js';
-import type { Settings } from '../protocol.js';
+import type { CallContext, Settings } from '../protocol.js';
 import { type RemoteFile, TransientError, request, retrying, toBlob } from './http.js';
 import { type HubId, canParseUrl, isGguf, lastSegment, nameList, parseHubId, withoutQuery } from './names.js';
 
@@ -33,15 +33,18 @@ function encodePath(path: string): string {
 export async function findRemote(
   names: readonly string[],
   settings: Settings,
-  signal: AbortSignal,
+  { signal, emit }: CallContext,
 ): Promise<RemoteModel> {
+  const notice = (text: string): void => {
+    emit({ notice: text });
+  };
   const hub = (settings.hub ?? HUB).replace(/\/+$/, '');
   const at = (name: string, url: string): RemoteFile => {
     const isHub = url.startsWith(`${hub}/`);
     const headers: Record<string, string> =
       isHub && settings.token ? { authorization: `Bearer ${settings.token}` } : {};
     // The address bar shows a file's page, and not the file.
-    return { name, url: isHub ? url.replace(/^([^?]*?)\/blob\//, '$1/resolve/') : url, headers };
+    return { name, url: isHub ? url.replace(/^([^?]*?)\/blob\//, '$1/resolve/') : url, headers, notice };
   };
   const [first = ''] = names;
   const id =

@@ -46,11 +46,7 @@ export function openUncached(
     const { size, version, ranged } = response;
     if (size !== undefined && size > SMALL_BYTES && (ranged || headersOnly)) {
       response.cancel();
-      const read = (offset: number, length: number): Promise<Uint8Array> => {
-        const { signal } = running;
-        return retrying(signal, () => readRange(file, version, offset, length, signal));
-      };
-      return { size, read, isStreamed: true };
+      return streamedSource(file, { size, version }, running);
     }
     if (headersOnly && size === undefined && /\.(gguf|safetensors)$/i.test(file.name)) {
       response.cancel();
@@ -63,6 +59,18 @@ export function openUncached(
     };
     return blobSource(await toBlob(response, onBytes));
   });
+}
+
+export function streamedSource(
+  file: RemoteFile,
+  { size, version }: { size: number; version: string },
+  running: CallContext,
+): ByteSource {
+  const read = (offset: number, length: number): Promise<Uint8Array> => {
+    const { signal } = running;
+    return retrying(signal, () => readRange(file, version, offset, length, signal));
+  };
+  return { size, read, isStreamed: true };
 }
 
 async function readRange(

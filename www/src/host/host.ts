@@ -4,7 +4,7 @@ import { type Call, type Device, type Engine, type Folder, version } from '../..
 import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
 import { readDeviceFile, tuningFile, writeDeviceFile } from '../files/devices.js';
 import { withFolder } from '../files/open.js';
-import type { CallContext, Calls, Endpoint, HostEvent, Method, Settings, SourceSpec } from '../protocol.js';
+import type { Body, CallContext, Calls, Endpoint, HostEvent, Method, Settings, SourceSpec } from '../protocol.js';
 import type { Benchmark, KernelCheck, ModelInfo, ModelReport, TuningTrial } from '../types.js';
 import { Attachments } from './attachments.js';
 import { type DeviceRecord, DeviceRecords } from './device-records.js';
@@ -92,6 +92,22 @@ export function createHost(platform: Platform): Endpoint {
       return await work();
     } finally {
       release();
+    }
+  }
+
+  /** A picture may need the projector, whose download is this call's to watch and to abort, until it `release`s that. */
+  async function withAttachments<T>(
+    body: Body,
+    context: Context,
+    work: (attachments: Attachments, release: () => void) => Promise<T>,
+  ): Promise<T> {
+    const attachments = new Attachments(body, platform, context.signal);
+    let release: (() => void) | undefined;
+    attachments.onPicture = () => (release ??= running.claim(context));
+    try {
+      return await attachments.serve(work(attachments, () => release?.()));
+    } finally {
+      release?.();
     }
   }
 
@@ -213,23 +229,21 @@ export function createHost(platform: Platform): Endpoint {
     },
 
     generate: ({ endpoint, body, model }, context) =>
-      shared(loaded().enqueueAnswer(), context, async (call) => {
-        const attachments = new Attachments(body, platform, context.signal);
-        // A picture may need the projector, whose download is this call's to watch and to abort.
-        let release: (() => void) | undefined;
-        attachments.onPicture = () => (release ??= running.claim(context));
-        const { listener } = withEmit(context, (event) => {
-          if ('started' in event) release?.();
-          context.emit(event);
-        });
-        try {
-          return await attachments.serve(call.generate(endpoint, body.json, model, attachments, listener, context.cancel));
-        } finally {
-          release?.();
-        }
-      }),
+      shared(loaded().enqueueAnswer(), context, (call) =>
+        withAttachments(body, context, (attachments, release) => {
+          const { listener } = withEmit(context, (event) => {
+            if ('started' in event) release();
+            context.emit(event);
+          });
+          return call.generate(endpoint, body.json, model, attachments, listener, context.cancel);
+        }),
+      ),
     embed: ({ json, model }, context) =>
-      shared(loaded().enqueueEmbedding(), context, (call) => call.embed(json, model, context.cancel)),
+      shared(loaded().enqueueEmbedding(), context, (call) => call.embed(json, model, context.listener, context.cancel)),
+    countTokens: (body, context) =>
+      shared(loaded().enqueueEmbedding(), context, (call) =>
+        withAttachments(body, context, (attachments) => call.countTokens(body.json, attachments, context.cancel)),
+      ),
     // Text needs no place in the queue, so it does not wait for an answer that is being written.
     tokenize: (text) => [...loaded().tokenize(text)],
     detokenize: (tokens) => loaded().detokenize(Uint32Array.from(tokens)),

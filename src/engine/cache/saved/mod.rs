@@ -5,7 +5,7 @@
 pub mod raw_rows;
 
 use super::sequence::window_pages;
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure, ensure_fits, error};
 use crate::format::blocks;
 use crate::graph::{Graph, KvType, PAGE_ROWS, Pool, StateSize};
 use bytemuck::{Pod, Zeroable};
@@ -119,7 +119,7 @@ impl Header {
             InvalidState,
             "the state was saved by another model, or by this one in another quantisation or with another adapter"
         );
-        ensure!(tokens <= context, ContextFull, "the saved state has {tokens} tokens, but the context holds {context}");
+        ensure_fits!(tokens, 0, context, "the saved state has {tokens} tokens, but the context holds {context}");
         let sane = self.earlier < self.rows().max(1)
             && self.kv().is_some_and(|kv| model.graph.check_kv_type(kv).is_ok())
             && self.note_bytes <= MAX_NOTE_BYTES
