@@ -348,7 +348,8 @@ def record(folder: Path) -> None:
             shapes, logits = run(release, Path(scratch))
         vocabulary = "sentence_piece" if release.steps is GEMMA_STEPS else "byte_level"
         tokenizer = json.loads((folder.parent / "tokenizers" / f"{vocabulary}.json").read_text())["tokenizer"]
-        ids = tokenizers.Tokenizer.from_str(json.dumps(tokenizer | release.steps)).encode(TEXT, add_special_tokens=False)
+        reference = tokenizers.Tokenizer.from_str(json.dumps(tokenizer | release.steps))
+        ids = reference.encode(TEXT, add_special_tokens=False).ids
         recorded = {"config": release.config, "tensors": shapes, "length": LENGTH, "logits": logits}
-        recorded |= {"vocabulary": vocabulary, "steps": release.steps, "text": TEXT, "ids": ids.ids}
+        recorded |= {"vocabulary": vocabulary, "steps": release.steps, "text": TEXT, "ids": ids}
         (folder / f"{name}.json").write_text(json.dumps(recorded, separators=(",", ":")) + "\n")

@@ -5,7 +5,7 @@
 use super::coded::CodedUnit;
 pub use super::floats::{UNIT, half_at};
 use super::floats::{e4m3, float_at};
-use super::units::{affine, centered, float_unit, merge};
+use super::units::{affine, centered, float_unit, merge, with_fifth_bits};
 pub use super::units::{less, nibbles};
 use super::{DType, coded};
 
@@ -16,11 +16,7 @@ pub fn q8_0_codes(block: &[u8]) -> [u8; 32] {
 
 #[inline(always)]
 pub fn q5_0_codes(block: &[u8]) -> [u8; 32] {
-    let mut codes = nibbles(&block[6..22]);
-    for (i, code) in codes.iter_mut().enumerate() {
-        *code |= if block[2 + i / 8] & 1 << (i % 8) == 0 { 0 } else { 16 };
-    }
-    codes
+    with_fifth_bits(nibbles(&block[6..22]), [block[2], block[3], block[4], block[5]])
 }
 
 /// The 6-bit scale and minimum of one of the eight parts of a Q4_K or Q5_K block.

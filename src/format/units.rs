@@ -14,6 +14,15 @@ pub fn nibbles(bytes: &[u8]) -> [u8; 32] {
     codes
 }
 
+/// Adds 16 to each code whose bit is set.
+#[inline(always)]
+pub fn with_fifth_bits(mut codes: [u8; UNIT], bits: [u8; 4]) -> [u8; UNIT] {
+    for (i, code) in codes.iter_mut().enumerate() {
+        *code |= if bits[i / 8] & 1 << (i % 8) == 0 { 0 } else { 16 };
+    }
+    codes
+}
+
 /// `code - zero`, as signed bytes.
 #[inline(always)]
 pub fn less(mut codes: [u8; UNIT], zero: u8) -> [u8; UNIT] {

@@ -12,6 +12,20 @@ pub fn nibbles(bytes: &[u8]) -> [u8; UNIT] {
 }
 
 #[inline(always)]
+pub fn with_fifth_bits(codes: [u8; UNIT], bits: [u8; 4]) -> [u8; UNIT] {
+    #[inline(always)]
+    fn half(codes: v128, bits: v128, sources: v128) -> v128 {
+        let places = u64x2_splat(0x8040_2010_0804_0201);
+        let is_set = u8x16_eq(v128_and(u8x16_swizzle(bits, sources), places), places);
+        v128_or(codes, v128_and(is_set, u8x16_splat(16)))
+    }
+    const BYTES: u64 = 0x0101_0101_0101_0101;
+    let [low, high] = cast(codes);
+    let bits = u32x4_splat(u32::from_le_bytes(bits));
+    cast([half(low, bits, u64x2(0, BYTES)), half(high, bits, u64x2(2 * BYTES, 3 * BYTES))])
+}
+
+#[inline(always)]
 pub fn less(codes: [u8; UNIT], zero: u8) -> [u8; UNIT] {
     let [low, high] = cast(codes);
     cast([i8x16_sub(low, u8x16_splat(zero)), i8x16_sub(high, u8x16_splat(zero))])

@@ -1,6 +1,6 @@
 //! The headers of a large file of weights, read from its server before it is downloaded.
 
-use super::http::{Chunks, Client, header, refusal};
+use super::http::{Client, header, refusal};
 use crate::error::{Error, Result, error};
 use crate::format::{ByteSource, Source};
 use crate::platform::BoxFuture;
@@ -16,14 +16,8 @@ struct Preview {
     url: String,
     name: String,
     size: u64,
-    start: Mutex<Start>,
-}
-
-/// One request serves every read, so the server need not honour ranges. Dropping it ends the request.
-#[derive(Default)]
-struct Start {
-    bytes: Vec<u8>,
-    rest: Option<Chunks>,
+    /// The start of the file, as far as it has been read.
+    start: Mutex<Vec<u8>>,
 }
 
 pub fn preview(client: &Client, url: &str, name: &str, size: u64) -> Source {
@@ -35,31 +29,27 @@ impl Preview {
         error!(Io, "the download of {} broke off: {cause}", self.name)
     }
 
-    fn read_up_to(&self, start: &mut Start, end: usize) -> Result<()> {
-        let mut rest = match start.rest.take() {
-            Some(rest) => rest,
-            None => {
-                start.bytes.clear();
-                self.request()?
-            }
-        };
-        while start.bytes.len() < end {
-            let chunk = rest.next().transpose().map_err(|cause| self.broken(cause))?;
-            start.bytes.extend(chunk.ok_or_else(|| self.broken("it ended early"))?);
+    /// The request ends with the read, since a small server answers only one at a time.
+    fn read_up_to(&self, start: &mut Vec<u8>, end: usize) -> Result<()> {
+        if end <= start.len() {
+            return Ok(());
         }
-        start.rest = Some(rest);
-        Ok(())
-    }
-
-    fn request(&self) -> Result<Chunks> {
-        let response = self.client.get(&self.url, 0)?;
-        if response.status() != 200 {
-            return Err(refusal(&self.name, &response));
+        let response = self.client.get(&self.url, start.len() as u64)?;
+        let range = format!("bytes {}-", start.len());
+        match response.status().as_u16() {
+            200 => start.clear(),
+            206 if header(&response, "content-range").is_some_and(|sent| sent.starts_with(&range)) => {}
+            _ => return Err(refusal(&self.name, &response)),
         }
         if header(&response, "content-type").is_some_and(|kind| kind.starts_with("text/html")) {
             return Err(error!(Io, "{}: the server sent an HTML page, not the file", self.name));
         }
-        self.client.chunks(response, &self.name).map_err(|cause| self.broken(cause))
+        let mut chunks = self.client.chunks(response, &self.name).map_err(|cause| self.broken(cause))?;
+        while start.len() < end {
+            let chunk = chunks.next().transpose().map_err(|cause| self.broken(cause))?;
+            start.extend(chunk.ok_or_else(|| self.broken("it ended early"))?);
+        }
+        Ok(())
     }
 }
 
@@ -80,7 +70,7 @@ impl ByteSource for Preview {
                 }
                 std::thread::sleep(Duration::from_millis(200 << failures));
             }
-            Ok(start.bytes[offset as usize..end].to_vec())
+            Ok(start[offset as usize..end].to_vec())
         })
     }
 

@@ -5,7 +5,9 @@ use super::parse_expressions::COMPARISONS;
 use super::render::Renderer;
 use super::syntax::{Argument, Expression, Step};
 use super::value::{List, Shape, Value};
-use super::{Dialect, Failure, Result, budget, clock, fail, failure, methods, operators, predicates, slicing};
+use super::{
+    Dialect, Failure, Result, budget, clock, fail, failure, methods, namespace_lists, operators, predicates, slicing,
+};
 
 const FUNCTIONS: [&str; 5] = ["range", "dict", "namespace", "raise_exception", "strftime_now"];
 /// The limit of Jinja's sandbox.
@@ -87,7 +89,15 @@ impl<'a> Renderer<'a> {
     }
 
     /// `name` is what the template calls `value`, for errors.
-    pub fn follow(&mut self, mut value: Value, mut name: &'a str, steps: &'a [Step]) -> Result<Value> {
+    pub fn follow(&mut self, mut value: Value, mut name: &'a str, mut steps: &'a [Step]) -> Result<Value> {
+        if let Value::Namespace(index) = value
+            && let [Step::Attribute(field), Step::Attribute(method), Step::Call(arguments), rest @ ..] = steps
+            && ["append", "pop"].contains(&method.as_str())
+        {
+            let given = self.arguments(arguments)?;
+            value = namespace_lists::change(&mut self.namespaces[index], field, method, &given)?;
+            steps = rest;
+        }
         for step in steps {
             budget::charge_instructions(1)?;
             if matches!(step, Step::Filter(filter, _) if filter != "default") {

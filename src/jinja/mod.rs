@@ -13,6 +13,7 @@ mod filters;
 mod format;
 mod lexer;
 mod methods;
+mod namespace_lists;
 mod operators;
 mod parse_expressions;
 mod parse_statements;

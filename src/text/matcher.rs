@@ -120,7 +120,10 @@ impl Matcher {
         } else {
             self.filled(true)
         };
-        self.ban_overruns(&mut mask);
+        // A lone parser that is already at work judges every byte of a token, and may force one that overruns.
+        if !self.is_parsing() || (self.text.is_some() && self.calls.is_some()) {
+            self.ban_overruns(&mut mask);
+        }
         Ok(Some(mask))
     }
 

@@ -7,7 +7,7 @@ import { after, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import { cache, load, probe } from 'weft-llm';
 import * as given from './fixtures.js';
-import { mockServer } from './mock-server.js';
+import { SIZING, mockServer } from './mock-server.js';
 import { rejects } from './rejects.js';
 
 const { answer, expected, fixtures, question } = given;
@@ -282,15 +282,15 @@ test('a model may be a path, a file URL, a Blob, shards or the files of a checkp
 test('under Node, a download resumes, is shared by two loads, and is kept on disk', async (t) => {
   const server = await mockServer({ '/hub/m.gguf': given.largeGguf() });
   t.after(server.close);
-  server.faults = [{ cutAt: 9_000_000 }];
+  server.faults = [SIZING, { cutAt: 9_000_000 }];
   const options = { hub: server.url };
   assert.deepEqual(
     await Promise.all([answerOf('owner/repo', options), answerOf('owner/repo', options)]),
     Array(2).fill(answer('rwkv7')),
   );
   assert.deepEqual(
-    server.requests.slice(1).map(({ start }) => start),
-    [0, 0, 9_000_000],
+    server.requests.filter(({ url, isBounded }) => url.endsWith('.gguf') && !isBounded).map(({ start }) => start),
+    [0, 0, 0, 9_000_000],
   );
   server.close();
   assert.equal(await answerOf('owner/repo', options), answer('rwkv7'));

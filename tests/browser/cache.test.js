@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { launch, servePackage } from './browser.js';
 import { answer, filesOf, fixtures, gguf, largeGguf, question, shards } from './fixtures.js';
-import { mockServer } from './mock-server.js';
+import { SIZING, mockServer } from './mock-server.js';
 import * as vision from './vision.js';
 
 const [browser, site, large] = [await launch(), await servePackage(), largeGguf()];
@@ -43,7 +43,7 @@ function scenario(name, files, run) {
       load: (options = {}, source = url, on = page) => on.evaluate(ask, [source, options, question]),
       list: () => page.evaluate(async () => (await weft.cache.list()).map(({ complete }) => complete)),
       seen: () => page.evaluate(() => globalThis.seen),
-      starts: () => server.requests.splice(0).map(({ start }) => start),
+      starts: () => server.requests.splice(0).flatMap(({ start, isBounded }) => (isBounded ? [] : [start])),
     });
   });
 }
@@ -54,10 +54,10 @@ scenario(
   'L3: a download that is cut, and then refused with 429, resumes',
   big,
   async ({ server, load, starts, seen }) => {
-    server.faults = [{ cutAt: 10_000_000 }, 429, 503];
+    server.faults = [SIZING, { cutAt: 10_000_000 }, 429, 503];
     assert.equal(await load(), right);
     const requested = starts();
-    assert.ok(requested.length === 5 && requested[4] > 2 ** 23, requested.join());
+    assert.ok(requested.length === 6 && requested[5] > 2 ** 23, requested.join());
     const downloads = (await seen()).progress.filter(({ phase }) => phase === 'download');
     assert.deepEqual(downloads.at(-1), {
       phase: 'download',
@@ -73,11 +73,11 @@ scenario(
   'L3: a download restarts if the server ignores ranges, or names no version',
   big,
   async ({ page, server, load, starts, url }) => {
-    [server.faults, server.always] = [[{ cutAt: 9_000_000, ignoreRange: true }], { ignoreRange: true }];
-    assert.deepEqual([await load(), starts()], [right, [0, 0]]);
+    [server.faults, server.always] = [[SIZING, { cutAt: 9_000_000, ignoreRange: true }], { ignoreRange: true }];
+    assert.deepEqual([await load(), starts()], [right, [0, 0, 0]]);
     await page.evaluate((url) => weft.cache.delete(url), url);
-    [server.faults, server.always, server.etags] = [[{ cutAt: 9_000_000 }], {}, false];
-    assert.deepEqual([await load(), starts()], [right, [0, 0]]);
+    [server.faults, server.always, server.etags] = [[SIZING, { cutAt: 9_000_000 }], {}, false];
+    assert.deepEqual([await load(), starts()], [right, [0, 0, 0]]);
     assert.ok((await page.evaluate(() => weft.cache.list()))[0].bytes < large.length + 1000);
   },
 );
@@ -111,9 +111,9 @@ scenario(
   'a cancelled download is listed, and the next load resumes it',
   big,
   async ({ server, load, list, starts }) => {
-    server.faults = [{ stallAt: 5_000_000 }];
+    server.faults = [SIZING, { stallAt: 5_000_000 }];
     assert.match(await load({ abortAt: 1 }), /^aborted/);
-    assert.deepEqual([await list(), starts()], [[false], [0]]);
+    assert.deepEqual([await list(), starts()], [[false], [0, 0]]);
     assert.equal(await load(), right);
     assert.ok(starts()[1] > 0);
   },
@@ -136,9 +136,9 @@ scenario(
     };
     await load();
     await page.evaluate(spoil, true);
-    assert.deepEqual([await load(), starts()], [right, [0, 0, 2 ** 23]]);
+    assert.deepEqual([await load(), starts()], [right, [0, 0, 0, 2 ** 23]]);
     await page.evaluate(spoil, false);
-    assert.deepEqual([await load(), starts()], [right, [0]]);
+    assert.deepEqual([await load(), starts()], [right, [0, 0]]);
     assert.match((await seen()).notices.join(), /damaged/);
   },
 );
@@ -185,7 +185,7 @@ scenario(
   'L6: when the tab that downloads is closed, another finishes from where it stopped',
   big,
   async ({ context, page, server, load, url, starts }) => {
-    server.faults = [{ stallAt: 12_000_000 }];
+    server.faults = [SIZING, { stallAt: 12_000_000 }];
     const writer = await site.newPage(context);
     load({}, url, writer).catch(() => {});
     while (!(await page.evaluate(async () => (await weft.cache.list())[0]?.bytes > 2 ** 23)));
@@ -193,7 +193,7 @@ scenario(
     await page.waitForFunction(() => globalThis.seen?.progress.some(({ phase }) => phase === 'waiting'), undefined, {
       polling: 20,
     });
-    assert.deepEqual(starts(), [0]);
+    assert.deepEqual(starts(), [0, 0]);
     await writer.close();
     assert.deepEqual([await finished, starts()], [right, [0, 2 ** 23]]);
   },

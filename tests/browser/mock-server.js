@@ -4,11 +4,15 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 
+/** No fault, for the request that learns a large file's size before its headers are checked. */
+export const SIZING = {};
+
 const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
 
 /**
  * Serves `files`, by path. `/owner/repo/resolve/COMMIT/` serves those under `/hub/`. Each request for a model's
- * weights takes the next of `faults`: a status, or `{ cutAt, stallAt, html, rateLimit, ignoreRange, corrupt, then }`.
+ * weights, other than for a bounded range, takes the next of `faults`: a status, or
+ * `{ cutAt, stallAt, html, rateLimit, ignoreRange, corrupt, then }`.
  */
 export async function mockServer(files) {
   const mock = { files, faults: [], always: {}, refused: [], requests: [], sent: 0, etags: true };
@@ -19,7 +23,8 @@ export async function mockServer(files) {
     response.setHeader('access-control-allow-headers', 'authorization, range');
     response.setHeader('access-control-expose-headers', 'etag, content-range, retry-after, ratelimit');
     if (request.method === 'OPTIONS') return response.writeHead(204).end();
-    mock.requests.push({ url, start: Number(/\d+/.exec(range ?? '0')), authorization, accept });
+    const isBounded = /-\d/.test(range ?? '');
+    mock.requests.push({ url, start: Number(/\d+/.exec(range ?? '0')), isBounded, authorization, accept });
     if (/^\/api\/models\/owner\/repo\/revision\/(main|c0ffee)$/.test(url)) {
       const onHub = Object.entries(files).filter(([path]) => path.startsWith('/hub/'));
       const siblings = onHub.map(([path, bytes]) => ({ rfilename: path.slice(5), lfs: { sha256: sha256(bytes) } }));
@@ -27,7 +32,7 @@ export async function mockServer(files) {
     }
     const bytes = files[url.replace('/owner/repo/resolve/c0ffee/', '/hub/')];
     if (!bytes || mock.refused.includes(url)) return response.writeHead(404).end();
-    const fault = (/\.(gguf|safetensors)$/.test(url) ? mock.faults.shift() : undefined) ?? mock.always;
+    const fault = (!isBounded && /\.(gguf|safetensors)$/.test(url) ? mock.faults.shift() : undefined) ?? mock.always;
     if (typeof fault === 'number') return response.writeHead(fault, { 'retry-after': '0' }).end();
     if (fault.rateLimit) return response.writeHead(429, { ratelimit: fault.rateLimit }).end();
     if (fault.html) return response.writeHead(200, { 'content-type': 'text/html' }).end('<!DOCTYPE html><p>Log in');

@@ -59,5 +59,6 @@ test("a template can be given, and the makers' sampling settings are taken", asy
   }
   const model = await load(files, { ...cpu, chatTemplate: '{{ messages[0].name }}' });
   const count = await model.countTokens({ messages: [{ role: 'user', name: 'Ada L', content: '' }] });
-  assert.equal(count, (await model.tokenize('Ada L').finally(model.dispose)).length);
+  // The model wants a BOS token first.
+  assert.equal(count, 1 + (await model.tokenize('Ada L').finally(model.dispose)).length);
 });

@@ -139,7 +139,7 @@ test('a format or a tool that cannot be honoured is refused by name', async () =
     [{ response_format: asSchema(objectOf({ a: z.string() })) }, 'invalid_input', /plain JSON/],
     [{ response_format: asSchema({ maximum: NaN }) }, 'invalid_input', /plain JSON/],
     [{ response_format: asSchema(cyclic) }, 'invalid_input', /plain JSON/],
-    [{ response_format: asSchema({ type: 'array', uniqueItems: true }) }, 'invalid_input', /uniqueItems/],
+    [{ response_format: asSchema({ type: 'text' }) }, 'invalid_input', /text/],
     [{ response_format: { type: 'regex', regex: /a/ } }, 'invalid_input', /regex must be a string/],
     [{ response_format: { type: 'regex', regex: '(' } }, 'invalid_input', /unclosed/],
     [{ response_format: { type: 'grammar', grammar: 'start: absent' } }, 'invalid_input', /absent/],
@@ -165,15 +165,24 @@ test('a format or a tool that cannot be honoured is refused by name', async () =
   await choiceOf({ response_format: asSchema(z.toJSONSchema(z.object({ on: z.boolean() }))), seed: 1 });
 });
 
+test('what no grammar can enforce is relaxed, and a strict answer is checked against it', async () => {
+  const schema = { type: 'array', items: { const: 1 }, minItems: 2, maxItems: 2, uniqueItems: true };
+  const format = (strict) => ({ type: 'json_schema', json_schema: { schema, strict } });
+  const ask = (strict) => create({ response_format: format(strict), reasoning_effort: 'none' });
+  assert.equal((await ask(false)).choices[0].message.content, '[1, 1]');
+  await rejects(ask(true), 'invalid_output', /uniqueItems/);
+});
+
 test('a trap in the grammar module fails its request, and the next one gets a new instance', async () => {
   // llguidance panics as it shortens this value for its message.
   const trapping = asSchema({ type: 'array', minItems: 'é'.repeat(80) });
   await rejects(create({ response_format: trapping }), 'invalid_input', /the grammar module stopped/);
-  assertFits(person, (await create({ response_format: asSchema(person) })).choices[0].message.content);
+  const { choices } = await create({ response_format: asSchema(person), reasoning_effort: 'none' });
+  assertFits(person, choices[0].message.content);
 });
 
 test('the widest object within the limits fits the stack of the grammar module', async () => {
   const wide = objectOf(Object.fromEntries(Array.from({ length: 1000 }, (_, key) => [`k${key}`, { type: 'null' }])));
-  const { choices } = await create({ response_format: asSchema(wide), max_tokens: 12 });
+  const { choices } = await create({ response_format: asSchema(wide), max_tokens: 12, reasoning_effort: 'none' });
   assert.match(choices[0].message.content, /^\{"k0": null/);
 });

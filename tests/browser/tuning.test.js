@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { cache, load, tune } from 'weft-llm';
 import { answer, fixtures, flat, gguf, nmse, question, temporaryFolder } from './fixtures.js';
-import { mockServer } from './mock-server.js';
+import { SIZING, mockServer } from './mock-server.js';
 import { rejects } from './rejects.js';
 
 const file = `${(process.env.XDG_CACHE_HOME = temporaryFolder())}/weft/npm-v1/tuning/high-performance-v1.json`;
@@ -69,7 +69,7 @@ test('a first load chooses among kernels during the download, and keeps its choi
   writeFileSync(file, '');
 
   // This download never ends.
-  mock.faults.push({ stallAt: 36 << 20 });
+  mock.faults.push(SIZING, { stallAt: 36 << 20 });
   const controller = new AbortController();
   const options = { backend: 'gpu', autotune: 'always' };
   const stalled = load(`${mock.url}/model.gguf`, { ...options, signal: controller.signal });

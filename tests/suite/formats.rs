@@ -94,9 +94,9 @@ fn gbnf_names_tokens_and_may_hold_the_reasoning() {
     assert_eq!((message.reasoning(), &*message.text()), ("Hm <tool_call>.", "yes"));
 
     let [a, b] = ["a", "b"].map(|text| stage.encode(text)[0]);
-    let options = held_to(Format::Grammar(format!("root ::= <[{a}-{b}]> !<[{a}]> | \"ac\" \"!\"")));
+    let options = held_to(Format::Grammar(format!("root ::= <[{a}-{b}]> !<[{a}]> | \"a?\" \"!\"")));
     assert_eq!(
-        ["ab", "ba", "cb", "ac", "ac!"].map(|text| stage.allows(&options, text)),
+        ["ab", "ba", "cb", "a?", "a?!"].map(|text| stage.allows(&options, text)),
         [true, false, false, true, true]
     );
 }

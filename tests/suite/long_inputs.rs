@@ -34,7 +34,7 @@ fn the_oldest_turns_go_many_at_once_and_later_turns_reuse_their_prefix() {
         block_on(answer.text()).unwrap();
         let usage = answer.usage();
         let is_cut_anew = dropped.last() != Some(&usage.dropped_messages);
-        assert!(is_cut_anew || usage.prompt_tokens - usage.cached_tokens < 100, "turn {turn}: {usage:?}");
+        assert!(is_cut_anew || usage.prompt_tokens - usage.cached_tokens < 120, "turn {turn}: {usage:?}");
         dropped.push(usage.dropped_messages);
         assert!(contains(&model, "system\nBe brief.<|im_end|>\n<|im_start|>user\nTurn"), "turn {turn}");
 

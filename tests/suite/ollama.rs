@@ -33,7 +33,8 @@ fn rename_tensors(file: &mut Container, change: impl Fn(&str) -> String) {
 
 #[test]
 fn gemma3_gets_its_bases_its_stretch_and_no_cap() {
-    const ROPE: [&str; 4] = ["rope.freq_base", "rope.freq_base_swa", "rope.scaling.type", "rope.scaling.factor"];
+    const ROPE: [&str; 5] =
+        ["rope.freq_base", "rope.freq_base_swa", "rope.scaling.type", "rope.scaling.factor", "final_logit_softcapping"];
     let stated = |global: f64, local: f64, factor: f64| {
         let settings = [(ROPE[0], global.into()), (ROPE[1], local.into()), (ROPE[3], factor.into())];
         logits_of(edited("gemma3", &ROPE, &settings))

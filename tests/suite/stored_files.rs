@@ -15,7 +15,7 @@ fn an_output_never_replaces_an_input() {
         assert_mentions(run(weft().arg("convert").arg(folder.path()).arg(path(name))).error(), "write to another file");
     }
     run(weft().arg("convert").arg(folder.path()).arg(path("m.gguf"))).ok();
-    fs::write(path("rows.json"), "[1]").unwrap();
+    fs::write(path("rows.json"), r#"{"input": [1]}"#).unwrap();
     let mut eval = weft();
     eval.arg("eval").arg(path("m.gguf")).arg("--input").arg(path("rows.json")).arg("--out").arg(path("m.gguf"));
     assert_mentions(run(&mut eval).error(), "is read by this command");

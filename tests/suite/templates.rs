@@ -28,6 +28,14 @@ fn constructs_print_what_they_do_in_transformers() {
 }
 
 #[test]
+fn a_list_in_a_namespace_serves_as_a_queue() {
+    let source = "{% set q = namespace(ids=[]) %}{% for id in 'abc' %}{% set _ = q.ids.append(id) %}{% endfor %}\
+                  {{ q.ids.pop(0) | upper }}{{ q.ids.pop() }}{{ q.ids }}";
+    assert_eq!(render(source, json!([])).unwrap(), "Ac['b']");
+    assert_mentions(render(&format!("{source}{{{{ q.ids.pop(1) }}}}"), json!([])).unwrap_err(), "no item 1");
+}
+
+#[test]
 fn an_error_names_its_line_and_its_cause() {
     for (source, cause) in [
         ("a\n\n{{ messages.first.role }}", "line 3: first is undefined"),

@@ -30,7 +30,8 @@ impl Simd for Simd128 {
 
     #[inline(always)]
     fn splat(value: f32) -> Self::Floats {
-        [f32x4_splat(value); 2]
+        // A repeated element would stay a loop in a build for size.
+        [f32x4_splat(value), f32x4_splat(value)]
     }
 
     #[inline(always)]

@@ -70,7 +70,7 @@ fn rewrite(schema: &mut Json, root: &Json, relaxed: &mut Relaxed) {
     }
     for keyword in BOUNDS {
         if node.get(keyword).and_then(Json::as_f64).is_some_and(|bound| bound.abs() > MAX_BOUND) {
-            relaxed.insert(format!("a {keyword} beyond 2^53"));
+            relaxed.insert(format!("{keyword} beyond 2^53"));
             node.shift_remove(keyword);
         }
     }
