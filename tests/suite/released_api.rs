@@ -345,6 +345,30 @@ mod generation {
     fields!(Usage { prompt_tokens: u32, cached_tokens: u32, completion_tokens: u32 });
 }
 
+mod long_inputs_and_settings {
+    use super::*;
+    use weft_llm::{EmbedOptions, Sampling, Truncation};
+
+    implements!(Sampling: Copy + Debug + Default + Eq + Send + Sync);
+    implements!(Truncation: Copy + Debug + Default + Eq + Send + Sync);
+    implements!(EmbedOptions: Clone + Default + Send + Sync);
+    const _: [Sampling; 3] = [Sampling::Auto, Sampling::Model, Sampling::Off];
+    const _: [Truncation; 2] = [Truncation::Auto, Truncation::Disabled];
+    const _: ErrorKind = ErrorKind::InvalidOutput;
+
+    fields!(LoadOptions { chat_template: Option<String>, sampling: Sampling });
+    fields!(GenerateOptions { strict: bool, continue_final_message: bool, truncation: Truncation });
+    fields!(EmbedOptions { truncate: bool });
+    fields!(Usage { dropped_messages: u32 });
+
+    const _: [fn(&Error) -> Option<u32>; 2] = [Error::tokens, Error::context];
+    const _: fn(&mut Model, &[Message], &GenerateOptions) -> Result<u32> = Model::count_tokens;
+
+    fn embed_with(model: &mut Model, texts: &[&str], options: &EmbedOptions) -> impl SendFuture<Result<Vec<Vec<f32>>>> {
+        model.embed_with(texts, options)
+    }
+}
+
 mod shared_model {
     use super::*;
 
