@@ -16,12 +16,12 @@
 //! [`LoadOptions::device`].
 
 #![cfg_attr(not(feature = "internals"), warn(missing_docs))]
-// Conversion, benchmarks and checks have no caller without the command.
-#![cfg_attr(any(not(feature = "cli"), target_arch = "wasm32"), allow(dead_code, unused_imports))]
+// Conversion, benchmarks and checks have no caller without the whole command.
+#![cfg_attr(any(not(feature = "server"), target_arch = "wasm32"), allow(dead_code, unused_imports))]
 // Nothing crosses a thread on wasm, where wgpu's types are not `Send`.
 #![cfg_attr(target_arch = "wasm32", allow(clippy::arc_with_non_send_sync))]
 
-#[cfg_attr(not(target_arch = "wasm32"), allow(dead_code, unused_imports, reason = "only the package calls it"))]
+#[cfg_attr(not(target_arch = "wasm32"), allow(dead_code, unused_imports, reason = "only the package calls some of it"))]
 mod api;
 mod backend;
 mod check;
@@ -44,6 +44,8 @@ mod locate;
 mod models;
 mod platform;
 mod random;
+#[cfg(all(feature = "server", not(target_arch = "wasm32")))]
+mod server;
 #[cfg(not(target_arch = "wasm32"))]
 mod state_file;
 mod text;
@@ -75,4 +77,6 @@ pub mod internals {
         ($($name:ident)*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
     expose!(api backend check cpu engine format gpu graph image jinja locate models platform random text);
+    #[cfg(feature = "server")]
+    expose!(server);
 }

@@ -2,10 +2,11 @@
 
 use crate::engine::load::kernels::{prepare_early, works_ahead};
 use crate::engine::load::{Location, choose_gpu};
-use crate::engine::{LoadOptions, Model};
+use crate::engine::{Event, LoadOptions, Model};
 use crate::error::{Result, bail};
 use crate::format::file::Directory;
 use crate::gpu::Gpu;
+use crate::models::towers;
 use crate::platform::Background;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -64,6 +65,22 @@ impl EarlyWork {
                 .get_or_init(|| Background::start(prepare_early(work.gpu.clone(), location, work.options.clone())));
         })
     }
+}
+
+/// Checks a model, and downloads all that it could need later, which includes its vision projector.
+pub async fn pull(name: &str, options: &LoadOptions) -> Result<()> {
+    let location = locate(name, options)?;
+    let opened = location.open_checked(options, |opened| opened.check(options)).await?;
+    if let Some(projector) = &options.mmproj {
+        return locate(projector, options)?.open_gguf().await.map(drop);
+    }
+    let family = opened.container.metadata.text("general.architecture")?.unwrap_or_default();
+    if towers::of_family(family).is_some()
+        && let Err(cause) = location.open_projector(options).await
+    {
+        options.report(Event::Notice(&format!("{name} will take no pictures: {cause}")));
+    }
+    Ok(())
 }
 
 pub fn locate(name: &str, options: &LoadOptions) -> Result<Location> {

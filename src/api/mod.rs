@@ -3,7 +3,7 @@
 //! `request` checks a body and gives it types. [`start`] and [`embed`] run it on a shared model, and `response` shapes
 //! what comes back.
 
-mod fields;
+pub mod fields;
 mod inputs;
 pub mod request;
 pub mod response;

@@ -2,6 +2,7 @@
 
 use super::io::read_file;
 use super::progress::Progress;
+use crate::locate::locate;
 use crate::{
     AttentionPath, Autotune, Backend, KvType, LoadOptions, Model, Pooling, Precision, Quantization, Result, Sampling,
     Speculation, Tables,
@@ -25,6 +26,9 @@ pub fn positive() -> impl TypedValueParser<Value = u32> {
     clap::value_parser!(u32).range(1..)
 }
 
+const MODEL: &str = "Model options";
+const TUNING: &str = "Speed and memory options";
+
 #[derive(Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
@@ -35,52 +39,53 @@ pub struct Shared {
     #[arg(long, global = true, value_name = "NAME")]
     adapter: Option<String>,
     /// Use WebGPU's default limits and no optional feature
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = TUNING)]
     baseline: bool,
     /// Context length in tokens [default: 4096, or the trained length if that is less]
     #[arg(long, global = true, value_name = "N", value_parser = positive())]
     ctx: Option<u32>,
     /// Type of the attention cache
-    #[arg(long, global = true, ignore_case = true, default_value = "f16", value_parser = one_of(KvType::NAMES))]
+    #[arg(long, global = true, help_heading = TUNING, ignore_case = true, default_value = "f16", value_parser = one_of(KvType::NAMES))]
     kv: KvType,
     /// How the GPU attends where an indexer has chosen the keys; auto goes by the depth
-    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(AttentionPath::NAMES))]
+    #[arg(long, global = true, help_heading = TUNING, ignore_case = true, default_value = "auto", value_parser = one_of(AttentionPath::NAMES))]
     attention: AttentionPath,
     /// Whether an answer that repeats earlier text checks several tokens a step; auto goes by measured time
-    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Speculation::NAMES))]
+    #[arg(long, global = true, help_heading = TUNING, ignore_case = true, default_value = "auto", value_parser = one_of(Speculation::NAMES))]
     speculation: Speculation,
     /// fast may round activations to 8 bits [default: fast for run and bench, and otherwise exact]
-    #[arg(long, global = true, ignore_case = true, value_parser = one_of(Precision::NAMES))]
+    #[arg(long, global = true, help_heading = TUNING, ignore_case = true, value_parser = one_of(Precision::NAMES))]
     precision: Option<Precision>,
     /// Whether a model's first load times a few kernels and keeps the fastest; auto does on a hardware GPU
-    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Autotune::NAMES))]
+    #[arg(long, global = true, help_heading = TUNING, ignore_case = true, default_value = "auto", value_parser = one_of(Autotune::NAMES))]
     autotune: Autotune,
     /// Memory for checkpoints of a recurrent model's state [default: 192]
-    #[arg(long, global = true, value_name = "MIB")]
+    #[arg(long, global = true, help_heading = TUNING, value_name = "MIB")]
     state_memory: Option<u32>,
     /// Convert a Hugging Face checkpoint to this type while loading it
     #[arg(long, global = true, ignore_case = true, value_name = "TYPE", value_parser = one_of(Quantization::NAMES))]
     quant: Option<Quantization>,
     /// Split text as this pre-tokenizer does, such as llama-bpe or qwen2, whatever the model says
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, help_heading = MODEL, value_name = "NAME")]
     pre_tokenizer: Option<String>,
     /// Use this Jinja chat template in place of the model's own
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, help_heading = MODEL, value_name = "FILE")]
     chat_template: Option<PathBuf>,
     /// When the model's own sampling settings apply: auto is if no sampling flag or seed is given, and model is always
-    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Sampling::NAMES))]
-    sampling: Sampling,
+    /// [default: auto; model for serve]
+    #[arg(long, global = true, help_heading = MODEL, ignore_case = true, value_parser = one_of(Sampling::NAMES))]
+    sampling: Option<Sampling>,
     /// The vision projector [default: the model's own]; convert and synth write it here
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, help_heading = MODEL, value_name = "FILE")]
     mmproj: Option<String>,
     /// Scale images down to at most this many pixels [default: 1048576]
-    #[arg(long, global = true, value_name = "N", value_parser = positive())]
+    #[arg(long, global = true, help_heading = MODEL, value_name = "N", value_parser = positive())]
     image_pixels: Option<u32>,
     /// Where the large table of Gemma 4 or Qwen4 goes; auto chooses by the device's memory
-    #[arg(long, global = true, ignore_case = true, default_value = "auto", value_parser = one_of(Tables::NAMES))]
+    #[arg(long, global = true, help_heading = TUNING, ignore_case = true, default_value = "auto", value_parser = one_of(Tables::NAMES))]
     tables: Tables,
     /// How embed makes one vector of a text [default: the model's own way]
-    #[arg(long, global = true, ignore_case = true, value_parser = one_of(Pooling::NAMES))]
+    #[arg(long, global = true, help_heading = MODEL, ignore_case = true, value_parser = one_of(Pooling::NAMES))]
     pooling: Option<Pooling>,
     #[command(flatten)]
     pub lora: Lora,
@@ -89,12 +94,12 @@ pub struct Shared {
 #[derive(Args, Clone)]
 pub struct Lora {
     /// Apply this LoRA adapter, a GGUF file
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, help_heading = MODEL, value_name = "FILE")]
     lora: Option<String>,
     /// How much of the adapter applies
     #[arg(
         long,
-        global = true,
+        global = true, help_heading = MODEL,
         value_name = "X",
         default_value_t = 1.0,
         requires = "lora",
@@ -106,6 +111,12 @@ pub struct Lora {
 impl Lora {
     pub fn is_given(&self) -> bool {
         self.lora.is_some()
+    }
+
+    /// Downloads the adapter, if it is not here.
+    pub async fn pull(&self, options: &LoadOptions) -> Result<()> {
+        let Some(name) = &self.lora else { return Ok(()) };
+        locate(name, options)?.open_gguf().await.map(drop).map_err(|cause| cause.about(name))
     }
 
     pub async fn apply(&self, mut model: Model) -> Result<Model> {
@@ -139,7 +150,7 @@ impl Shared {
             quantize: self.quant,
             pre_tokenizer: self.pre_tokenizer.clone(),
             chat_template: self.chat_template.as_deref().map(read_file).transpose()?,
-            sampling: self.sampling,
+            sampling: self.sampling.unwrap_or_default(),
             mmproj: self.mmproj.clone(),
             image_pixels: self.image_pixels,
             tables: self.tables,
@@ -147,8 +158,13 @@ impl Shared {
             pooling: self.pooling,
             on_event: Some(Arc::new(move |event| progress.show(event))),
             needs_no_text: false,
+            is_offline: false,
             on_headers: None,
         })
+    }
+
+    pub fn preferring_models_sampling(&self, options: LoadOptions) -> LoadOptions {
+        LoadOptions { sampling: self.sampling.unwrap_or(Sampling::Model), ..options }
     }
 
     pub fn preferring_gpu(&self, options: LoadOptions) -> LoadOptions {

@@ -5,7 +5,7 @@ use crate::format::into_text;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// A reader that has gone away, as `head` does, ends the program quietly.
@@ -48,6 +48,20 @@ fn read_all(reader: impl Read, name: impl Display) -> Result<String> {
 
 pub fn read_stdin() -> Result<String> {
     read_all(io::stdin(), "stdin")
+}
+
+/// Whether a pipe or a file on stdin has bytes to read. None is read.
+pub fn is_stdin_waiting() -> bool {
+    #[cfg(unix)]
+    let bytes = rustix::io::ioctl_fionread(io::stdin()).ok();
+    // The length of a pipe is what it holds.
+    #[cfg(windows)]
+    let bytes = std::os::windows::io::AsHandle::as_handle(&io::stdin())
+        .try_clone_to_owned()
+        .and_then(|handle| File::from(handle).metadata())
+        .map(|file| file.len())
+        .ok();
+    !io::stdin().is_terminal() && bytes > Some(0)
 }
 
 /// As they arrive, without their ends or a byte-order mark.

@@ -17,15 +17,18 @@ mod perplexity;
 mod progress;
 mod run;
 mod sampling;
+#[cfg(feature = "server")]
+mod serve;
 mod shaders;
 mod shape;
+mod stored_models;
 mod text;
 mod tune;
 mod write;
 
 use crate::LoadOptions;
 use crate::error::{Result, ensure};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use flags::Shared;
 use std::process::ExitCode;
 
@@ -46,6 +49,16 @@ struct Arguments {
 enum Command {
     /// Chat with a model; interactive without PROMPT
     Run(Box<run::Run>),
+    /// Serve models over HTTP, with OpenAI's API
+    #[cfg(feature = "server")]
+    Serve(serve::Serve),
+    /// Download models; without a name, recommend a few
+    Pull(stored_models::Pull),
+    /// List the models in the Hugging Face cache
+    #[command(alias = "ls")]
+    List,
+    /// Remove models from the Hugging Face cache
+    Rm(stored_models::Remove),
     /// Write the logits of every input row
     Eval(eval::Eval),
     /// Give the embedding of each text
@@ -70,6 +83,8 @@ enum Command {
     Check(check::Check),
     /// Time the choices of kernels and tiles on this adapter, and store the best for later runs
     Tune(tune::Tune),
+    /// Print the script that completes weft's commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
@@ -81,8 +96,24 @@ async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
         command,
         Command::Run(_) | Command::Eval(_) | Command::Embed(_) | Command::Bench(_) | Command::Perplexity(_)
     );
-    ensure!(runs_model || !lora.is_given(), InvalidInput, "--lora applies to run, eval, embed, bench and perplexity");
+    #[cfg(feature = "server")]
+    let runs_model = runs_model || matches!(command, Command::Serve(_));
+    ensure!(
+        runs_model || !lora.is_given(),
+        InvalidInput,
+        "--lora applies to run, eval, embed, bench and perplexity, and to serve"
+    );
     match command {
+        #[cfg(feature = "server")]
+        Command::Serve(command) => command.run(shared.preferring_models_sampling(options), lora),
+        Command::Pull(command) => command.run(options).await,
+        Command::List => stored_models::list(),
+        Command::Rm(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "weft", &mut script);
+            io::print(String::from_utf8_lossy(&script))
+        }
         Command::Run(command) => command.run(options, lora).await,
         Command::Eval(command) => command.run(options, lora).await,
         Command::Tokenize(command) => command.run(options).await,

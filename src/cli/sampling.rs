@@ -5,6 +5,7 @@ use crate::engine::load::SamplingSettings;
 use clap::Args;
 
 #[derive(Args)]
+#[command(next_help_heading = "Sampling options")]
 pub struct Sampling {
     /// 0 always takes the likeliest token [default: 0.7]
     #[arg(long, value_name = "T")]

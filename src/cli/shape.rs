@@ -10,6 +10,7 @@ use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 
 #[derive(Args)]
+#[command(next_help_heading = "Format and tool options")]
 pub struct Shape {
     /// Answer with a JSON object
     #[arg(long, group = "format")]

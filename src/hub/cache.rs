@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub struct Cache {
-    root: PathBuf,
+    pub root: PathBuf,
     locks: PathBuf,
 }
 
@@ -78,6 +78,11 @@ impl Cache {
             }
             _ => Ok(()),
         }
+    }
+
+    pub fn commits(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.root.join("snapshots")).into_iter().flatten().flatten();
+        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
     }
 
     /// The files that a snapshot has, with `/` between folders.

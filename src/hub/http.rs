@@ -6,8 +6,9 @@ use std::fmt::Display;
 use std::io::{self, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
+use ureq::config::ConfigBuilder;
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::typestate::WithoutBody;
+use ureq::typestate::{AgentScope, WithoutBody};
 use ureq::{Agent, Body, RequestBuilder};
 
 pub type Response = ureq::http::Response<Body>;
@@ -32,14 +33,26 @@ pub struct Client {
     options: LoadOptions,
 }
 
+fn configuration() -> ConfigBuilder<AgentScope> {
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    Agent::config_builder().tls_config(tls.build()).user_agent(concat!("weft/", env!("CARGO_PKG_VERSION")))
+}
+
+/// A small file, whole and with no token.
+pub fn fetch(url: &str, max_bytes: u64, patience: Duration) -> Result<Vec<u8>> {
+    let agent = Agent::from(configuration().timeout_global(Some(patience)).build());
+    let body = agent
+        .get(url)
+        .call()
+        .and_then(|response| response.into_body().into_with_config().limit(max_bytes).read_to_vec());
+    body.map_err(|cause| error!(Io, "cannot fetch from {}: {cause}", origin(url)))
+}
+
 impl Client {
     pub fn new(credentials: Option<(&str, &str)>, options: &LoadOptions) -> Self {
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
+        let config = configuration()
             .http_status_as_error(false)
             .max_redirects(0)
-            .user_agent(concat!("weft/", env!("CARGO_PKG_VERSION")))
             .timeout_connect(Some(Duration::from_secs(15)))
             .timeout_recv_response(Some(PATIENCE));
         let credentials = credentials.map(|(url, token)| (origin(url).to_owned(), token.to_owned()));

@@ -2,6 +2,7 @@
 
 mod added;
 mod cache;
+pub mod cached;
 mod download;
 mod http;
 mod partial;
@@ -13,6 +14,7 @@ use crate::engine::LoadOptions;
 use crate::engine::load::Location;
 use crate::error::{Result, bail};
 use crate::format::{choose_gguf, is_gguf};
+pub use http::{decode, fetch};
 use repository::Repository;
 use std::path::PathBuf;
 
@@ -21,7 +23,8 @@ use std::path::PathBuf;
 struct Settings {
     endpoint: String,
     token: Option<String>,
-    offline: bool,
+    /// Why no request may be made.
+    offline: Option<&'static str>,
     hub_cache: PathBuf,
     own_cache: PathBuf,
 }
@@ -47,7 +50,7 @@ impl Settings {
                 .or_else(saved_token)
                 .map(|token| token.trim().to_owned())
                 .filter(|token| !token.is_empty()),
-            offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
+            offline: variable("HF_HUB_OFFLINE").is_some_and(is_on).then_some("HF_HUB_OFFLINE is set"),
             hub_cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .unwrap_or_else(|| home.join("hub")),
@@ -56,40 +59,66 @@ impl Settings {
     }
 }
 
+/// What a name that is no path stands for.
+enum Name {
+    Hub(HubName),
+    /// A URL that is not the hub's.
+    Url,
+}
+
+struct HubName {
+    id: String,
+    revision: String,
+    file: Option<String>,
+    tag: Option<String>,
+}
+
+impl Name {
+    fn parse(name: &str, settings: &Settings) -> Result<Self> {
+        let mut name = name.to_owned();
+        let mut revision = "main".to_owned();
+        if name.starts_with("http://") || name.starts_with("https://") {
+            let on_hub = name.strip_prefix(&format!("{}/", settings.endpoint)).and_then(|path| path.split('?').next());
+            match on_hub.map(|path| path.trim_end_matches('/').splitn(5, '/').collect::<Vec<_>>()).as_deref() {
+                Some([owner, repo, "resolve" | "blob", at, file]) => {
+                    revision = (*at).to_owned();
+                    name = format!("{owner}/{repo}/{}", http::decode(file));
+                }
+                Some([owner, repo]) if !is_gguf(repo) => name = format!("{owner}/{repo}"),
+                _ => return Ok(Self::Url),
+            }
+        }
+        let (path, tag) = name.split_once(':').map_or((name.as_str(), None), |(path, tag)| (path, Some(tag)));
+        let is_name = |part: &str| {
+            !part.is_empty()
+                && !part.starts_with('.')
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        let (id, file) = match path.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [owner, repo] if is_name(owner) && is_name(repo) && !is_gguf(repo) => (path.to_owned(), None),
+            [owner, repo, file] if is_name(owner) && is_name(repo) && tag.is_none() && is_gguf(file) => {
+                (format!("{owner}/{repo}"), Some(file.to_owned()))
+            }
+            _ => bail!(Io, "{name} is not a file or a folder, nor a hub id such as owner/repo"),
+        };
+        Ok(Self::Hub(HubName { id, revision, file, tag: tag.map(String::from) }))
+    }
+}
+
 /// Finds a model by URL or hub id. Files are downloaded as they are opened.
 pub fn locate(name: &str, options: &LoadOptions) -> Result<Location> {
-    let settings = Settings::from_environment();
-    let mut name = name.to_owned();
-    let mut revision = "main".to_owned();
-    if name.starts_with("http://") || name.starts_with("https://") {
-        let on_hub = name.strip_prefix(&format!("{}/", settings.endpoint)).and_then(|path| path.split('?').next());
-        match on_hub.map(|path| path.trim_end_matches('/').splitn(5, '/').collect::<Vec<_>>()).as_deref() {
-            Some([owner, repo, "resolve" | "blob", at, file]) => {
-                revision = (*at).to_owned();
-                name = format!("{owner}/{repo}/{}", http::decode(file));
-            }
-            Some([owner, repo]) if !is_gguf(repo) => name = format!("{owner}/{repo}"),
-            _ => return url::locate(&name, settings, options),
-        }
+    let mut settings = Settings::from_environment();
+    if options.is_offline {
+        settings.offline = Some("a request cannot start a download");
     }
-    let (path, tag) = name.split_once(':').map_or((name.as_str(), None), |(path, tag)| (path, Some(tag)));
-    let is_name = |part: &str| {
-        !part.is_empty()
-            && !part.starts_with('.')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    let (id, file) = match path.splitn(3, '/').collect::<Vec<_>>()[..] {
-        [owner, repo] if is_name(owner) && is_name(repo) && !is_gguf(repo) => (path.to_owned(), None),
-        [owner, repo, file] if is_name(owner) && is_name(repo) && tag.is_none() && is_gguf(file) => {
-            (format!("{owner}/{repo}"), Some(file.to_owned()))
-        }
-        _ => bail!(Io, "{name} is not a file or a folder, nor a hub id such as owner/repo"),
+    let Name::Hub(HubName { id, revision, file, tag }) = Name::parse(name, &settings)? else {
+        return url::locate(name, settings, options);
     };
     let repository = Repository::new(id, revision, settings, options);
     let gguf = match file {
         Some(file) => Some(file),
         None if tag.is_none() && repository.has_checkpoint()? => None,
-        None => choose_gguf(&repository.list()?, tag).map_err(|cause| cause.about(&name))?,
+        None => choose_gguf(&repository.list()?, tag.as_deref()).map_err(|cause| cause.about(name))?,
     };
     Ok(Location { folder: Box::new(repository), gguf })
 }

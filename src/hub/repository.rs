@@ -86,16 +86,18 @@ impl Repository {
         }
         ensure!(is_contained(&self.revision), InvalidInput, "{:?} is not a revision", self.revision);
         let asked =
-            if self.settings.offline { Err(error!(Io, "HF_HUB_OFFLINE is set")) } else { self.resolve_commit(file) };
+            self.settings.offline.map_or_else(|| self.resolve_commit(file), |reason| Err(error!(Io, "{reason}")));
         let pin = match (asked, self.cache.commit_of(&self.revision)) {
             (Ok(commit), _) => PinnedCommit { commit, offline: None },
             (Err(cause), Some(commit)) => {
-                if !self.settings.offline {
+                if self.settings.offline.is_none() {
                     self.options.report(Event::Notice(&format!("using the cached copy ({cause})")));
                 }
                 PinnedCommit { commit, offline: Some(cause) }
             }
-            (Err(cause), None) if self.settings.offline => bail!(Io, "{} is not in the cache, and {cause}", self.id),
+            (Err(cause), None) if self.settings.offline.is_some() => {
+                bail!(Io, "{} is not in the cache, and {cause}", self.id)
+            }
             (Err(cause), None) => return Err(cause),
         };
         Ok(self.pin.get_or_init(|| pin))

@@ -43,6 +43,11 @@ fn hash(text: &str) -> String {
     hex(&digest(&SHA256, text.as_bytes()).as_ref()[..16])
 }
 
+/// Where the versions of one file are kept.
+pub fn folder_of(url: &str, settings: &Settings) -> PathBuf {
+    settings.own_cache.join("downloads-v1").join(hash(url))
+}
+
 /// Most checkpoints lack these.
 fn is_optional(name: &str) -> bool {
     ["adapter_config.json", "modules.json", "1_Pooling/config.json"].contains(&name)
@@ -55,10 +60,9 @@ fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {
 impl UrlFolder {
     fn fetch(&self, name: &str, may_preview: bool) -> Result<Option<Source>> {
         let url = format!("{}/{name}{}", self.base, self.query);
-        let folder = self.settings.own_cache.join("downloads-v1").join(hash(&url));
+        let folder = folder_of(&url, &self.settings);
         let absence = folder.with_added_extension("absent");
-        let asked =
-            if self.settings.offline { Err(error!(Io, "HF_HUB_OFFLINE is set")) } else { self.client.head(&url) };
+        let asked = self.settings.offline.map_or_else(|| self.client.head(&url), |reason| Err(error!(Io, "{reason}")));
         let about = match asked {
             Ok(about) => about,
             // Earlier releases did not ask for these, and so noted no absence.
@@ -66,7 +70,9 @@ impl UrlFolder {
             Err(cause) => {
                 let whole = files(&folder).find(|file| file.extension().is_none());
                 let whole = whole.ok_or_else(|| error!(Io, "{name} is not in the cache, and {cause}"))?;
-                self.options.report(Event::Notice(&format!("using the cached copy of {name} ({cause})")));
+                if !self.options.is_offline {
+                    self.options.report(Event::Notice(&format!("using the cached copy of {name} ({cause})")));
+                }
                 return open_file(&whole);
             }
         };

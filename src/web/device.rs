@@ -110,6 +110,7 @@ fn load_options(settings: &Json, listener: Function) -> LoadOptions {
         pooling: named(Pooling::NAMES, &settings["pooling"]),
         on_event: Some(Arc::new(listener)),
         needs_no_text: false,
+        is_offline: false,
         on_headers: None,
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// Each module imports only those before it.
 const CRATE: &str = "error random platform jinja grammar format text image graph models cpu gpu backend check engine \
-                     hub locate state_file tune api web cli";
+                     hub locate state_file tune api server web cli";
 const ENGINE: &str = "load cache speculate execute media generate schedule model perplexity bench";
 
 fn rust_files(path: &Path) -> Vec<PathBuf> {

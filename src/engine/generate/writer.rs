@@ -23,7 +23,7 @@ pub enum FinishReason {
 }
 
 /// Token counts of an answer so far.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
     /// Tokens in the prompt.

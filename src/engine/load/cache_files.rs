@@ -1,4 +1,4 @@
-//! The files in the user's cache folder that say what is known about this machine's GPUs.
+//! The files in the user's cache folder that say what is known about this machine's GPUs, and what was typed.
 
 use crate::format::file::OutputFile;
 use crate::gpu::{check_results, tuning};
@@ -19,6 +19,11 @@ impl CacheFile {
 
     pub fn checks() -> Self {
         Self::new("WEFT_CHECKS", check_results::FILE_NAME)
+    }
+
+    /// The lines of the interactive chat, in rustyline's format.
+    pub fn history() -> Self {
+        Self::new("WEFT_HISTORY", "history-v1.txt")
     }
 
     /// Where the variable says, which if it is empty is nowhere, or else in the user's cache folder.

@@ -206,6 +206,8 @@ pub struct LoadOptions {
     pub on_event: Option<Listener>,
     /// The caller gives token ids alone, so a tokenizer that Weft lacks is no reason to refuse a download.
     pub(crate) needs_no_text: bool,
+    /// Only the caches are read, and no request is made.
+    pub(crate) is_offline: bool,
     /// Is given the start of a GGUF file while the rest is downloaded.
     #[cfg_attr(not(feature = "hub"), allow(dead_code))]
     pub(crate) on_headers: Option<Arc<dyn Fn(Location) + Send + Sync>>,

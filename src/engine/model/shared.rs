@@ -5,7 +5,7 @@ use crate::engine::cache::raw::{EncodedImage, Row};
 use crate::engine::execute::Runner;
 use crate::engine::generate::{GenerateOptions, Message, Task, Writer};
 use crate::engine::media::Prepared;
-use crate::engine::schedule::{CallKind, HasRunner, Lock, Pass, PassOutput, Queue, Ticket};
+use crate::engine::schedule::{CallKind, HasRunner, Lock, Pass, PassOutput, Queue, Ticket, drive};
 use crate::error::Result;
 use crate::image::Image;
 use std::ops::{Deref, DerefMut};
@@ -74,6 +74,11 @@ impl SharedModel {
     /// this is dropped. The sequence of the answer that ended last is selected.
     pub async fn exclusive(&self) -> Result<Exclusive> {
         Ok(self.enqueue(CallKind::Exclusive)?.exclusive().await)
+    }
+
+    /// Runs all steps in place of the calls, and never ends.
+    pub(crate) async fn drive(&self) {
+        drive(&self.0).await;
     }
 
     /// Takes a place in the queue, for a call that has more to do before it needs the model.

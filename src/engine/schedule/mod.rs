@@ -9,5 +9,5 @@ mod token_loop;
 
 pub use pass::{Pass, PassOutput};
 pub use queue::{CallKind, HasRunner, Queue};
-pub use ticket::{Lock, Ticket};
+pub use ticket::{Lock, Ticket, drive};
 pub use token_loop::TokenLoop;

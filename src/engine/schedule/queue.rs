@@ -1,7 +1,7 @@
 //! The calls that wait for a shared model, and which of them may use it next.
 //!
 //! Answers, embeddings and images overlap. An exclusive call waits for all that came before it, and holds up all that
-//! come after. There is no thread: whoever waits runs the steps for all.
+//! come after. There is no thread: whoever waits runs the steps for all, unless the queue has a driver.
 
 use super::pass::PassOutput;
 use super::scheduler::Scheduler;
@@ -87,6 +87,9 @@ pub(super) struct State<M> {
     /// The answers that were queued in the scheduler when it was last here.
     queued_in_scheduler: usize,
     last_id: u64,
+    /// The driver alone runs steps.
+    pub has_driver: bool,
+    pub driver_waker: Option<Waker>,
 }
 
 impl<M: HasRunner> Queue<M> {
@@ -101,6 +104,8 @@ impl<M: HasRunner> Queue<M> {
             abandoned: Vec::new(),
             queued_in_scheduler: 0,
             last_id: 0,
+            has_driver: false,
+            driver_waker: None,
         }))
     }
 
@@ -152,8 +157,9 @@ impl<M: HasRunner> State<M> {
         None
     }
 
-    pub fn has_work(&self) -> bool {
-        self.core.as_ref().is_some_and(|core| !core.scheduler.is_idle())
+    /// Whether there is a step to run, and no call is to have the model first.
+    pub fn is_step_due(&self) -> bool {
+        self.due().is_none() && self.core.as_ref().is_some_and(|core| !core.scheduler.is_idle())
     }
 
     /// Fills the outboxes, and takes the requests that are over out of the scheduler.
@@ -192,6 +198,6 @@ impl<M: HasRunner> State<M> {
             call.kind == CallKind::Answer || call.outbox.is_ready() || chosen.contains(&Some(id))
         };
         let concerned = self.calls.iter_mut().filter(|(id, call)| is_concerned(**id, call));
-        concerned.filter_map(|(_, call)| call.waker.take()).collect()
+        concerned.filter_map(|(_, call)| call.waker.take()).chain(self.driver_waker.take()).collect()
     }
 }

@@ -97,9 +97,8 @@ impl<M: HasRunner> Ticket<M> {
             if want.is_none() && call.outbox.is_ready() {
                 return Poll::Ready(Woken::Ready);
             }
-            let due = state.due();
-            let is_due = due == Some(self.id);
-            let takes_model = is_due || (due.is_none() && state.has_work());
+            let is_due = state.due() == Some(self.id);
+            let takes_model = is_due || (!state.has_driver && state.is_step_due());
             let core = if takes_model { state.core.take() } else { None };
             let call = state.calls.get_mut(&self.id).expect("a call lasts as long as its ticket");
             if !takes_model {
@@ -124,6 +123,25 @@ impl<M: HasRunner> Drop for Ticket<M> {
             state.calls.remove(&self.id);
             state.abandoned.push(self.id);
         });
+    }
+}
+
+/// Runs every step of the queue from now on, and never ends.
+///
+/// On an executor that takes its tasks in order, each call then has a turn between any two steps. Otherwise each of the
+/// calls that wait could run a step, before another had sent its token or seen that its client has gone.
+pub async fn drive<M: HasRunner>(queue: &Arc<Queue<M>>) {
+    queue.state().has_driver = true;
+    loop {
+        let core = std::future::poll_fn(|context| {
+            let mut state = queue.state();
+            if state.is_step_due() {
+                return Poll::Ready(state.core.take());
+            }
+            state.driver_waker = Some(context.waker().clone());
+            Poll::Pending
+        });
+        Lock { core: core.await, queue: queue.clone() }.step().await;
     }
 }
 

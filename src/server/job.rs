@@ -1,0 +1,213 @@
+//! One request, as its model's worker runs it.
+
+use super::failure::Failure;
+use super::pictures::Pictures;
+use super::record::Record;
+use super::responses::{self, RecentItems, ResponseWriter};
+use crate::api::request::{EmbeddingRequest, PartSource, Request, RequestPrompt, RowSource};
+use crate::api::{self, Responses};
+use crate::engine::SharedModel;
+use crate::engine::schedule::CallKind;
+use crate::error::{ErrorKind, Result};
+use futures_util::future::{Either, select};
+use serde_json::Value as Json;
+use std::pin::pin;
+use std::sync::Arc;
+use tokio::sync::mpsc::UnboundedSender;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Endpoint {
+    Chat,
+    Completion,
+    Embeddings,
+    Responses,
+}
+
+/// A checked request.
+pub enum Work {
+    Generate(Box<Request>, Writer),
+    Embed(EmbeddingRequest),
+}
+
+/// Turns the request layer's responses into the text of a body.
+pub enum Writer {
+    Whole,
+    Events,
+    Responses(Box<ResponseWriter>),
+}
+
+impl Work {
+    pub fn read(endpoint: Endpoint, body: &Json, recent_items: &Arc<RecentItems>) -> Result<Self> {
+        let request = match endpoint {
+            Endpoint::Chat => Request::chat(body)?,
+            Endpoint::Completion => Request::completion(body)?,
+            Endpoint::Embeddings => return EmbeddingRequest::read(body).map(Self::Embed),
+            Endpoint::Responses => {
+                let request = Request::chat(&responses::as_chat_request(body, recent_items)?)?;
+                return Ok(Self::Generate(
+                    request.into(),
+                    Writer::Responses(ResponseWriter::new(body, recent_items).into()),
+                ));
+            }
+        };
+        let writer = if request.stream.is_some() { Writer::Events } else { Writer::Whole };
+        Ok(Self::Generate(request.into(), writer))
+    }
+
+    pub fn is_streamed(&self) -> bool {
+        match self {
+            Self::Generate(_, Writer::Events) => true,
+            Self::Generate(_, Writer::Responses(writer)) => writer.is_streamed,
+            _ => false,
+        }
+    }
+
+    pub fn image_urls(&self) -> Vec<&str> {
+        let Self::Generate(request, _) = self else { return Vec::new() };
+        let mut urls = Vec::new();
+        for prompt in &request.prompts {
+            match prompt {
+                RequestPrompt::Messages(messages) => {
+                    for part in messages.iter().flat_map(|message| &message.content) {
+                        urls.extend(if let PartSource::ImageUrl(url) = part { Some(url.as_str()) } else { None });
+                    }
+                }
+                RequestPrompt::Rows(rows) => {
+                    for row in rows {
+                        urls.extend(if let RowSource::ImageUrl(url) = row { Some(url.as_str()) } else { None });
+                    }
+                }
+                RequestPrompt::Text(_) => {}
+            }
+        }
+        urls
+    }
+}
+
+impl Writer {
+    fn response(&mut self, response: &Json) -> String {
+        match self {
+            Self::Whole => response.to_string(),
+            Self::Events => format!("data: {response}\n\n"),
+            Self::Responses(writer) => writer.chunk(response),
+        }
+    }
+
+    fn end(&self) -> String {
+        if matches!(self, Self::Events) { "data: [DONE]\n\n".into() } else { String::new() }
+    }
+
+    /// Within a stream.
+    fn failure(&mut self, failure: &Failure) -> String {
+        match self {
+            Self::Responses(writer) => writer.failure(failure),
+            _ => format!("data: {}\n\n", failure.to_json()),
+        }
+    }
+}
+
+pub struct Job {
+    pub work: Work,
+    pub pictures: Arc<Pictures>,
+    pub record: Arc<Record>,
+    /// It takes the parts of the body, or else an error. It has no bound, so that a slow reader holds up no step.
+    pub sender: UnboundedSender<Result<String>>,
+}
+
+impl Job {
+    /// `on_lost_device` is called before the client is told.
+    pub async fn run(self, model: &SharedModel, name: &str, on_lost_device: impl Fn()) {
+        let Self { work, pictures, record, sender } = self;
+        let mut body = Body { sender: &sender, has_begun: false };
+        let (mut writer, answered) = match work {
+            Work::Generate(request, mut writer) => {
+                let answered =
+                    unless_closed(&sender, generate(model, *request, name, &pictures, &mut writer, &mut body, &record))
+                        .await;
+                (writer, answered)
+            }
+            Work::Embed(request) => {
+                (Writer::Whole, unless_closed(&sender, embed(model, request, name, &mut body, &record)).await)
+            }
+        };
+        match answered {
+            None => record.set_hung_up(),
+            Some(Ok(())) => body.send(writer.end()),
+            Some(Err(cause)) => {
+                if cause.kind() == ErrorKind::Device {
+                    on_lost_device();
+                }
+                if body.has_begun {
+                    let failure = Failure::from(cause);
+                    record.set_failure(&failure);
+                    body.send(writer.failure(&failure));
+                } else {
+                    let _ = sender.send(Err(cause));
+                }
+            }
+        }
+        // So the request has been counted by the time that its body ends.
+        drop(record);
+    }
+}
+
+/// `None` if the client hangs up first. Dropping the work frees its place.
+async fn unless_closed<T>(sender: &UnboundedSender<Result<String>>, work: impl Future<Output = T>) -> Option<T> {
+    match select(pin!(sender.closed()), pin!(work)).await {
+        Either::Left(_) => None,
+        Either::Right((result, _)) => Some(result),
+    }
+}
+
+struct Body<'a> {
+    sender: &'a UnboundedSender<Result<String>>,
+    has_begun: bool,
+}
+
+impl Body<'_> {
+    fn send(&mut self, text: String) {
+        if !text.is_empty() {
+            self.has_begun = true;
+            // The job learns of a client that has gone when it next waits.
+            let _ = self.sender.send(Ok(text));
+        }
+    }
+}
+
+/// Records the tokens of answers however they end.
+struct Counted<'a>(Responses, &'a Record);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.1.set_totals(self.0.totals());
+    }
+}
+
+async fn generate(
+    model: &SharedModel,
+    request: Request,
+    name: &str,
+    pictures: &Pictures,
+    writer: &mut Writer,
+    body: &mut Body<'_>,
+    record: &Record,
+) -> Result<()> {
+    let mut responses = Counted(api::start(api::enqueue_answer(model)?, request, name, pictures).await?, record);
+    while let Some(response) = responses.0.next().await? {
+        body.send(writer.response(&response.to_json()));
+    }
+    Ok(())
+}
+
+async fn embed(
+    model: &SharedModel,
+    request: EmbeddingRequest,
+    name: &str,
+    body: &mut Body<'_>,
+    record: &Record,
+) -> Result<()> {
+    let response = api::embed(model.enqueue(CallKind::Pass)?, request, name, None).await?;
+    record.set_embedded(response.tokens as u32);
+    body.send(response.to_json_text());
+    Ok(())
+}
