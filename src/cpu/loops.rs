@@ -8,8 +8,8 @@ pub fn mul_add<S: Simd>(a: f32, b: f32, sum: f32) -> f32 {
 }
 
 #[inline(always)]
-pub fn accumulate<S: Simd>(sums: &mut [f32; 32], a: &[f32; 32], b: &[f32; 32]) {
-    for lane in 0..32 {
+pub fn accumulate<S: Simd>(sums: &mut [f32; 8], a: &[f32; 8], b: &[f32; 8]) {
+    for lane in 0..8 {
         sums[lane] = mul_add::<S>(a[lane], b[lane], sums[lane]);
     }
 }

@@ -17,17 +17,11 @@ pub fn mul_add<S: Simd>(a: f32, b: f32, sum: f32) -> f32 {
 }
 
 #[inline(always)]
-pub fn accumulate<S: Simd>(sums: &mut [f32; 32], a: &[f32; 32], b: &[f32; 32]) {
-    let sum: [v128; 8] = cast(*sums);
-    let a: [v128; 8] = cast(*a);
-    let b: [v128; 8] = cast(*b);
-    // Half the sums stay as they are, so that the rest fit in registers beside the operands.
-    macro_rules! pair {
-        ($at:literal) => {
-            add_product(a[$at + 4], b[$at + 4], add_product(a[$at], b[$at], sum[$at]))
-        };
-    }
-    *sums = cast([pair!(0), pair!(1), pair!(2), pair!(3), sum[4], sum[5], sum[6], sum[7]]);
+pub fn accumulate<S: Simd>(sums: &mut [f32; 8], a: &[f32; 8], b: &[f32; 8]) {
+    let sum: [v128; 2] = cast(*sums);
+    let a: [v128; 2] = cast(*a);
+    let b: [v128; 2] = cast(*b);
+    *sums = cast([add_product(a[0], b[0], sum[0]), add_product(a[1], b[1], sum[1])]);
 }
 
 #[inline(always)]

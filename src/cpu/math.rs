@@ -2,11 +2,15 @@
 
 use super::loops::{accumulate, mul_add};
 use super::simd::{Simd, unrolled};
+use bytemuck::Zeroable;
 use std::array::from_fn;
 
 /// The rows of a tile. Its columns are the lanes of a vector.
 pub const TILE_ROWS: usize = 4;
 pub type Tile<S> = [<S as Simd>::Floats; TILE_ROWS];
+
+/// A dot product has this many sums, which take its terms in turn. A tile keeps to that, so that the two agree in every bit.
+pub const PHASES: usize = 8;
 
 /// Adding it rounds a number to a whole one, which is then in the sum's low bits.
 pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
@@ -24,37 +28,55 @@ pub fn add_to_tile<S: Simd>(sums: &mut Tile<S>, factors: impl Fn(usize) -> [f32;
     *sums = own;
 }
 
-/// The same for factors in rows that start `stride` apart.
 #[inline(always)]
-pub fn add_rows_to_tile<S: Simd>(sums: &mut Tile<S>, rows: &[f32], stride: usize, panel: &[S::Floats]) {
-    let length = panel.len();
-    let rows =
-        [&rows[..length], &rows[stride..][..length], &rows[2 * stride..][..length], &rows[3 * stride..][..length]];
-    add_to_tile::<S>(
-        sums,
-        #[inline(always)]
-        |k| [rows[0][k], rows[1][k], rows[2][k], rows[3][k]],
-        panel,
-    );
+pub fn add_tiles<S: Simd>(mut sums: Tile<S>, other: Tile<S>) -> Tile<S> {
+    unrolled!(row in [0, 1, 2, 3] {
+        sums[row] = S::mul_add(S::splat(1.0), other[row], sums[row]);
+    });
+    sums
+}
+
+/// For each row and lane, exactly what [`dot`] gives. The rows start `stride` apart, and all lengths are whole phases.
+#[inline(always)]
+pub fn tile_of_dots<S: Simd>(rows: &[f32], stride: usize, panel: &[S::Floats]) -> Tile<S> {
+    let panel = panel.as_chunks::<PHASES>().0;
+    let row = |row: usize| &rows[row * stride..].as_chunks::<PHASES>().0[..panel.len()];
+    let rows = [row(0), row(1), row(2), row(3)];
+    let mut total = Tile::<S>::zeroed();
+    for pair in 0..PHASES / 2 {
+        let mut both = Tile::<S>::zeroed();
+        for phase in [pair, pair + PHASES / 2] {
+            let mut sums = Tile::<S>::zeroed();
+            for (k, lanes) in panel.iter().enumerate() {
+                unrolled!(row in [0, 1, 2, 3] {
+                    sums[row] = S::mul_add(S::splat(rows[row][k][phase]), lanes[phase], sums[row]);
+                });
+            }
+            both = add_tiles::<S>(both, sums);
+        }
+        total = add_tiles::<S>(total, both);
+    }
+    total
 }
 
 #[inline(always)]
 pub fn dot<S: Simd>(a: &[f32], b: &[f32]) -> f32 {
-    // Several vectors of sums hide the latency of the multiply-add.
-    let mut sums = [0.0; 32];
+    let mut sums = Zeroable::zeroed();
     let (a, a_rest) = a.as_chunks();
     let (b, b_rest) = b.as_chunks();
     for (a, b) in a.iter().zip(b) {
         accumulate::<S>(&mut sums, a, b);
     }
-    total(&sums) + scalar_dot(a_rest, b_rest)
+    if !a_rest.is_empty() {
+        let padded = |rest: &[f32]| from_fn(|at| rest.get(at).copied().unwrap_or(0.0));
+        accumulate::<S>(&mut sums, &padded(a_rest), &padded(b_rest));
+    }
+    total(&sums)
 }
 
 #[inline(always)]
-pub fn total(sums: &[f32; 32]) -> f32 {
-    let eight: [f32; 8] = from_fn(|i| (sums[i] + sums[i + 8]) + (sums[i + 16] + sums[i + 24]));
-    let four: [f32; 4] = from_fn(|i| eight[i] + eight[i + 4]);
-    (four[0] + four[2]) + (four[1] + four[3])
+pub fn total(sums: &[f32; PHASES]) -> f32 {
+    (sums[0] + sums[4]) + (sums[1] + sums[5]) + (sums[2] + sums[6]) + (sums[3] + sums[7])
 }
 
 #[inline(always)]

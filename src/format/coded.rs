@@ -120,6 +120,13 @@ pub fn unit(dtype: DType, block: &[u8], part: usize) -> CodedUnit {
     }
 }
 
+/// Whether the halves of a unit may differ in their scales and offsets.
+#[inline(always)]
+pub fn is_scaled_in_halves(dtype: DType) -> bool {
+    use DType::*;
+    matches!(dtype, Q2_K | Q3_K | Q6_K | IQ2_XS | IQ2_S | IQ1_M | NVFP4)
+}
+
 /// The signed scales of a unit's halves, from their four low and two high bits.
 pub fn q3_k_scales(block: &[u8], part: usize) -> [i8; 2] {
     let scale = |i: usize| block[96 + i % 8] >> (i / 8 * 4) & 15 | (block[104 + i % 4] >> (i / 4 * 2) & 3) << 4;

@@ -23,15 +23,6 @@ pub fn with_fifth_bits(mut codes: [u8; UNIT], bits: [u8; 4]) -> [u8; UNIT] {
     codes
 }
 
-/// `code - zero`, as signed bytes.
-#[inline(always)]
-pub fn less(mut codes: [u8; UNIT], zero: u8) -> [u8; UNIT] {
-    for code in &mut codes {
-        *code = code.wrapping_sub(zero);
-    }
-    codes
-}
-
 /// A nibble of each of `low`, under some bits of each of `high`.
 #[inline(always)]
 pub fn merge(low: &[u8], low_shift: usize, high: &[u8], high_shift: usize, high_mask: u8) -> [u8; UNIT] {

@@ -26,12 +26,6 @@ pub fn with_fifth_bits(codes: [u8; UNIT], bits: [u8; 4]) -> [u8; UNIT] {
 }
 
 #[inline(always)]
-pub fn less(codes: [u8; UNIT], zero: u8) -> [u8; UNIT] {
-    let [low, high] = cast(codes);
-    cast([i8x16_sub(low, u8x16_splat(zero)), i8x16_sub(high, u8x16_splat(zero))])
-}
-
-#[inline(always)]
 pub fn merge(low: &[u8], low_shift: usize, high: &[u8], high_shift: usize, high_mask: u8) -> [u8; UNIT] {
     // Wider shifts are the cheaper ones, and the masks drop what they carry over.
     #[inline(always)]

@@ -165,7 +165,8 @@ for (const api of ['chat', 'responses']) {
       (await again([{ role: 'assistant', content: answer('llama') }])).text,
     );
 
-    const asked = { ...settings, model: provider[api]('agent'), prompt: 'Roll', maxOutputTokens: 80 };
+    const providerOptions = { openai: { forceReasoning: true, reasoningEffort: 'none' } };
+    const asked = { model: provider[api]('agent'), prompt: 'Roll', maxOutputTokens: 80, providerOptions };
     sides.parse((await generateText({ ...asked, output: Output.object({ schema: sides }) })).output);
     const { steps } = streamText({
       ...asked,

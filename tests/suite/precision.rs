@@ -36,6 +36,31 @@ fn assert_rounded(actual: &[f32], exact: &[f32]) {
 }
 
 #[test]
+fn on_the_cpu_every_family_gives_the_same_bits_however_its_rows_are_cut_into_steps() {
+    for name in FIXTURES {
+        let mut options = on(weft_llm::Backend::Cpu);
+        options.precision = Some(weft_llm::Precision::Fast);
+        options.quantize = model_path(name).is_dir().then_some(weft_llm::Quantization::Q8_0);
+        // Past the first split of attention, where the model has the positions.
+        let length = if name == "gpt2" { 96 } else { 560 };
+        options.context = Some(length);
+        let mut model = load(&model_path(name), &options);
+        let tokens = Vec::from_iter((0..length).map(|at| 3 + at * at % 251));
+        let whole = block_on(model.logits(&tokens)).unwrap();
+        model.rewind(0).unwrap();
+        let mut at = 0;
+        for rows in [1, 2, 5, 1, 19, 70].into_iter().cycle() {
+            let end = tokens.len().min(at + rows);
+            assert!(block_on(model.append(&tokens[at..end])).unwrap() == whole[end - 1], "{name}, from row {at}");
+            at = end;
+            if at == tokens.len() {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
 fn logits_and_embeddings_are_exact_unless_fast_is_asked_for() {
     for backend in [Backend::Cpu, Backend::Gpu] {
         let [default, exact, fast] = [None, Some(Precision::Exact), Some(Precision::Fast)].map(|precision| {

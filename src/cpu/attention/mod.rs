@@ -1,4 +1,6 @@
 //! Attention over paged caches: which queries and entries make a task, and how the tasks' results are joined.
+//!
+//! Blocks and splits start at the same entries for every task, so a query's result does not depend on its step.
 
 mod task;
 
@@ -7,12 +9,10 @@ use super::simd::lanes;
 use crate::graph::{Attention, Batch, Heads, Reach, Row, Space};
 use crate::platform::for_each_chunk;
 use std::ops::Range;
-use task::{Entry, Partial, Task};
+use task::{Entry, Partial, SPLIT_ENTRIES, Task};
 
 /// Enough queries that decoding their keys is a small part of the work.
 const TASK_QUERIES: usize = 48;
-/// A single row has too few heads to share among the cores, so it is split into tasks of this many entries.
-const SPLIT_ENTRIES: usize = 512;
 
 /// An attention op with its inputs.
 pub struct AttentionOp<'a> {
@@ -79,8 +79,8 @@ impl<'a> AttentionOp<'a> {
             });
             let tasks = runs.iter().flat_map(|run| self.tasks(run, q, batch, rows[run.rows.start]));
             let mut results = Vec::from_iter(tasks.map(|task| (task, Partial::default())));
-            for_each_chunk(&mut results, 1, |_, result| result[0].1 = task::attend(&result[0].0));
-            for splits in results.chunk_by(|(a, _), (b, _)| (&a.rows, &a.heads) == (&b.rows, &b.heads)) {
+            for_each_chunk(&mut results, 1, |_, result| result[0].1 = result[0].0.run());
+            for splits in results.chunk_by_mut(|(a, _), (b, _)| (&a.rows, &a.heads) == (&b.rows, &b.heads)) {
                 self.join(splits, &mut out);
             }
             runs.iter_mut().for_each(|run| run.entries = Vec::new());
@@ -106,10 +106,11 @@ impl<'a> AttentionOp<'a> {
                     run >= count / mask.span || flags.get(run as usize).is_some_and(|&flag| flag > 0.0)
                 })
             };
-            entries.extend((reached[0].start..count).filter(is_kept).map(|index| {
+            entries.extend((reached[0].start..count).filter(is_kept).zip(0..).map(|(index, kept)| {
                 let first = reached.partition_point(|own| own.end <= index);
                 let end = reached.partition_point(|own| own.start <= index);
-                Entry { pages, index, readers: first as u32..end as u32 }
+                let place = (at as u32) << 24 | if mask.is_some() { kept } else { index };
+                Entry { pages, index, place, readers: first as u32..end as u32 }
             }));
         }
         entries
@@ -120,11 +121,12 @@ impl<'a> AttentionOp<'a> {
         let cache = self.caches[0].cache;
         let heads = self.attention.heads as usize;
         let group = heads / cache.heads as usize;
-        let (most_heads, split) = if run.rows.len() == 1 { (32, SPLIT_ENTRIES) } else { (8, usize::MAX) };
+        // A single row has too few heads to share among the cores, so each of its splits is a task.
+        let (most_heads, split) = if run.rows.len() == 1 { (32, SPLIT_ENTRIES) } else { (8, u32::MAX) };
         let task_heads = (1..=most_heads).rfind(|count| group.is_multiple_of(*count)).unwrap_or(1);
         let mut tasks = Vec::new();
         for head in (0..heads).step_by(task_heads) {
-            tasks.extend(run.entries.chunks(split).map(|entries| Task {
+            tasks.extend(task::groups(&run.entries, split).map(|entries| Task {
                 sequence: batch.sequence_of(first),
                 entries,
                 rows: run.rows.clone(),
@@ -139,20 +141,17 @@ impl<'a> AttentionOp<'a> {
     }
 
     /// Writes the softmax-weighted mean over all the splits, and over the sink.
-    fn join(&self, splits: &[(Task, Partial)], out: &mut [f32]) {
-        let (task, _) = &splits[0];
+    fn join(&self, splits: &mut [(Task, Partial)], out: &mut [f32]) {
+        let [(task, whole), later @ ..] = splits else { return };
         let size = task.cache.value_size() as usize;
+        later.iter().for_each(|(_, partial)| whole.merge(partial, size));
         for (query, place) in task.places().enumerate() {
             let sink = self.sinks.map_or(f32::MIN, |sinks| sinks[place % self.attention.heads as usize]);
-            let highest = splits.iter().map(|(_, partial)| partial.highest[query]).fold(sink, f32::max);
-            let weight = |partial: &Partial| (partial.highest[query] - highest).exp();
-            let totals = splits.iter().map(|(_, partial)| weight(partial) * partial.totals[query]);
-            let total = totals.sum::<f32>() + (sink - highest).exp();
-            for (_, partial) in splits {
-                let share = weight(partial) / total;
-                let sums = &partial.sums[query * size..];
-                out[place * size..][..size].iter_mut().zip(sums).for_each(|(out, sum)| *out += share * sum);
-            }
+            let highest = whole.highest[query].max(sink);
+            let weight = (whole.highest[query] - highest).exp();
+            let share = weight / (weight * whole.totals[query] + (sink - highest).exp());
+            let sums = &whole.sums[query * size..];
+            out[place * size..][..size].iter_mut().zip(sums).for_each(|(out, sum)| *out = share * sum);
         }
     }
 }

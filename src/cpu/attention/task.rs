@@ -1,8 +1,10 @@
 //! Some queries against some entries, a block of entries at a time, with a running softmax.
+//!
+//! The two ways to do that add the same terms in the same order.
 
 use crate::cpu::cache::Pages;
 use crate::cpu::loops::scale_and_add;
-use crate::cpu::math::{TILE_ROWS, add_rows_to_tile, add_to_tile, dot, exp, total};
+use crate::cpu::math::{PHASES, TILE_ROWS, add_to_tile, dot, exp, tile_of_dots};
 use crate::cpu::simd::{Aligned, Simd, vectorized};
 use crate::format::blocks::UNIT;
 use crate::graph::{Attention, Cache, SequenceView};
@@ -11,15 +13,25 @@ use std::ops::Range;
 
 /// The decoded keys and values of so many entries stay near the processor.
 const BLOCK_ENTRIES: usize = 32;
+/// Each split of this many has a softmax of its own, and those are merged in order.
+pub const SPLIT_ENTRIES: u32 = 512;
 
 pub struct Entry<'a> {
     pub pages: &'a Pages,
     pub index: u32,
+    /// It decides the entry's block and split, and is the same in every run.
+    pub place: u32,
     /// The rows of its run that attend to it.
     pub readers: Range<u32>,
 }
 
+/// The blocks or splits of `size` places.
+pub fn groups<'a, 'b>(entries: &'a [Entry<'b>], size: u32) -> impl Iterator<Item = &'a [Entry<'b>]> {
+    entries.chunk_by(move |a, b| a.place / size == b.place / size)
+}
+
 /// Its queries are those of some heads in each of some rows, and share a key head.
+#[derive(Clone)]
 pub struct Task<'a> {
     pub sequence: &'a SequenceView,
     pub entries: &'a [Entry<'a>],
@@ -40,7 +52,35 @@ pub struct Partial {
     pub sums: Vec<f32>,
 }
 
+impl Partial {
+    /// Takes in the split that comes next. `size` is that of a query's sum.
+    pub fn merge(&mut self, next: &Self, size: usize) {
+        for (query, (sums, others)) in self.sums.chunks_exact_mut(size).zip(next.sums.chunks_exact(size)).enumerate() {
+            let highest = self.highest[query].max(next.highest[query]);
+            let [own, other] = [self.highest[query], next.highest[query]].map(|part| (part - highest).exp());
+            self.highest[query] = highest;
+            self.totals[query] = own * self.totals[query] + other * next.totals[query];
+            sums.iter_mut().zip(others).for_each(|(sum, added)| *sum = own * *sum + other * added);
+        }
+    }
+}
+
 impl Task<'_> {
+    pub fn run(&self) -> Partial {
+        let mut splits = groups(self.entries, SPLIT_ENTRIES).map(|entries| attend(&Task { entries, ..self.clone() }));
+        let mut whole = splits.next().unwrap_or_default();
+        splits.for_each(|split| whole.merge(&split, self.cache.value_size() as usize));
+        whole
+    }
+
+    /// Each block, with where it starts among the entries.
+    fn blocks(&self) -> impl Iterator<Item = (usize, &[Entry<'_>])> {
+        groups(self.entries, BLOCK_ENTRIES as u32).scan(0, |end, block| {
+            *end += block.len();
+            Some((*end - block.len(), block))
+        })
+    }
+
     /// The number of each query among those of the op.
     pub fn places(&self) -> impl Iterator<Item = usize> {
         self.rows
@@ -84,9 +124,9 @@ impl Block {
 
 vectorized! {
     /// Decodes the entries from `first` on. Those of the next block are on their way from memory meanwhile.
-    fn read_block(task: &Task, first: usize, block: &mut Block) {
+    fn read_block(task: &Task, first: usize, count: usize, block: &mut Block) {
         let size = task.cache.key_size as usize;
-        for (at, entry) in task.entries[first..].iter().take(BLOCK_ENTRIES).enumerate() {
+        for (at, entry) in task.entries[first..].iter().take(count).enumerate() {
             if let Some(later) = task.entries.get(first + at + BLOCK_ENTRIES) {
                 for stored in later.pages.head(task.sequence, later.index, task.kv_head) {
                     stored.chunks(64).for_each(|line| S::prefetch(line.as_ptr()));
@@ -102,7 +142,7 @@ vectorized! {
 }
 
 vectorized! {
-    pub fn attend(task: &Task) -> Partial {
+    fn attend(task: &Task) -> Partial {
         let queries = task.rows.len() * task.heads.len();
         let mut partial = Partial {
             highest: vec![f32::MIN; queries.next_multiple_of(S::LANES)],
@@ -121,16 +161,17 @@ vectorized! {
 #[inline(always)]
 fn attend_one_by_one<S: Simd>(task: &Task, partial: &mut Partial) {
     let size = task.cache.value_size() as usize;
-    let queries = Vec::from_iter(task.places().map(|place| task.query(place)));
+    let scaled = |place| Vec::from_iter(task.query(place).iter().map(|value| task.attention.scale * value));
+    let queries = Vec::from_iter(task.places().map(scaled));
     let mut block = Block::new(task);
-    for (number, entries) in task.entries.chunks(BLOCK_ENTRIES).enumerate() {
-        read_block(task, number * BLOCK_ENTRIES, &mut block);
+    for (first, entries) in task.blocks() {
+        read_block(task, first, entries.len(), &mut block);
         for (at, (q, sums)) in queries.iter().zip(partial.sums.chunks_exact_mut(size)).enumerate() {
             let mut weights = [f32::NEG_INFINITY; BLOCK_ENTRIES];
             let mut highest = partial.highest[at];
             for ((score, entry), key) in weights.iter_mut().zip(entries).zip(block.keys.chunks_exact(block.stride)) {
                 if task.readers(entry).contains(&at) {
-                    *score = task.attention.scale * dot::<S>(q, &key[..q.len()]);
+                    *score = dot::<S>(q, &key[..q.len()]);
                     highest = if *score > highest { *score } else { highest };
                 }
             }
@@ -139,14 +180,17 @@ fn attend_one_by_one<S: Simd>(task: &Task, partial: &mut Partial) {
             }
             let kept = exp::<S>(partial.highest[at] - highest);
             partial.highest[at] = highest;
-            partial.totals[at] = kept * partial.totals[at] + total(&weights);
+            partial.totals[at] = kept * partial.totals[at] + weights.iter().fold(0.0, |total, weight| total + weight);
             for (unit, sums) in sums.chunks_mut(UNIT).enumerate() {
-                let mut added = [0.0; UNIT];
+                let mut own = [0.0; UNIT];
+                own[..sums.len()].copy_from_slice(sums);
+                // A copy that is only ever used whole can stay in registers.
+                let mut own = { own };
+                scale_and_add::<S>(&mut own, kept, 0.0, &[0.0; UNIT]);
                 for (weight, value) in weights[..entries.len()].iter().zip(block.values().chunks_exact(block.stride)) {
-                    scale_and_add::<S>(&mut added, 1.0, *weight, &value.as_chunks::<UNIT>().0[unit]);
+                    scale_and_add::<S>(&mut own, 1.0, *weight, &value.as_chunks::<UNIT>().0[unit]);
                 }
-                let length = sums.len();
-                scale_and_add::<S>(sums, kept, 1.0, &{ added }[..length]);
+                sums.copy_from_slice(&{ own }[..sums.len()]);
             }
         }
     }
@@ -155,7 +199,7 @@ fn attend_one_by_one<S: Simd>(task: &Task, partial: &mut Partial) {
 /// Each query has a lane of a panel, so both products are tiles, and the softmax needs no sum across lanes.
 #[inline(always)]
 fn attend_in_panels<S: Simd>(task: &Task, partial: &mut Partial) {
-    let key_size = task.cache.key_size as usize;
+    let key_size = (task.cache.key_size as usize).next_multiple_of(PHASES);
     let value_size = task.cache.value_size() as usize;
     let channels = value_size.next_multiple_of(TILE_ROWS);
     let mut q = Aligned::new(partial.highest.len() * key_size);
@@ -166,15 +210,14 @@ fn attend_in_panels<S: Simd>(task: &Task, partial: &mut Partial) {
     let mut sums = Aligned::new(partial.highest.len() * channels);
     let mut weights = [S::Floats::zeroed(); BLOCK_ENTRIES];
     let mut block = Block::new(task);
-    for (number, entries) in task.entries.chunks(BLOCK_ENTRIES).enumerate() {
-        read_block(task, number * BLOCK_ENTRIES, &mut block);
+    for (first, entries) in task.blocks() {
+        read_block(task, first, entries.len(), &mut block);
         let panels =
             q.view::<S::Floats>().chunks_exact(key_size).zip(sums.view_mut::<S::Floats>().chunks_exact_mut(channels));
         for (first, (q, sums)) in (0..).step_by(S::LANES).zip(panels) {
             let keys = block.keys.chunks_exact(TILE_ROWS * block.stride).take(entries.len().div_ceil(TILE_ROWS));
             for (scores, keys) in weights.as_chunks_mut().0.iter_mut().zip(keys) {
-                *scores = Zeroable::zeroed();
-                add_rows_to_tile::<S>(scores, keys, block.stride, q);
+                *scores = tile_of_dots::<S>(keys, block.stride, q);
             }
             let weights = &mut weights[..entries.len()];
             hide_unread::<S>(task, entries, first, cast_slice_mut(weights));

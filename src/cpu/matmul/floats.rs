@@ -1,14 +1,15 @@
 //! Products in f32. Each function fills `out` with a row of products for each of some rows of weights.
 
 use crate::cpu::loops::accumulate;
-use crate::cpu::math::{TILE_ROWS, add_rows_to_tile, dot, total};
-use crate::cpu::simd::{Aligned, vectorized};
+use crate::cpu::math::{PHASES, TILE_ROWS, dot, tile_of_dots, total};
+use crate::cpu::simd::{Aligned, unrolled, vectorized};
 use crate::cpu::weights::{Matrix, decode};
 use crate::format::blocks::{self, UNIT};
 use bytemuck::{Zeroable, cast_slice_mut};
 use std::ops::Range;
 
 /// So many columns of a panel stay in the nearest cache while every tile of a task goes by. They are whole blocks.
+/// A product is the sum of those of its passes.
 const PASS_COLUMNS: usize = 256;
 
 vectorized! {
@@ -18,14 +19,24 @@ vectorized! {
             // Each unit of weights goes from the decoder into the sums without touching memory.
             let x = x.as_chunks::<UNIT>().0;
             for (row, out) in rows.zip(out) {
-                let mut sums = [0.0; UNIT];
+                let mut sums = Zeroable::zeroed();
+                let mut product = 0.0;
                 blocks::for_each_unit(
                     weight.dtype,
                     weight.row(row),
                     #[inline(always)]
-                    |unit, values| accumulate::<S>(&mut sums, &values, &x[unit]),
+                    |unit, values| {
+                        let (values, x) = (values.as_chunks().0, x[unit].as_chunks().0);
+                        unrolled!(at in [0, 1, 2, 3] {
+                            accumulate::<S>(&mut sums, &values[at], &x[at]);
+                        });
+                        if (unit + 1).is_multiple_of(PASS_COLUMNS / UNIT) {
+                            product += total(&sums);
+                            sums = Zeroable::zeroed();
+                        }
+                    },
                 );
-                *out = total(&sums);
+                *out = product + total(&sums);
             }
             return;
         }
@@ -33,16 +44,19 @@ vectorized! {
         for (row, out) in rows.zip(out.chunks_exact_mut(x.len() / columns)) {
             decode(weight.dtype, weight.row(row), &mut decoded);
             for (out, x) in out.iter_mut().zip(x.chunks_exact(columns)) {
-                *out = dot::<S>(&decoded, x);
+                *out = 0.0;
+                for (decoded, x) in decoded.chunks(PASS_COLUMNS).zip(x.chunks(PASS_COLUMNS)) {
+                    *out += dot::<S>(decoded, x);
+                }
             }
         }
     }
 }
 
 vectorized! {
-    /// Rows of input, as a vector for each column.
+    /// Rows of input, as a vector for each column, and zeros up to whole phases.
     pub fn pack(x: &[f32], columns: usize) -> Aligned {
-        let mut panel = Aligned::new(columns * S::LANES);
+        let mut panel = Aligned::new(columns.next_multiple_of(PHASES) * S::LANES);
         for (first, block) in (0..).step_by(UNIT).zip(panel.view_mut::<f32>().chunks_mut(UNIT * S::LANES)) {
             for (lane, row) in x.chunks_exact(columns).enumerate() {
                 block.chunks_exact_mut(S::LANES).zip(&row[first..]).for_each(|(lanes, value)| lanes[lane] = *value);
@@ -61,13 +75,13 @@ vectorized! {
             let bytes = weight.dtype.bytes(columns.start)..weight.dtype.bytes(columns.end);
             for (row, decoded) in rows.clone().zip(decoded.chunks_exact_mut(PASS_COLUMNS)) {
                 decode(weight.dtype, &weight.row(row)[bytes.clone()], &mut decoded[..columns.len()]);
+                decoded[columns.len()..columns.len().next_multiple_of(PHASES)].fill(0.0);
             }
             for (at, panel) in panels.iter().enumerate() {
-                let panel = &panel.view()[columns.clone()];
+                let panel = &panel.view()[first..columns.end.next_multiple_of(PHASES)];
                 let tiles = decoded.chunks_exact(TILE_ROWS * PASS_COLUMNS);
                 for (tile, out) in tiles.zip(out.chunks_exact_mut(TILE_ROWS * panels.len())) {
-                    let mut sums = Zeroable::zeroed();
-                    add_rows_to_tile::<S>(&mut sums, tile, PASS_COLUMNS, panel);
+                    let sums = tile_of_dots::<S>(tile, PASS_COLUMNS, panel);
                     for (out, sums) in out.chunks_exact_mut(panels.len()).zip(sums) {
                         out[at] = S::mul_add(S::splat(1.0), sums, out[at]);
                     }

@@ -1,11 +1,12 @@
-//! Products of quantised weights with panels of 8-bit activations.
+//! Products of quantised weights with panels of 8-bit activations, added up as `int8_rows` does it.
 
 use super::rounded::RoundedRow;
-use crate::cpu::math::{TILE_ROWS, Tile, add_rows_to_tile};
+use crate::cpu::math::{TILE_ROWS, Tile, add_tiles};
 use crate::cpu::simd::{Aligned, Quads, Simd, unrolled, vectorized};
 use crate::cpu::weights::Matrix;
 use crate::format::DType;
 use crate::format::blocks::{UNIT, for_each_coded_unit};
+use crate::format::coded::is_scaled_in_halves;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use std::ops::Range;
 
@@ -24,6 +25,12 @@ fn takes_pairs<S: Simd>(dtype: DType) -> bool {
     S::QUADS == Quads::None || (S::QUADS == Quads::Small && small_code_bits(dtype).is_none())
 }
 
+/// Whether 128 is added to each code, so that none is negative.
+#[inline(always)]
+fn is_shifted<S: Simd>(dtype: DType) -> bool {
+    S::QUADS == Quads::Unsigned && small_code_bits(dtype).is_none()
+}
+
 /// Rows of input, one in each lane.
 #[derive(Default)]
 pub struct Panel {
@@ -31,8 +38,10 @@ pub struct Panel {
     codes: Aligned,
     /// A vector for each unit.
     scales: Aligned,
-    /// A vector for each half of a unit, negated.
+    /// A vector for each unit, or for each half of one where the weights are scaled in halves.
     sums: Aligned,
+    /// Likewise, the sums of the codes, where those of the weights are shifted.
+    code_sums: Aligned,
 }
 
 impl Panel {
@@ -41,18 +50,29 @@ impl Panel {
         let in_pairs = takes_pairs::<S>(weight.dtype);
         let vectors = |columns_each: usize| Aligned::new(weight.columns / columns_each * S::LANES);
         let codes = vectors(if in_pairs { 2 } else { 4 });
-        let mut panel = Self { codes, scales: vectors(UNIT), sums: vectors(UNIT / 2) };
+        let span = if is_scaled_in_halves(weight.dtype) { UNIT / 2 } else { UNIT };
+        let mut panel = Self { codes, scales: vectors(UNIT), sums: vectors(span), code_sums: vectors(span) };
         let mut widened = vec![0; if in_pairs { weight.columns } else { 0 }];
-        for (lane, mut row) in x.chunks_exact(weight.columns).map(RoundedRow::new).enumerate() {
+        for (lane, row) in x.chunks_exact(weight.columns).map(RoundedRow::new).enumerate() {
             if in_pairs {
                 widen(cast_slice(&row.codes), &mut widened);
                 fill_lane::<S, _>(&mut panel.codes, lane, &widened);
             } else {
                 fill_lane::<S, _>(&mut panel.codes, lane, &row.codes);
             }
-            row.sums.as_flattened_mut().iter_mut().for_each(|sum| *sum = -*sum);
             fill_lane::<S, _>(&mut panel.scales, lane, &row.scales);
-            fill_lane::<S, _>(&mut panel.sums, lane, &row.sums);
+            if span == UNIT {
+                fill_lane::<S, _>(&mut panel.sums, lane, &row.sums);
+            } else {
+                let [low, high] = &row.half_sums;
+                let sums = Vec::from_iter(low.iter().zip(high).map(|(low, high)| [*low, *high]));
+                fill_lane::<S, _>(&mut panel.sums, lane, &sums);
+            }
+            if is_shifted::<S>(weight.dtype) {
+                let sum = |codes: &[i8]| codes.iter().map(|&code| i32::from(code)).sum::<i32>() as f32;
+                let sums = Vec::from_iter(row.codes.as_flattened().chunks_exact(span).map(sum));
+                fill_lane::<S, _>(&mut panel.code_sums, lane, &sums);
+            }
         }
         panel
     }
@@ -79,20 +99,19 @@ struct Weights {
     widened: Vec<i16>,
     scales: Vec<[f32; 2]>,
     offsets: Vec<[f32; 2]>,
-    /// Whether each half of a unit is scaled alone.
-    in_halves: bool,
+    dtype: DType,
     has_offsets: bool,
 }
 
 impl Weights {
-    fn new(columns: usize, in_pairs: bool) -> Self {
-        let units = TILE_ROWS * columns / UNIT;
+    fn new(weight: &Matrix, in_pairs: bool) -> Self {
+        let units = TILE_ROWS * weight.columns / UNIT;
         Self {
             codes: vec![[0; UNIT]; units],
             widened: vec![0; if in_pairs { units * UNIT } else { 0 }],
             scales: vec![[0.0; 2]; units],
             offsets: vec![[0.0; 2]; units],
-            in_halves: false,
+            dtype: weight.dtype,
             has_offsets: false,
         }
     }
@@ -112,56 +131,72 @@ impl Weights {
             );
         }
         widen(cast_slice(&self.codes), &mut self.widened);
-        let bits = small_code_bits(weight.dtype);
-        if S::QUADS == Quads::Unsigned && bits.is_none() {
-            self.make_unsigned();
+        if is_shifted::<S>(weight.dtype) {
+            self.codes.as_flattened_mut().iter_mut().for_each(|code| *code ^= 128);
         }
-        let would_overflow = S::QUADS == Quads::Small && bits == Some(5);
-        self.in_halves = self.scales.iter().fold(would_overflow, |any, [low, high]| any | (low != high));
         self.has_offsets = self.offsets.as_flattened().iter().fold(false, |any, offset| any | (*offset != 0.0));
     }
 
-    /// Adds 128 to each code, and takes it away again in the offsets.
+    /// The exact dot products over these words of each row.
     #[inline(always)]
-    fn make_unsigned(&mut self) {
-        self.codes.as_flattened_mut().iter_mut().for_each(|code| *code ^= 128);
-        for (offset, scale) in self.offsets.as_flattened_mut().iter_mut().zip(self.scales.as_flattened()) {
-            *offset += 128.0 * scale;
+    fn dots<S: Simd, const PAIRS: bool>(&self, x: &[S::Words], first: usize, words: usize) -> Tile<S> {
+        let codes: &[[u8; 4]] = if PAIRS { cast_slice(&self.widened) } else { cast_slice(&self.codes) };
+        let own_x = &x[first..][..words];
+        let mut rows = [codes, codes, codes, codes];
+        unrolled!(row in [0, 1, 2, 3] {
+            rows[row] = &codes[row * x.len() + first..][..words];
+        });
+        let mut dots = <[S::Words; TILE_ROWS]>::zeroed();
+        for (at, x) in own_x.iter().enumerate() {
+            unrolled!(row in [0, 1, 2, 3] {
+                dots[row] = S::add_dots::<PAIRS>(dots[row], i32::from_ne_bytes(rows[row][at]), *x);
+            });
         }
+        let mut floats = Tile::<S>::zeroed();
+        unrolled!(row in [0, 1, 2, 3] {
+            floats[row] = S::to_floats::<PAIRS>(dots[row]);
+        });
+        floats
     }
 
+    /// A unit is one span, or two if it is scaled in halves.
     #[inline(always)]
-    fn times<S: Simd, const PAIRS: bool>(&self, panel: &Panel) -> Tile<S> {
+    fn times<S: Simd, const PAIRS: bool, const SPANS: usize>(&self, panel: &Panel) -> Tile<S> {
         let x = panel.codes.view::<S::Words>();
         let x_scales = panel.scales.view::<S::Floats>();
-        let codes: &[[u8; 4]] = if PAIRS { cast_slice(&self.widened) } else { cast_slice(&self.codes) };
-        let scales = self.scales.as_flattened();
-        let halves = 2 * x_scales.len();
-        let step = if self.in_halves { 1 } else { 2 };
-        let words = step * if PAIRS { 8 } else { 4 };
+        let x_sums = panel.sums.view::<S::Floats>();
+        let code_sums = panel.code_sums.view::<S::Floats>();
+        let units = x_scales.len();
+        let words = (if PAIRS { 16 } else { 8 }) / SPANS;
+        let would_overflow = !PAIRS && S::QUADS == Quads::Small && small_code_bits(self.dtype) == Some(5);
+        let is_shifted = is_shifted::<S>(self.dtype);
 
-        let mut sums = Tile::<S>::zeroed();
-        for (group, own_x) in x.chunks_exact(words).enumerate() {
-            let mut rows = [codes; TILE_ROWS];
+        let mut all_sums = <[Tile<S>; 4]>::zeroed();
+        for span in 0..units * SPANS {
+            let (unit, half) = (span / SPANS, span % SPANS);
+            let first = span * words;
+            let mut dots = match would_overflow {
+                true => add_tiles::<S>(
+                    self.dots::<S, PAIRS>(x, first, words / 2),
+                    self.dots::<S, PAIRS>(x, first + words / 2, words / 2),
+                ),
+                false => self.dots::<S, PAIRS>(x, first, words),
+            };
+            let sums = &mut all_sums[unit % 4];
             unrolled!(row in [0, 1, 2, 3] {
-                rows[row] = &codes[row * x.len() + group * words..][..own_x.len()];
-            });
-            let mut dots = [S::Words::zeroed(); TILE_ROWS];
-            for (at, x) in own_x.iter().enumerate() {
-                unrolled!(row in [0, 1, 2, 3] {
-                    dots[row] = S::add_dots::<PAIRS>(dots[row], i32::from_ne_bytes(rows[row][at]), *x);
-                });
-            }
-            let half = group * step;
-            unrolled!(row in [0, 1, 2, 3] {
-                let scale = S::mul(S::splat(scales[row * halves + half]), x_scales[half / 2]);
-                sums[row] = S::mul_add(S::to_floats::<PAIRS>(dots[row]), scale, sums[row]);
+                if is_shifted {
+                    dots[row] = S::mul_add(S::splat(-128.0), code_sums[span], dots[row]);
+                }
+                let scale = S::mul(S::splat(self.scales[row * units + unit][half]), x_scales[unit]);
+                let mut sum = S::mul_add(dots[row], scale, sums[row]);
+                if self.has_offsets {
+                    sum = S::mul_add(S::splat(self.offsets[row * units + unit][half]), x_sums[span], sum);
+                }
+                sums[row] = sum;
             });
         }
-        if self.has_offsets {
-            add_rows_to_tile::<S>(&mut sums, self.offsets.as_flattened(), halves, panel.sums.view());
-        }
-        sums
+        let [a, b, c, d] = all_sums;
+        add_tiles::<S>(add_tiles::<S>(add_tiles::<S>(a, b), c), d)
     }
 }
 
@@ -169,11 +204,16 @@ impl Weights {
 pub fn products_with<S: Simd>(panels: &[Panel], weight: &Matrix, rows: Range<usize>, out: &mut [f32]) {
     let out: &mut [S::Floats] = cast_slice_mut(out);
     let in_pairs = takes_pairs::<S>(weight.dtype);
-    let mut tile = Weights::new(weight.columns, in_pairs);
+    let mut tile = Weights::new(weight, in_pairs);
     for (first, out) in rows.clone().step_by(TILE_ROWS).zip(out.chunks_exact_mut(TILE_ROWS * panels.len())) {
         tile.decode::<S>(weight, first..rows.end);
         for (at, panel) in panels.iter().enumerate() {
-            let sums = if in_pairs { tile.times::<S, true>(panel) } else { tile.times::<S, false>(panel) };
+            let sums = match (in_pairs, is_scaled_in_halves(weight.dtype)) {
+                (true, true) => tile.times::<S, true, 2>(panel),
+                (true, false) => tile.times::<S, true, 1>(panel),
+                (false, true) => tile.times::<S, false, 2>(panel),
+                (false, false) => tile.times::<S, false, 1>(panel),
+            };
             out.chunks_exact_mut(panels.len()).zip(sums).for_each(|(out, sums)| out[at] = sums);
         }
     }

@@ -1,4 +1,7 @@
 //! `x · weightᵀ`. A few rows of input go along each row of weights. More go side by side in a vector's lanes, as panels.
+//!
+//! Both ways add the same terms in the same order, so a row's products do not depend on what else is in its step. The
+//! rounding of later activations to 8 bits would turn a difference in the last bit into one of a whole token.
 
 mod floats;
 mod int8_panels;

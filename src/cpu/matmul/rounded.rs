@@ -4,28 +4,24 @@ use crate::cpu::math::ROUNDER;
 use crate::cpu::simd::vectorized;
 use crate::format::blocks::UNIT;
 
+/// The lists end in zeros, up to a multiple of four units.
 pub struct RoundedRow {
     /// From -127 to 127.
     pub codes: Vec<[i8; UNIT]>,
     pub scales: Vec<f32>,
-    /// Of the rounded values in each half of a unit. The weights' offsets multiply these.
-    pub sums: Vec<[f32; 2]>,
+    /// The sums of the rounded values, negated, which the weights' offsets multiply: of each first half of a unit, and
+    /// of each second half.
+    pub half_sums: [Vec<f32>; 2],
     /// The same for each whole unit.
-    pub totals: Vec<f32>,
-    /// Each scale twice.
-    pub half_scales: Vec<f32>,
+    pub sums: Vec<f32>,
 }
 
 impl RoundedRow {
     pub fn new(x: &[f32]) -> Self {
-        let units = x.len() / UNIT;
-        let mut row = Self {
-            codes: vec![[0; UNIT]; units],
-            scales: vec![0.0; units],
-            sums: vec![[0.0; 2]; units],
-            totals: vec![0.0; units],
-            half_scales: vec![0.0; 2 * units],
-        };
+        let units = (x.len() / UNIT).next_multiple_of(4);
+        let zeros = || vec![0.0; units];
+        let mut row =
+            Self { codes: vec![[0; UNIT]; units], scales: zeros(), half_sums: [zeros(), zeros()], sums: zeros() };
         round(x.as_chunks().0, &mut row);
         row
     }
@@ -44,13 +40,12 @@ vectorized! {
                 *code = (value * factor + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
             }
             let scale = largest / 127.0;
-            for (sum, half) in row.sums[at].iter_mut().zip(codes.as_chunks::<16>().0) {
-                *sum = scale * half.iter().fold(0, |sum: i32, code| sum.wrapping_add(*code)) as f32;
+            for (sums, half) in row.half_sums.iter_mut().zip(codes.as_chunks::<16>().0) {
+                sums[at] = -scale * half.iter().fold(0, |sum: i32, code| sum.wrapping_add(*code)) as f32;
             }
             row.codes[at].iter_mut().zip(codes).for_each(|(byte, code)| *byte = code as i8);
             row.scales[at] = scale;
-            row.totals[at] = row.sums[at][0] + row.sums[at][1];
-            row.half_scales[2 * at..][..2].fill(scale);
+            row.sums[at] = row.half_sums[0][at] + row.half_sums[1][at];
         }
     }
 }

@@ -48,6 +48,23 @@ fn both_precisions_give_the_products_of_inputs_that_8_bits_hold() {
 }
 
 #[test]
+fn a_row_gives_the_same_bits_in_a_step_of_any_size() {
+    for dtype in DType::ALL {
+        // The last leave a pass, a group of units or a unit unfinished.
+        for columns in [768, 320, 224, 67].into_iter().filter(|columns| columns % dtype.block_values() == 0) {
+            let tensor = random_matrix(dtype, columns as u32, 9, 1).unwrap();
+            let weight = pollster::block_on(Matrix::load(&tensor, |_| {})).unwrap();
+            let x = Vec::from_iter((0..37 * columns).map(|at| (at as f32).sin()));
+            for precision in [Precision::Exact, Precision::Fast] {
+                let in_steps =
+                    |rows| Vec::from_iter(x.chunks(rows * columns).flat_map(|x| matmul(x, &weight, precision)));
+                assert!(in_steps(1) == in_steps(3) && in_steps(1) == in_steps(37), "{dtype}, {columns}, {precision:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn panels_are_right_where_codes_must_be_unsigned() {
     let x = inputs(3);
     for weight in DType::ALL.into_iter().filter(|dtype| dtype.block_values() > 1).map(matrix) {

@@ -14,6 +14,9 @@ pub mod x86;
 use crate::format::blocks::{UNIT, half_at};
 use bytemuck::Pod;
 
+/// A float for each of four units.
+pub type Four = [f32; 4];
+
 /// Which weights a set multiplies as four bytes in a word. The others it takes as pairs of i16.
 #[derive(Clone, Copy, PartialEq)]
 #[allow(dead_code, reason = "each target has only some of the sets")]
@@ -35,8 +38,8 @@ pub trait Simd {
     type Floats: Pod;
     /// 32 bits for each lane: two or four codes, or sums of their products.
     type Words: Pod;
-    /// Floats whose total is what counts.
-    type Partials: Pod;
+    /// Whole numbers that add up to the dot product of each half of a unit.
+    type UnitDots: Pod;
 
     fn splat(value: f32) -> Self::Floats;
     fn mul(a: Self::Floats, b: Self::Floats) -> Self::Floats;
@@ -46,22 +49,31 @@ pub trait Simd {
     fn add_dots<const PAIRS: bool>(sums: Self::Words, codes: i32, x: Self::Words) -> Self::Words;
     fn to_floats<const PAIRS: bool>(sums: Self::Words) -> Self::Floats;
 
-    /// Adds the dot product of each half of a unit, times that half's scale. The codes are signed bytes, and with
-    /// `UNSIGNED` none is negative. No `x` is -128.
-    fn add_unit<const UNSIGNED: bool>(
-        sums: Self::Partials,
-        codes: [u8; UNIT],
-        x: &[i8; UNIT],
-        scales: [f32; 2],
-    ) -> Self::Partials;
+    /// The codes are signed bytes, and with `UNSIGNED` none is negative. No `x` is -128.
+    fn unit_dots<const UNSIGNED: bool>(codes: [u8; UNIT], x: &[i8; UNIT]) -> Self::UnitDots;
 
-    /// `sums + factor · bytes · values`, with the bytes signed.
+    /// The dot products of the units' first halves, and of their second halves. They are exact.
+    fn by_halves(units: [Self::UnitDots; 4]) -> [Four; 2];
+
+    /// It rounds as [`Self::mul_add`] does.
     #[inline(always)]
-    fn add_scaled_bytes(mut sums: [f32; 8], bytes: [u8; 8], factor: f32, values: &[f32; 8]) -> [f32; 8] {
-        for at in 0..8 {
-            sums[at] += factor * f32::from(bytes[at] as i8) * values[at];
+    fn mul_add_four(a: Four, b: Four, mut sums: Four) -> Four {
+        for at in 0..4 {
+            sums[at] = if Self::HAS_FMA { a[at].mul_add(b[at], sums[at]) } else { a[at] * b[at] + sums[at] };
         }
         sums
+    }
+
+    /// The bytes are signed.
+    #[inline(always)]
+    fn four_of_bytes([a, b, c, d]: [u8; 4]) -> Four {
+        [f32::from(a as i8), f32::from(b as i8), f32::from(c as i8), f32::from(d as i8)]
+    }
+
+    /// The f16 at the start of each block.
+    #[inline(always)]
+    fn four_of_halves([a, b, c, d]: [&[u8]; 4]) -> Four {
+        [half_at(a, 0), half_at(b, 0), half_at(c, 0), half_at(d, 0)]
     }
 
     /// The f16 at `offset`.

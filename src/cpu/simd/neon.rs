@@ -2,7 +2,7 @@
 //!
 //! SAFETY: every AArch64 processor has NEON, and the dot product has been detected before `Neon<true>` is used.
 
-use super::{Quads, Simd};
+use super::{Four, Quads, Simd};
 use crate::format::blocks::UNIT;
 use bytemuck::cast;
 use std::arch::aarch64::*;
@@ -46,7 +46,7 @@ impl<const HAS_DOT: bool> Simd for Neon<HAS_DOT> {
 
     type Floats = [float32x4_t; 4];
     type Words = [int32x4_t; 4];
-    type Partials = [float32x4_t; 2];
+    type UnitDots = [int32x4_t; 2];
 
     #[inline(always)]
     fn splat(value: f32) -> Self::Floats {
@@ -79,20 +79,17 @@ impl<const HAS_DOT: bool> Simd for Neon<HAS_DOT> {
     }
 
     #[inline(always)]
-    fn add_unit<const UNSIGNED: bool>(
-        mut sums: Self::Partials,
-        codes: [u8; UNIT],
-        x: &[i8; UNIT],
-        scales: [f32; 2],
-    ) -> Self::Partials {
+    fn unit_dots<const UNSIGNED: bool>(codes: [u8; UNIT], x: &[i8; UNIT]) -> Self::UnitDots {
         let codes: [int8x16_t; 2] = cast(codes);
         let x: [int8x16_t; 2] = cast(*x);
-        for half in 0..2 {
-            unsafe {
-                let dots = Self::add_quads(vdupq_n_s32(0), codes[half], x[half]);
-                sums[half] = vfmaq_n_f32(sums[half], vcvtq_f32_s32(dots), scales[half]);
-            }
-        }
-        sums
+        let zero = unsafe { vdupq_n_s32(0) };
+        [Self::add_quads(zero, codes[0], x[0]), Self::add_quads(zero, codes[1], x[1])]
+    }
+
+    #[inline(always)]
+    fn by_halves([a, b, c, d]: [Self::UnitDots; 4]) -> [Four; 2] {
+        from_fn(|half| unsafe {
+            cast(vcvtq_f32_s32(vpaddq_s32(vpaddq_s32(a[half], b[half]), vpaddq_s32(c[half], d[half]))))
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! Plain arrays, for a processor with none of the other sets.
 
-use super::{Quads, Simd};
+use super::{Four, Quads, Simd};
 use crate::format::blocks::UNIT;
 use bytemuck::cast;
 use std::array::from_fn;
@@ -19,7 +19,7 @@ where
 
     type Floats = [f32; LANES];
     type Words = [i32; LANES];
-    type Partials = [f32; 2];
+    type UnitDots = [i32; 2];
 
     #[inline(always)]
     fn splat(value: f32) -> Self::Floats {
@@ -50,9 +50,13 @@ where
         sums.map(|sum| sum as f32)
     }
 
-    fn add_unit<const UNSIGNED: bool>(sums: [f32; 2], codes: [u8; UNIT], x: &[i8; UNIT], scales: [f32; 2]) -> [f32; 2] {
+    fn unit_dots<const UNSIGNED: bool>(codes: [u8; UNIT], x: &[i8; UNIT]) -> [i32; 2] {
         let [codes, x]: [[[i8; 16]; 2]; 2] = [cast(codes), cast(*x)];
-        from_fn(|half| sums[half] + scales[half] * dot_of(codes[half], x[half]) as f32)
+        from_fn(|half| dot_of(codes[half], x[half]))
+    }
+
+    fn by_halves(units: [[i32; 2]; 4]) -> [Four; 2] {
+        from_fn(|half| units.map(|unit| unit[half] as f32))
     }
 }
 

@@ -53,13 +53,19 @@ fn check<S: Simd>() {
         }
 
         let signed: [u8; UNIT] = std::array::from_fn(|at| signed[at] as u8);
-        let total = |sums: S::Partials| cast_slice::<_, f32>(&[sums]).iter().sum::<f32>();
-        let product =
-            |codes: [u8; UNIT], at: usize| [2.0, -0.5][at / 16] * f32::from(codes[at] as i8) * f32::from(x[at]);
         let positive = signed.map(|code| code & 127);
-        let sums = S::add_unit::<true>(Zeroable::zeroed(), positive, &vector(&x[..UNIT]), [2.0, -0.5]);
-        let sums = S::add_unit::<false>(sums, signed, &vector(&x[..UNIT]), [2.0, -0.5]);
-        assert_eq!(total(sums), (0..UNIT).map(|at| product(positive, at) + product(signed, at)).sum::<f32>());
+        let units = [(positive, 0), (signed, 0), (positive, UNIT), (signed, UNIT)];
+        let dot = |(codes, first): ([u8; UNIT], usize), half: usize| {
+            (16 * half..16 * half + 16).map(|at| f32::from(codes[at] as i8) * f32::from(x[first + at])).sum::<f32>()
+        };
+        let actual = units.map(|(codes, first)| match codes == positive {
+            true => S::unit_dots::<true>(codes, &vector(&x[first..first + UNIT])),
+            false => S::unit_dots::<false>(codes, &vector(&x[first..first + UNIT])),
+        });
+        assert_eq!(S::by_halves(actual), [0, 1].map(|half| units.map(|unit| dot(unit, half))));
+        let four = S::four_of_bytes([1, 255, 127, 128]);
+        assert_eq!(S::mul_add_four(four, [2.0, 3.0, 4.0, 5.0], four), [3.0, -4.0, 635.0, -768.0]);
+        assert_eq!(S::four_of_halves([&[0, 0x3c], &[0, 0xc0, 9], &[1, 0], &[0, 0]]), [1.0, -2.0, 2f32.powi(-24), 0.0]);
 
         let half = half::f16::from_bits(random.below(0x7c00) as u16 >> (round % 12));
         assert_eq!(S::half_at(&[&[9][..], &half.to_le_bytes(), &vec![7; round % 9]].concat(), 1), half.to_f32());

@@ -1,6 +1,6 @@
 //! Wasm SIMD. Its only dot product is of 16-bit numbers.
 
-use super::{Quads, Simd, unrolled};
+use super::{Four, Quads, Simd};
 use crate::format::blocks::UNIT;
 use bytemuck::cast;
 use std::arch::wasm32::*;
@@ -19,6 +19,12 @@ fn mul_add(a: v128, b: v128, sum: v128) -> v128 {
     f32x4_add(f32x4_mul(a, b), sum)
 }
 
+/// The sums of neighbouring lanes: those of `a`, and then those of `b`.
+#[inline(always)]
+fn add_pairs(a: v128, b: v128) -> v128 {
+    i32x4_add(i32x4_shuffle::<0, 2, 4, 6>(a, b), i32x4_shuffle::<1, 3, 5, 7>(a, b))
+}
+
 impl Simd for Simd128 {
     const LANES: usize = 8;
     const HAS_FMA: bool = false;
@@ -26,7 +32,7 @@ impl Simd for Simd128 {
 
     type Floats = [v128; 2];
     type Words = [v128; 2];
-    type Partials = [v128; 2];
+    type UnitDots = [v128; 2];
 
     #[inline(always)]
     fn splat(value: f32) -> Self::Floats {
@@ -57,18 +63,21 @@ impl Simd for Simd128 {
     }
 
     #[inline(always)]
-    fn add_unit<const UNSIGNED: bool>(
-        mut sums: Self::Partials,
-        codes: [u8; UNIT],
-        x: &[i8; UNIT],
-        scales: [f32; 2],
-    ) -> Self::Partials {
+    fn unit_dots<const UNSIGNED: bool>(codes: [u8; UNIT], x: &[i8; UNIT]) -> Self::UnitDots {
         let codes: [v128; 2] = cast(codes);
         let x: [v128; 2] = cast(*x);
-        unrolled!(half in [0, 1] {
-            let dots = f32x4_convert_i32x4(byte_dots(codes[half], x[half]));
-            sums[half] = mul_add(dots, f32x4_splat(scales[half]), sums[half]);
-        });
-        sums
+        [byte_dots(codes[0], x[0]), byte_dots(codes[1], x[1])]
+    }
+
+    #[inline(always)]
+    fn by_halves([a, b, c, d]: [Self::UnitDots; 4]) -> [Four; 2] {
+        let low = add_pairs(add_pairs(a[0], b[0]), add_pairs(c[0], d[0]));
+        let high = add_pairs(add_pairs(a[1], b[1]), add_pairs(c[1], d[1]));
+        cast([f32x4_convert_i32x4(low), f32x4_convert_i32x4(high)])
+    }
+
+    #[inline(always)]
+    fn mul_add_four(a: Four, b: Four, sums: Four) -> Four {
+        cast(mul_add(cast(a), cast(b), cast(sums)))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! SAFETY: each `unsafe` here stands for the set's instructions, which have been detected before its type is used.
 
-use super::{Quads, Simd};
+use super::{Four, Quads, Simd};
 use crate::format::blocks::{UNIT, half_at};
 use bytemuck::cast;
 use std::arch::x86_64::*;
@@ -32,7 +32,7 @@ impl Simd for Avx2 {
 
     type Floats = [__m256; 2];
     type Words = [__m256i; 2];
-    type Partials = __m256;
+    type UnitDots = __m256i;
 
     #[inline(always)]
     fn splat(value: f32) -> Self::Floats {
@@ -70,25 +70,34 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn add_unit<const UNSIGNED: bool>(sums: __m256, codes: [u8; UNIT], x: &[i8; UNIT], scales: [f32; 2]) -> __m256 {
+    fn unit_dots<const UNSIGNED: bool>(codes: [u8; UNIT], x: &[i8; UNIT]) -> __m256i {
         let [codes, x] = [cast(codes), cast(*x)];
-        unsafe {
-            // The instruction wants its first operand unsigned, so `x` takes the codes' signs.
-            let dots = widened(match UNSIGNED {
-                true => _mm256_maddubs_epi16(codes, x),
-                false => _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(x, codes)),
-            });
-            let scales = _mm256_set_m128(_mm_set1_ps(scales[1]), _mm_set1_ps(scales[0]));
-            _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots), scales, sums)
-        }
+        // The instruction wants its first operand unsigned, so `x` takes the codes' signs.
+        widened(match UNSIGNED {
+            true => unsafe { _mm256_maddubs_epi16(codes, x) },
+            false => unsafe { _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(x, codes)) },
+        })
     }
 
     #[inline(always)]
-    fn add_scaled_bytes(sums: [f32; 8], bytes: [u8; 8], factor: f32, values: &[f32; 8]) -> [f32; 8] {
-        unsafe {
-            let floats = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(i64::from_ne_bytes(bytes))));
-            cast(_mm256_fmadd_ps(_mm256_mul_ps(floats, _mm256_set1_ps(factor)), cast(*values), cast(sums)))
-        }
+    fn by_halves([a, b, c, d]: [__m256i; 4]) -> [Four; 2] {
+        unsafe { cast(_mm256_cvtepi32_ps(_mm256_hadd_epi32(_mm256_hadd_epi32(a, b), _mm256_hadd_epi32(c, d)))) }
+    }
+
+    #[inline(always)]
+    fn mul_add_four(a: Four, b: Four, sums: Four) -> Four {
+        unsafe { cast(_mm_fmadd_ps(cast(a), cast(b), cast(sums))) }
+    }
+
+    #[inline(always)]
+    fn four_of_bytes(bytes: [u8; 4]) -> Four {
+        unsafe { cast(_mm_cvtepi32_ps(_mm_cvtepi8_epi32(_mm_cvtsi32_si128(i32::from_ne_bytes(bytes))))) }
+    }
+
+    #[inline(always)]
+    fn four_of_halves([a, b, c, d]: [&[u8]; 4]) -> Four {
+        let bits = [a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]];
+        unsafe { cast(_mm_cvtph_ps(_mm_cvtsi64_si128(i64::from_le_bytes(bits)))) }
     }
 
     #[inline(always)]
@@ -114,7 +123,7 @@ impl Simd for Avx512 {
     type Floats = [__m512; 2];
     type Words = [__m512i; 2];
     // A unit is 256 bits, and decoding waits for memory in any case.
-    type Partials = __m256;
+    type UnitDots = __m256i;
 
     #[inline(always)]
     fn splat(value: f32) -> Self::Floats {
@@ -146,13 +155,28 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn add_unit<const UNSIGNED: bool>(sums: __m256, codes: [u8; UNIT], x: &[i8; UNIT], scales: [f32; 2]) -> __m256 {
-        Avx2::add_unit::<UNSIGNED>(sums, codes, x, scales)
+    fn unit_dots<const UNSIGNED: bool>(codes: [u8; UNIT], x: &[i8; UNIT]) -> __m256i {
+        Avx2::unit_dots::<UNSIGNED>(codes, x)
     }
 
     #[inline(always)]
-    fn add_scaled_bytes(sums: [f32; 8], bytes: [u8; 8], factor: f32, values: &[f32; 8]) -> [f32; 8] {
-        Avx2::add_scaled_bytes(sums, bytes, factor, values)
+    fn by_halves(units: [__m256i; 4]) -> [Four; 2] {
+        Avx2::by_halves(units)
+    }
+
+    #[inline(always)]
+    fn mul_add_four(a: Four, b: Four, sums: Four) -> Four {
+        Avx2::mul_add_four(a, b, sums)
+    }
+
+    #[inline(always)]
+    fn four_of_bytes(bytes: [u8; 4]) -> Four {
+        Avx2::four_of_bytes(bytes)
+    }
+
+    #[inline(always)]
+    fn four_of_halves(blocks: [&[u8]; 4]) -> Four {
+        Avx2::four_of_halves(blocks)
     }
 
     #[inline(always)]

@@ -213,7 +213,7 @@ impl ResponseWriter {
         self.response["incomplete_details"] = is_cut.then(|| json!({ "reason": "max_output_tokens" })).into();
         self.response["usage"] = json!({
             "input_tokens": usage["prompt_tokens"],
-            "input_tokens_details": usage["prompt_tokens_details"],
+            "input_tokens_details": { "cached_tokens": usage["prompt_tokens_details"]["cached_tokens"], "cache_write_tokens": 0 },
             "output_tokens": usage["completion_tokens"],
             // Clients need the field. The reasoning is counted with the rest.
             "output_tokens_details": { "reasoning_tokens": 0 },
