@@ -25,8 +25,8 @@ mod weights;
 
 use crate::error::Result;
 use crate::graph::{
-    Batch, Draw, Graph, Input, Lora, Node, Op, Precision, StateConfig, TokenMask, TokenRecord, ValueId, caches_of,
-    lifetimes,
+    Batch, Draw, Graph, Input, Lora, Node, Op, Precision, Space, StateConfig, TokenMask, TokenRecord, ValueId,
+    caches_of, lifetimes,
 };
 use crate::platform::{Threads, with_threads};
 use attention::AttentionOp;
@@ -120,6 +120,7 @@ impl CpuBackend {
         let spans = batch.spans();
         let inputs = Inputs { batch, tokens, raw_width: graph.raw_width() as usize };
         let result = graph.output(batch.output);
+        let vocabulary = graph.output_width(None) as usize;
         let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
         for (Node { op, shape }, dead) in graph.nodes[..=result.0].iter().zip(dead_after.iter()) {
             let rows = batch.rows_in(shape.space).len();
@@ -131,6 +132,10 @@ impl CpuBackend {
                 Op::Hash { ngrams, state } => inputs.hash(ngrams, states.slot_state(*state)),
                 Op::Raw { x, column, adds } => inputs.raw(x.map(|x| &values[x.0][..]), width, *column, *adds),
                 Op::Norm { x, norm } => norm::norm(&values[x.0], norm, weights),
+                Op::MatMul { x, weight } if shape.space == Space::Outputs => {
+                    let product = if width == vocabulary { matmul::logits } else { matmul::in_two_parts };
+                    product(&values[x.0], weights.matrix(*weight), batch.precision)
+                }
                 Op::MatMul { x, weight } => matmul::matmul(&values[x.0], weights.matrix(*weight), batch.precision),
                 Op::Map(expr) => map::map(expr, [rows, width], &values, weights),
                 Op::Slice { x, offset } => {

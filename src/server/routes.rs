@@ -17,6 +17,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::time::timeout;
 
 const MAX_BODY_BYTES: usize = 32 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -111,17 +112,21 @@ async fn dispatch(
     })
 }
 
-async fn read_body(body: Incoming) -> Result<Json, Failure> {
+async fn read_body(mut body: Incoming) -> Result<Json, Failure> {
     let too_large = || {
         let message = format!("the request's body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
         Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
     };
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        tokio::spawn(discard(body));
         return Err(too_large());
     }
-    let bytes = match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+    let bytes = match timeout(BODY_TIMEOUT, Limited::new(&mut body, MAX_BODY_BYTES).collect()).await {
         Ok(Ok(body)) => body.to_bytes(),
-        Ok(Err(cause)) if cause.is::<LengthLimitError>() => return Err(too_large()),
+        Ok(Err(cause)) if cause.is::<LengthLimitError>() => {
+            tokio::spawn(discard(body));
+            return Err(too_large());
+        }
         Ok(Err(cause)) => return Err(error!(InvalidInput, "the request's body broke off: {cause}").into()),
         Err(_) => {
             let message = format!("the request's body took over {} s to arrive", BODY_TIMEOUT.as_secs());
@@ -131,6 +136,12 @@ async fn read_body(body: Incoming) -> Result<Json, Failure> {
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     Ok(serde_json::from_slice(text)
         .map_err(|cause| error!(InvalidInput, "the request's body is not valid JSON: {cause}"))?)
+}
+
+/// Many clients send their whole body before they read, and would see a broken connection in place of the refusal.
+async fn discard(mut body: Incoming) {
+    let read_all = async { while let Ok(Some(Ok(_))) = timeout(Duration::from_secs(1), body.frame()).await {} };
+    let _ = timeout(BODY_TIMEOUT, read_all).await;
 }
 
 /// The status waits for the first output, so that a stream which fails before it can have a status of its own.

@@ -6,6 +6,7 @@
 mod floats;
 mod int8_panels;
 mod int8_rows;
+mod outputs;
 mod rounded;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use super::weights::Matrix;
 use crate::format::blocks::UNIT;
 use crate::graph::Precision;
 use crate::platform::for_each_chunk;
+pub use outputs::{in_two_parts, logits};
 use rounded::RoundedRow;
 use std::ops::Range;
 
@@ -44,8 +46,7 @@ pub fn matmul_rows(x: &[f32], weight: &Matrix, rows: Range<usize>, precision: Pr
             work(first..rows.end.min(first + TASK_ROWS), out);
         });
     };
-    let rounds = precision == Precision::Fast && weight.dtype.block_values() >= UNIT;
-    match (rounds, in_panels) {
+    match (rounds(weight, precision), in_panels) {
         (false, false) => for_each_task(&|rows, out| floats::row_products(x, weight, rows, out)),
         (false, true) => {
             let panels = map_chunks(x, lanes * columns, |x| floats::pack(x, columns));
@@ -61,6 +62,10 @@ pub fn matmul_rows(x: &[f32], weight: &Matrix, rows: Range<usize>, precision: Pr
         }
     }
     transposed(&by_row.view()[..rows.len() * stride], stride, tokens)
+}
+
+fn rounds(weight: &Matrix, precision: Precision) -> bool {
+    precision == Precision::Fast && weight.dtype.block_values() >= UNIT
 }
 
 fn map_chunks<T: Default + Send>(x: &[f32], size: usize, work: impl Fn(&[f32]) -> T + Sync) -> Vec<T> {

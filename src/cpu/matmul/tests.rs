@@ -65,6 +65,21 @@ fn a_row_gives_the_same_bits_in_a_step_of_any_size() {
 }
 
 #[test]
+fn output_rows_keep_their_precision_beside_an_outlier() {
+    let tensor = random_matrix(DType::Q8_0, 64, 5000, 1).unwrap();
+    let weight = pollster::block_on(Matrix::load(&tensor, |_| {})).unwrap();
+    let x = Vec::from_iter((0..128).map(|at| if at % 64 == 3 { 150.0 } else { (at as f32).sin() }));
+    let [exact, fast] = [Precision::Exact, Precision::Fast].map(|precision| logits(&x, &weight, precision));
+    let error = |products: &[f32]| products.iter().zip(&exact).map(|(a, b)| (a - b).abs()).sum::<f32>();
+    assert!(error(&in_two_parts(&x, &weight, Precision::Fast)) < error(&fast) / 50.0);
+    for (exact, fast) in exact.chunks(5000).zip(fast.chunks(5000)) {
+        let mut tokens = Vec::from_iter(0..5000);
+        tokens.sort_by(|&a, &b| exact[b].total_cmp(&exact[a]));
+        assert!(tokens[..100].iter().all(|&token| fast[token] == exact[token]) && fast != exact);
+    }
+}
+
+#[test]
 fn panels_are_right_where_codes_must_be_unsigned() {
     let x = inputs(3);
     for weight in DType::ALL.into_iter().filter(|dtype| dtype.block_values() > 1).map(matrix) {

@@ -87,7 +87,9 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, prologue: Optio
     let matrices = if projection.paired { 2 } else { 1 };
     let groups = projection.groups;
     let columns = layout.graph[projection.weights[0]].columns();
-    let kernel = projection_kernel(layout, projection, shape.width, recorder.rows(shape.space), recorder.precision);
+    // The last norm leaves outliers in the output rows, and their rounding would go straight into the logits.
+    let precision = if shape.space == Space::Outputs { Precision::Exact } else { recorder.precision };
+    let kernel = projection_kernel(layout, projection, shape.width, recorder.rows(shape.space), precision);
 
     let folds_norm = matches!(kernel, ProjectionKernel::Matvec { folds_norm: true, .. });
     let norm = projection.norm.filter(|_| folds_norm);
