@@ -93,8 +93,10 @@ test('a picture that cannot be used is refused by cause, and the model goes on',
   const [{ content }] = questionWith().messages;
   const ask = (message) => llm.chat.completions.create({ ...question, messages: [message] });
   await rejects(ask({ role: 'system', content }), 'unsupported', /only a user's/);
-  const low = { type: 'image_url', image_url: { url: dataUrl('tall.png'), detail: 'low' } };
-  await rejects(ask({ role: 'user', content: [low] }), 'unsupported', /imagePixels/);
+  const detailed = (detail) => [{ type: 'image_url', image_url: { url: dataUrl('tall.png'), detail } }];
+  await rejects(ask({ role: 'user', content: detailed('blurred') }), 'invalid_input', /detail/);
+  const answerAt = async (detail) => (await ask({ role: 'user', content: detailed(detail) })).choices[0].message.content;
+  assert.equal(await answerAt('low'), await answerAt('auto'));
   assert.equal((await llm.chat.completions.create(questionWith())).choices[0].message.content, answer);
   // The sequence now holds pictures, whose rows have ids of their own.
   await rejects(llm.logits([2 ** 31]), 'invalid_input', /outside the vocabulary/);

@@ -75,7 +75,7 @@ test('a first load chooses among kernels during the download, and keeps its choi
   const stalled = load(`${mock.url}/model.gguf`, { ...options, signal: controller.signal });
   for (let waited = 0; waited < 1200 && !stored().includes('cooperative'); waited++) await setTimeout(100);
   controller.abort();
-  await assert.rejects(stalled, { name: 'AbortError' });
+  await rejects(stalled, 'aborted');
   assert.match(stored(), /layers of .*"cooperative":0/);
 
   await (await load(`${mock.url}/model.gguf`, options)).dispose();
@@ -89,7 +89,7 @@ test('logits are exact unless fast is asked for, on the CPU and with the 8-bit m
     const llm = await load(`${fixtures}/llama`, { quant: 'Q8_0', kv: 'f32', ...options });
     return flat(await llm.logits(Array.from({ length: 21 }, (_, at) => at + 3)).finally(llm.dispose));
   };
-  writeFileSync(file, JSON.stringify({ [deviceKey]: { int8: 1 } }));
+  writeFileSync(file, JSON.stringify({ [deviceKey]: { int8: 1, few_rows: 16 } }));
   const exact = await logits({ backend: 'cpu' });
   assert.ok(nmse(await logits({ backend: 'gpu' }), exact) < 1e-9);
   for (const backend of ['cpu', 'gpu']) {
