@@ -40,5 +40,5 @@ fn webgpu_and_native_results_stand_side_by_side() {
     }
     assert!((1e-20..1e-9).contains(&run.result("matvec Q4_K", "emulated-64")["nmse_to_webgpu"].as_f64().unwrap()));
     assert_eq!(run.having("unsupported", "emulated-64"), ["map Silu at extremes"]);
-    assert_eq!(run.having("pass", "webgpu").len(), 2);
+    assert_eq!(run.having("pass", "webgpu"), ["map Silu at extremes", "matvec Q4_K", "matvec Q4_K by unorm"]);
 }
