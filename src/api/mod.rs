@@ -3,10 +3,13 @@
 //! `request` checks a body and gives it types. [`start`] and [`embed`] run it on a shared model, and `response` shapes
 //! what comes back.
 
+pub mod body;
+pub mod failure;
 pub mod fields;
 mod inputs;
 pub mod request;
 pub mod response;
+pub mod responses;
 mod serve;
 
 pub use inputs::{Attachments, read_rows};

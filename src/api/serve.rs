@@ -59,7 +59,7 @@ impl Prompt {
 /// Returns once the scheduler has the request, so every refusal comes before the first chunk. `model` is the name to
 /// give if the request has none.
 pub async fn start(call: Call, request: Request, model: &str, attachments: &impl Attachments) -> Result<Responses> {
-    let Request { model: requested, prompts: given, n, options, stream } = request;
+    let Request { model: requested, prompts: given, n, mut options, stream } = request;
     // The time behind an exclusive call is not the prompt's.
     drop(call.lock().await);
     let started = Instant::now();
@@ -75,6 +75,8 @@ pub async fn start(call: Call, request: Request, model: &str, attachments: &impl
         let own = if answers.is_empty() { call.clone() } else { call.another_answer()? };
         let seed = options.seed.map(|seed| seed.wrapping_add(u64::from(choice) << 54));
         answers.push(prompt.answer(own, &GenerateOptions { seed, ..options.clone() }).await?);
+        // Reports of several prompts could not be told apart.
+        options.on_prompt.0 = None;
     }
     let model = requested.as_deref().unwrap_or(model);
     Ok(Responses {

@@ -1,6 +1,6 @@
 //! Who may ask: the API key, and the checks that keep other sites' pages out.
 
-use super::failure::Failure;
+use crate::api::failure::Failure;
 use hyper::StatusCode;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::uri::Authority;
@@ -22,7 +22,7 @@ impl Access {
         let forbidden = |name: &str| {
             let message =
                 format!("the request's {name} is not allowed; start the server with --allow-origin to allow it");
-            Failure::new(StatusCode::FORBIDDEN, "forbidden", message)
+            Failure::new(StatusCode::FORBIDDEN.as_u16(), "forbidden", message)
         };
         let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase();
         let hosts = Vec::from_iter(headers.get_all(header::HOST).iter().map(text));
@@ -46,7 +46,7 @@ impl Access {
             Some((_, given)) if given.trim().as_bytes().ct_eq(key.as_bytes()).into() => Ok(()),
             _ => {
                 let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
-                Err(Failure::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message))
+                Err(Failure::new(StatusCode::UNAUTHORIZED.as_u16(), "invalid_api_key", message))
             }
         }
     }

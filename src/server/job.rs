@@ -1,110 +1,18 @@
 //! One request, as its model's worker runs it.
 
-use super::failure::Failure;
 use super::pictures::Pictures;
 use super::record::Record;
-use super::responses::{self, RecentItems, ResponseWriter};
-use crate::api::request::{EmbeddingRequest, PartSource, Request, RequestPrompt, RowSource};
+use crate::api::body::{Work, Writer};
+use crate::api::failure::Failure;
+use crate::api::request::{EmbeddingRequest, Request};
 use crate::api::{self, Responses};
 use crate::engine::SharedModel;
 use crate::engine::schedule::CallKind;
 use crate::error::{ErrorKind, Result};
 use futures_util::future::{Either, select};
-use serde_json::Value as Json;
 use std::pin::pin;
 use std::sync::Arc;
 use tokio::sync::mpsc::UnboundedSender;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Endpoint {
-    Chat,
-    Completion,
-    Embeddings,
-    Responses,
-}
-
-/// A checked request.
-pub enum Work {
-    Generate(Box<Request>, Writer),
-    Embed(EmbeddingRequest),
-}
-
-/// Turns the request layer's responses into the text of a body.
-pub enum Writer {
-    Whole,
-    Events,
-    Responses(Box<ResponseWriter>),
-}
-
-impl Work {
-    pub fn read(endpoint: Endpoint, body: &Json, recent_items: &Arc<RecentItems>) -> Result<Self> {
-        let request = match endpoint {
-            Endpoint::Chat => Request::chat(body)?,
-            Endpoint::Completion => Request::completion(body)?,
-            Endpoint::Embeddings => return EmbeddingRequest::read(body).map(Self::Embed),
-            Endpoint::Responses => {
-                let request = Request::chat(&responses::as_chat_request(body, recent_items)?)?;
-                return Ok(Self::Generate(
-                    request.into(),
-                    Writer::Responses(ResponseWriter::new(body, recent_items).into()),
-                ));
-            }
-        };
-        let writer = if request.stream.is_some() { Writer::Events } else { Writer::Whole };
-        Ok(Self::Generate(request.into(), writer))
-    }
-
-    pub fn is_streamed(&self) -> bool {
-        match self {
-            Self::Generate(_, Writer::Events) => true,
-            Self::Generate(_, Writer::Responses(writer)) => writer.is_streamed,
-            _ => false,
-        }
-    }
-
-    pub fn image_urls(&self) -> Vec<&str> {
-        let Self::Generate(request, _) = self else { return Vec::new() };
-        let mut urls = Vec::new();
-        for prompt in &request.prompts {
-            match prompt {
-                RequestPrompt::Messages(messages) => {
-                    for part in messages.iter().flat_map(|message| &message.content) {
-                        urls.extend(if let PartSource::ImageUrl(url) = part { Some(url.as_str()) } else { None });
-                    }
-                }
-                RequestPrompt::Rows(rows) => {
-                    for row in rows {
-                        urls.extend(if let RowSource::ImageUrl(url) = row { Some(url.as_str()) } else { None });
-                    }
-                }
-                RequestPrompt::Text(_) => {}
-            }
-        }
-        urls
-    }
-}
-
-impl Writer {
-    fn response(&mut self, response: &Json) -> String {
-        match self {
-            Self::Whole => response.to_string(),
-            Self::Events => format!("data: {response}\n\n"),
-            Self::Responses(writer) => writer.chunk(response),
-        }
-    }
-
-    fn end(&self) -> String {
-        if matches!(self, Self::Events) { "data: [DONE]\n\n".into() } else { String::new() }
-    }
-
-    /// Within a stream.
-    fn failure(&mut self, failure: &Failure) -> String {
-        match self {
-            Self::Responses(writer) => writer.failure(failure),
-            _ => format!("data: {}\n\n", failure.to_json()),
-        }
-    }
-}
 
 pub struct Job {
     pub work: Work,

@@ -5,13 +5,11 @@
 
 mod access;
 mod connections;
-mod failure;
 mod job;
 mod metrics;
 mod models;
 mod pictures;
 mod record;
-mod responses;
 mod routes;
 mod signals;
 mod worker;
@@ -20,10 +18,10 @@ pub use access::Access;
 pub use models::{Loader, ServedModel};
 pub use signals::first_signal;
 
+use crate::api::responses::RecentItems;
 use crate::error::{Result, error};
 use metrics::Metrics;
 use models::Models;
-use responses::RecentItems;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;

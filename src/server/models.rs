@@ -1,7 +1,7 @@
 //! The models that the server was started with, and which of them are loaded.
 
-use super::failure::Failure;
 use super::worker::Worker;
+use crate::api::failure::Failure;
 use crate::engine::Model;
 use crate::error::{ErrorKind, Result, error};
 use futures_util::future::{Either, select};
@@ -61,7 +61,7 @@ impl Models {
             let names = Vec::from_iter(self.slots.iter().map(|slot| slot.model.name.as_str())).join(", ");
             match name {
                 Some(_) => Failure::new(
-                    StatusCode::NOT_FOUND,
+                    StatusCode::NOT_FOUND.as_u16(),
                     "model_not_found",
                     format!("there is no such model (these exist: {names})"),
                 ),

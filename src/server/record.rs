@@ -1,7 +1,7 @@
 //! What is logged and counted of a request. It holds nothing that a client wrote, not even an error's message.
 
-use super::failure::Failure;
 use super::metrics::Metrics;
+use crate::api::failure::Failure;
 use crate::api::response::Totals;
 use crate::engine::Usage;
 use hyper::StatusCode;
@@ -47,7 +47,7 @@ impl Record {
 
     pub fn set_failure(&self, failure: &Failure) {
         let mut facts = self.facts();
-        facts.status = Some(failure.status.as_u16());
+        facts.status = Some(failure.status);
         facts.code = Some(failure.code);
     }
 

@@ -1,10 +1,11 @@
 //! From an HTTP request to its response.
 
-use super::failure::Failure;
-use super::job::{Endpoint, Job, Work};
+use super::job::Job;
 use super::pictures::Pictures;
 use super::record::Record;
 use super::{Server, access};
+use crate::api::body::{self, Endpoint, Work};
+use crate::api::failure::Failure;
 use crate::error::error;
 use futures_util::{StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -83,12 +84,15 @@ async fn dispatch(
     }
     let Some(route) = route else {
         let message = format!("there is no such route (these exist: {})", ROUTES.map(|(name, _)| name).join(", "));
-        return Err(Failure::new(StatusCode::NOT_FOUND, "not_found", message));
+        return Err(Failure::new(StatusCode::NOT_FOUND.as_u16(), "not_found", message));
     };
     let method = if matches!(route, Route::Ask(_)) { Method::POST } else { Method::GET };
     if request.method() != method && (request.method() != Method::HEAD || method != Method::GET) {
-        let failure =
-            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this route takes {method}"));
+        let failure = Failure::new(
+            StatusCode::METHOD_NOT_ALLOWED.as_u16(),
+            "method_not_allowed",
+            format!("this route takes {method}"),
+        );
         let mut response = refusal(&failure);
         response.headers_mut().extend(method.as_str().parse().ok().map(|value| (header::ALLOW, value)));
         return Ok(response);
@@ -115,7 +119,7 @@ async fn dispatch(
 async fn read_body(mut body: Incoming) -> Result<Json, Failure> {
     let too_large = || {
         let message = format!("the request's body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
-        Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
+        Failure::new(StatusCode::PAYLOAD_TOO_LARGE.as_u16(), "request_too_large", message)
     };
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         tokio::spawn(discard(body));
@@ -130,12 +134,10 @@ async fn read_body(mut body: Incoming) -> Result<Json, Failure> {
         Ok(Err(cause)) => return Err(error!(InvalidInput, "the request's body broke off: {cause}").into()),
         Err(_) => {
             let message = format!("the request's body took over {} s to arrive", BODY_TIMEOUT.as_secs());
-            return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", message));
+            return Err(Failure::new(StatusCode::REQUEST_TIMEOUT.as_u16(), "request_timeout", message));
         }
     };
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    Ok(serde_json::from_slice(text)
-        .map_err(|cause| error!(InvalidInput, "the request's body is not valid JSON: {cause}"))?)
+    Ok(body::parse(&bytes)?)
 }
 
 /// Many clients send their whole body before they read, and would see a broken connection in place of the refusal.
@@ -196,8 +198,9 @@ fn of_json(text: String) -> Response {
 }
 
 fn refusal(failure: &Failure) -> Response {
-    let mut response = whole(failure.status, "application/json", failure.to_json().to_string());
-    let header = match failure.status {
+    let status = StatusCode::from_u16(failure.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let mut response = whole(status, "application/json", failure.to_json().to_string());
+    let header = match status {
         StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
         StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
         _ => None,

@@ -1,8 +1,8 @@
 //! From the chunks of a chat completion to a response, or to its events.
 
 use super::RecentItems;
+use crate::api::failure::Failure;
 use crate::platform::random_bits;
-use crate::server::failure::Failure;
 use serde_json::{Value as Json, json};
 use std::sync::Arc;
 
