@@ -66,6 +66,11 @@ impl Error {
         Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
+    /// Adds what can be done about it.
+    pub(crate) fn followed_by(self, remedy: impl fmt::Display) -> Self {
+        Self { message: format!("{}; {remedy}", self.message), ..self }
+    }
+
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -5,6 +5,8 @@ mod stored;
 #[cfg(not(target_arch = "wasm32"))]
 mod threads;
 mod unicode;
+#[cfg(all(target_arch = "wasm32", feature = "wasm-threads"))]
+pub mod wasm_threads;
 
 use std::{future::Future, pin::Pin};
 
@@ -15,6 +17,11 @@ pub use stored::{MemoryText, StoredText};
 pub use threads::*;
 pub use unicode::{Category, category, composed, decomposed};
 
+/// How a message names an option: by the command's flag, or as the npm package has it.
+pub fn option_name(flag: &'static str, in_package: &'static str) -> &'static str {
+    if cfg!(target_arch = "wasm32") { in_package } else { flag }
+}
+
 #[cfg(not(target_arch = "wasm32"))]
 mod inner {
     use super::*;
@@ -23,6 +30,9 @@ mod inner {
 
     /// Keeps a step's activations near the processor's caches.
     pub const CPU_STEP_ROWS: u32 = 128;
+
+    /// For work that calls a driver. Any thread can.
+    pub use super::for_each_chunk as for_each_chunk_of_calls;
 
     /// A program that asks for too much memory is refused it.
     pub const MEMORY_IS_REFUSED: bool = true;
@@ -48,7 +58,7 @@ mod inner {
 
     pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
-    /// A step blocks the only thread.
+    /// A step blocks the event loop.
     pub const CPU_STEP_ROWS: u32 = 32;
 
     /// A page that asks for too much memory may be killed.
@@ -76,9 +86,15 @@ mod inner {
     pub trait Shareable {}
     impl<T> Shareable for T {}
 
-    pub fn for_each_chunk<T>(items: &mut [T], size: usize, work: impl Fn(usize, &mut [T])) {
+    /// For work that calls JavaScript, which only this thread can.
+    pub fn for_each_chunk_of_calls<T>(items: &mut [T], size: usize, work: impl Fn(usize, &mut [T])) {
         items.chunks_mut(size).enumerate().for_each(|(index, chunk)| work(index, chunk));
     }
+
+    #[cfg(feature = "wasm-threads")]
+    pub use super::wasm_threads::for_each_chunk;
+    #[cfg(not(feature = "wasm-threads"))]
+    pub use for_each_chunk_of_calls as for_each_chunk;
 
     pub fn with_threads<T>(work: impl FnOnce() -> T) -> T {
         work()

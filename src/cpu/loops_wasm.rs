@@ -3,13 +3,9 @@
 #![allow(clippy::extra_unused_type_parameters)]
 
 use super::simd::Simd;
+use super::simd::wasm::mul_add as add_product;
 use bytemuck::cast;
 use std::arch::wasm32::*;
-
-#[inline(always)]
-fn add_product(a: v128, b: v128, sum: v128) -> v128 {
-    f32x4_add(f32x4_mul(a, b), sum)
-}
 
 #[inline(always)]
 pub fn mul_add<S: Simd>(a: f32, b: f32, sum: f32) -> f32 {

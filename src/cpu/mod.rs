@@ -36,6 +36,9 @@ use state::States;
 use std::collections::VecDeque;
 use weights::Weights;
 
+#[cfg(target_feature = "simd128")]
+pub use simd::wasm::IS_RELAXED;
+
 /// Is given the results of the nodes so far, and then that of the next node, which it may replace.
 pub type Visitor<'a> = dyn FnMut(&[Vec<f32>], &mut Vec<f32>) + 'a;
 

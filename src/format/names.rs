@@ -1,6 +1,7 @@
 //! What the names of GGUF files say.
 
 use crate::error::{Result, bail, error};
+use crate::platform::option_name;
 
 pub fn is_gguf(name: &str) -> bool {
     name.to_lowercase().ends_with(".gguf")
@@ -34,7 +35,10 @@ pub fn choose_gguf(files: &[String], tag: Option<&str>) -> Result<Option<String>
     };
     let chosen = match (tag, &models[..]) {
         (None, []) => return Ok(None),
-        (Some(_), []) => bail!(InvalidInput, "there is no GGUF file to pick from; --quant quantises a checkpoint"),
+        (Some(_), []) => {
+            let option = option_name("--quant", "the option quant");
+            bail!(InvalidInput, "there is no GGUF file to pick from; {option} quantises a checkpoint")
+        }
         (Some(tag), _) => tagged(tag),
         (None, [only]) => Some(only),
         (None, _) => ["Q4_K_M", "Q8_0", "Q4_0", "F16"].into_iter().find_map(tagged),

@@ -69,8 +69,31 @@ pub fn float_unit(dtype: DType, bytes: &[u8]) -> [f32; UNIT] {
     }
     match dtype {
         DType::F32 => pod_read_unaligned(bytes),
+        DType::F16 if let Some(values) = normal_halves(pod_read_unaligned(bytes)) => values,
         _ => cast([sixteen(dtype, &bytes[..32]), sixteen(dtype, &bytes[32..])]),
     }
+}
+
+/// Widens F16 values in a third of the steps, unless one of them is zero, subnormal or not finite.
+#[inline(always)]
+fn normal_halves([a, b, c, d]: [v128; 4]) -> Option<[f32; UNIT]> {
+    /// The highest exponent overflows into the sign, so both unusual ones come out low.
+    #[inline(always)]
+    fn next_exponents(halves: v128) -> v128 {
+        i16x8_add(v128_and(halves, u16x8_splat(0x7c00)), u16x8_splat(0x400))
+    }
+    #[inline(always)]
+    fn eight(halves: v128) -> [v128; 2] {
+        let high = i16x8_add(v128_and(i16x8_shr(halves, 3), u16x8_splat(0x8fff)), u16x8_splat(112 << 7));
+        let low = i16x8_shl(halves, 13);
+        [i16x8_shuffle::<0, 8, 1, 9, 2, 10, 3, 11>(low, high), i16x8_shuffle::<4, 12, 5, 13, 6, 14, 7, 15>(low, high)]
+    }
+    let lowest =
+        i16x8_min(i16x8_min(next_exponents(a), next_exponents(b)), i16x8_min(next_exponents(c), next_exponents(d)));
+    if v128_any_true(i16x8_lt(lowest, i16x8_splat(0x800))) {
+        return None;
+    }
+    Some(cast([eight(a), eight(b), eight(c), eight(d)]))
 }
 
 /// Four F16 or BF16 values, each in the low half of a lane.

@@ -2,6 +2,7 @@
 
 use super::device::Buffer;
 use super::dispatch::Work;
+use super::frames::StepKind;
 use super::layout::{CacheShard, Layout};
 use super::plan::Plan;
 use super::queue::{Queue, Readback};
@@ -11,16 +12,18 @@ use super::resident::{Resident, Uploader};
 use super::step::{self, NONE, StepSize};
 use super::transfer::Transfer;
 use super::{Capabilities, Gpu, Profile};
-use crate::error::{Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::format::random_values;
 use crate::graph::{Batch, Draw, Lora, Precision, TokenMask, TokenRecord};
-use crate::platform::Stopping;
+use crate::platform::{Stopping, option_name};
 use crate::random::Random;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 /// Fewer rows than this would waste the matmul's tile, and hardly shorten a dispatch.
 const MIN_PROMPT_ROWS: u32 = 16;
+/// Steps of fewer rows lose much speed, so for this many a dispatch may take two frames.
+const EFFICIENT_ROWS: u32 = 64;
 
 pub struct GpuBackend {
     pub gpu: Arc<Gpu>,
@@ -133,7 +136,11 @@ impl GpuBackend {
     pub fn step_rows(&self, depth: u32) -> u32 {
         let limit = self.layout.step_rows();
         let per_row = self.peak_work.fixed.max(self.peak_work.per_key * f64::from(depth + limit));
-        let within_budget = (self.queue.pacer.dispatch_budget() / per_row) as u32;
+        let mut within_budget = (self.queue.pacer.dispatch_budget() / per_row) as u32;
+        if self.gpu.paces_frames() {
+            let within_frame = (self.queue.frames.budget(StepKind::Prompt) / per_row) as u32;
+            within_budget = within_budget.min(within_frame.max(within_frame.saturating_mul(2).min(EFFICIENT_ROWS)));
+        }
         limit.min(1 << within_budget.max(MIN_PROMPT_ROWS).ilog2())
     }
 
@@ -201,7 +208,7 @@ impl GpuBackend {
 
     /// Whether another step can be queued without waiting, and without holding back tokens that have arrived.
     pub fn has_room(&self) -> bool {
-        self.queue.has_room()
+        self.queue.has_room(&self.gpu)
     }
 
     pub async fn set_records(&mut self, slot: u32, records: &[TokenRecord]) -> Result<()> {
@@ -246,7 +253,15 @@ impl GpuBackend {
         ensure!((1..=limit).contains(&batch.rows.len()), InvalidInput, "a step has 1 to {limit} rows");
         if !self.plans.contains_key(&key) {
             let recipe = Recipe::new(&self.layout, key, !self.poisoned);
-            let plan = Plan::new(&self.gpu, &mut self.resident, recipe).await?;
+            let with_remedy = |cause: Error| match cause.kind() {
+                ErrorKind::OutOfMemory => cause.followed_by(format_args!(
+                    "a smaller context ({}) would free up to {} MiB",
+                    option_name("--ctx", "the option ctx"),
+                    self.layout.cache_bytes() >> 20
+                )),
+                _ => cause,
+            };
+            let plan = Plan::new(&self.gpu, &mut self.resident, recipe).await.map_err(with_remedy)?;
             self.plans.insert(key, plan);
         }
         let Self { gpu, layout, resident, queue, plans, .. } = self;
@@ -295,7 +310,7 @@ impl GpuBackend {
             let bytes = 4 * u64::from(size.outputs) * u64::from(recipe.logits.stride);
             Some(Readback { source, offset: 0, bytes })
         };
-        queue.run(gpu, write_batch, &commands, readback).await?;
+        queue.run(gpu, kind_of(&size), write_batch, &commands, readback).await?;
         Ok(size)
     }
 
@@ -309,8 +324,12 @@ impl GpuBackend {
                 gpu.write(&resident.masks, u64::from(*slot) * layout.mask_bytes(), bytemuck::cast_slice(words));
             }
         };
-        queue.run(gpu, write_masks, &commands, Some(tokens_readback(resident, layout, size))).await
+        queue.run(gpu, kind_of(size), write_masks, &commands, Some(tokens_readback(resident, layout, size))).await
     }
+}
+
+fn kind_of(size: &StepSize) -> StepKind {
+    if size.rows < MIN_PROMPT_ROWS { StepKind::Decoding } else { StepKind::Prompt }
 }
 
 /// The tokens that a step draws. They follow the last token of each sequence's slot.

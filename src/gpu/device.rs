@@ -10,6 +10,7 @@ use crate::platform::{BoxFuture, Threads};
 use futures_channel::oneshot;
 use std::collections::HashMap;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// Keeps indices within 32 bits, and each allocation within what drivers grant readily.
@@ -59,6 +60,7 @@ pub struct Gpu {
     counts: SharedCounts,
     /// The first error outside any scope, or the loss of the device.
     fault: Arc<OnceLock<Error>>,
+    paces_frames: Arc<AtomicBool>,
     waiter: Arc<Waiter>,
     _threads: Threads,
 }
@@ -125,6 +127,7 @@ impl Gpu {
             pipelines: Arc::default(),
             counts: SharedCounts::default(),
             fault: Arc::default(),
+            paces_frames: Arc::default(),
             waiter,
             _threads: Threads::shared(),
         })
@@ -133,6 +136,21 @@ impl Gpu {
     /// The same device and pipelines, for work that is not to be counted as a model's.
     pub fn with_own_counts(&self) -> Self {
         Self { counts: SharedCounts::default(), ..self.clone() }
+    }
+
+    /// Whether submissions are cut to about a frame.
+    pub fn paces_frames(&self) -> bool {
+        self.paces_frames.load(Ordering::Relaxed)
+    }
+
+    #[cfg(any(target_arch = "wasm32", feature = "internals"))]
+    pub fn set_paces_frames(&self, is_on: bool) {
+        self.paces_frames.store(is_on, Ordering::Relaxed);
+    }
+
+    /// Why the device can do no more work, if it cannot.
+    pub fn fault(&self) -> Option<&Error> {
+        self.fault.get()
     }
 
     /// How many have been compiled for the device, whoever asked for them.
@@ -211,6 +229,19 @@ impl Gpu {
         Ok(self.allocate(purpose, usage, &[size]).await?.remove(0))
     }
 
+    /// About how many of `wanted` bytes the device grants. No API tells that, so this allocates until it is refused.
+    pub async fn grantable(&self, wanted: u64) -> u64 {
+        let uncounted = self.with_own_counts();
+        let piece = wanted.div_ceil(64).min(self.capabilities.binding_bytes);
+        let mut pieces = Vec::new();
+        while (pieces.len() as u64) * piece < wanted
+            && let Ok(buffer) = uncounted.allocate_one("a measurement", STORAGE, piece).await
+        {
+            pieces.push(buffer);
+        }
+        pieces.len() as u64 * piece
+    }
+
     /// Call this inside [`Self::scoped`] or [`Self::submit`].
     pub(super) fn write(&self, buffer: &Buffer, offset: u64, bytes: &[u8]) {
         self.counts().writes += 1;
@@ -243,9 +274,11 @@ impl Gpu {
         Box::pin(async move {
             error_check.await?;
             let succeeded = driven.await && done.await == Ok(true);
-            fault.get().cloned().map_or(Ok(()), Err)?;
-            ensure!(succeeded, Device, "the GPU device was lost");
-            Ok(())
+            // The device's own news of its loss may come later.
+            if !succeeded {
+                fault.get_or_init(|| error!(Device, "the GPU device was lost"));
+            }
+            fault.get().cloned().map_or(Ok(()), Err)
         })
     }
 
@@ -257,7 +290,9 @@ impl Gpu {
     /// Copies out what a finished submission mapped, and unmaps it.
     pub(super) fn take_mapped<T: bytemuck::Pod>(&self, buffer: &Buffer, bytes: u64) -> Result<Vec<T>> {
         self.counts().bytes_read += bytes;
-        let view = buffer.get_mapped_range(..bytes).map_err(|cause| error!(Device, "GPU readback failed: {cause}"))?;
+        // Losing the device unmaps its buffers.
+        let lost = |cause| self.fault.get_or_init(|| error!(Device, "GPU readback failed: {cause}")).clone();
+        let view = buffer.get_mapped_range(..bytes).map_err(lost)?;
         let values = bytemuck::pod_collect_to_vec(&view);
         drop(view);
         drop(self.scoped(|| buffer.unmap()));

@@ -11,6 +11,7 @@ pub mod check_results;
 pub mod choice;
 mod device;
 pub mod dispatch;
+mod frames;
 mod kernels;
 pub mod layout;
 pub mod measure;

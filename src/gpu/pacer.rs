@@ -1,4 +1,4 @@
-//! Sizes submissions by measured time, so that none trips a driver's watchdog (2 s on Windows) or freezes a page.
+//! Sizes submissions by measured time, so that none trips a driver's watchdog (2 s on Windows).
 
 use std::time::Duration;
 use web_time::Instant;
@@ -68,15 +68,18 @@ impl Pacer {
 
     /// How many of the leading `costs` go into the next submission: at least one.
     pub fn fitting(&self, costs: impl Iterator<Item = f64>) -> usize {
-        let mut total = 0.0;
-        costs
-            .take_while(|cost| {
-                total += cost;
-                total <= self.budget
-            })
-            .count()
-            .max(1)
+        fitting(self.budget, costs)
     }
+}
+
+/// How many of the leading `costs` are within the budget, or else one.
+pub fn fitting(budget: f64, costs: impl Iterator<Item = f64>) -> usize {
+    let mut total = 0.0;
+    let is_within = |cost: &f64| {
+        total += cost;
+        total <= budget
+    };
+    costs.take_while(is_within).count().max(1)
 }
 
 #[cfg(test)]

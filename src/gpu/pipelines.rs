@@ -5,7 +5,7 @@ use super::device::{ErrorCheck, Pipeline};
 use super::dispatch::Dispatch;
 use super::shader::Shader;
 use crate::error::Result;
-use crate::platform::{BoxFuture, for_each_chunk};
+use crate::platform::{BoxFuture, for_each_chunk_of_calls};
 use futures_util::future::join_all;
 use wgpu::BufferBindingType;
 
@@ -34,7 +34,7 @@ impl Gpu {
             }
         }
         // An error scope belongs to its thread.
-        for_each_chunk(&mut jobs, 1, |_, job| {
+        for_each_chunk_of_calls(&mut jobs, 1, |_, job| {
             job[0].started = Some(self.scoped(|| self.start_pipeline(job[0].shader, job[0].bindings)));
         });
         let finish = async |job: Job| {

@@ -1,11 +1,13 @@
 //! Submits commands in paced pieces, keeps few in pending, and brings results back in order.
 
 use super::device::{Buffer, READBACK, Submission};
-use super::pacer::{Pacer, Timing};
+use super::frames::{FramePacer, StepKind};
+use super::pacer::{Pacer, Timing, fitting};
 use super::plan::Command;
 use super::{Gpu, adapter};
 use crate::error::Result;
 use std::collections::VecDeque;
+use std::time::Duration;
 use web_time::Instant;
 
 /// iOS kills a page that queues many command buffers.
@@ -21,6 +23,7 @@ pub struct Readback<'a> {
 
 struct InFlight {
     submission: Submission,
+    kind: StepKind,
     cost: f64,
     submitted: Instant,
     /// The buffer that it reads back into, and how many bytes.
@@ -31,6 +34,7 @@ struct InFlight {
 
 pub struct Queue {
     pub pacer: Pacer,
+    pub frames: FramePacer,
     in_flight: VecDeque<InFlight>,
     spare_staging: Vec<Buffer>,
     results: VecDeque<Vec<u32>>,
@@ -41,23 +45,30 @@ impl Queue {
     pub async fn new(gpu: &Gpu, readback_bytes: u64) -> Result<Self> {
         let spare_staging = gpu.allocate("readback", READBACK, &[readback_bytes; MAX_IN_FLIGHT]).await?;
         let pacer = Pacer::new(adapter::is_software(&gpu.device.adapter_info()));
-        Ok(Self { pacer, in_flight: VecDeque::new(), spare_staging, results: VecDeque::new() })
+        let frames = FramePacer::new(pacer.budget() / 16.0);
+        Ok(Self { pacer, frames, in_flight: VecDeque::new(), spare_staging, results: VecDeque::new() })
     }
 
     /// Runs `prepare`, then `commands`, then reads back. Returns once the last of it is submitted.
     pub async fn run(
         &mut self,
         gpu: &Gpu,
+        kind: StepKind,
         prepare: impl FnOnce(),
         mut commands: &[Command<'_>],
         readback: Option<Readback<'_>>,
     ) -> Result<()> {
+        if gpu.paces_frames() && self.frames.latency.is_none() {
+            self.drain(gpu).await?;
+            self.frames.latency = Some(latency(gpu).await?);
+        }
         let mut prepare = Some(prepare);
         while prepare.is_some() || !commands.is_empty() {
-            while self.is_full() {
+            while self.is_full(gpu) {
                 self.retire(gpu).await?;
             }
-            let count = self.pacer.fitting(commands.iter().map(|command| command.cost)).min(commands.len());
+            let budget = self.pacer.budget().min(if gpu.paces_frames() { self.frames.budget(kind) } else { f64::MAX });
+            let count = fitting(budget, commands.iter().map(|command| command.cost)).min(commands.len());
             let (piece, rest) = commands.split_at(count);
             let readback = readback.filter(|_| rest.is_empty());
             let staging = match readback {
@@ -80,7 +91,7 @@ impl Queue {
             let submitted = Instant::now();
             let submission = gpu.submit(record, staging.as_ref().map(|(buffer, bytes)| (buffer, *bytes)));
             let cost = piece.iter().map(|command| command.cost).sum();
-            self.in_flight.push_back(InFlight { submission, cost, submitted, staging, wanted: true });
+            self.in_flight.push_back(InFlight { submission, kind, cost, submitted, staging, wanted: true });
             commands = rest;
         }
         Ok(())
@@ -109,14 +120,15 @@ impl Queue {
         Ok(())
     }
 
-    pub fn has_room(&self) -> bool {
-        self.results.is_empty() && !self.is_full()
+    pub fn has_room(&self, gpu: &Gpu) -> bool {
+        self.results.is_empty() && !self.is_full(gpu)
     }
 
     /// One submission running and one waiting keep the device busy. More are allowed while they are short.
-    fn is_full(&self) -> bool {
-        let cost: f64 = self.in_flight.iter().map(|pending| pending.cost).sum();
-        self.in_flight.len() >= MAX_IN_FLIGHT || (self.in_flight.len() >= 2 && cost > self.pacer.budget())
+    fn is_full(&self, gpu: &Gpu) -> bool {
+        let budget = |kind| if gpu.paces_frames() { self.frames.in_flight_budget(kind) } else { self.pacer.budget() };
+        let share: f64 = self.in_flight.iter().map(|pending| pending.cost / budget(pending.kind)).sum();
+        self.in_flight.len() >= MAX_IN_FLIGHT || (self.in_flight.len() >= 2 && share > 1.0)
     }
 
     async fn staging(&mut self, gpu: &Gpu, bytes: u64) -> Result<Buffer> {
@@ -131,11 +143,13 @@ impl Queue {
         let Some(pending) = self.in_flight.front_mut() else { return Ok(()) };
         let asked = Instant::now();
         let outcome = (&mut pending.submission).await;
-        let Some(InFlight { cost, submitted, staging, wanted, .. }) = self.in_flight.pop_front() else {
+        let Some(InFlight { kind, cost, submitted, staging, wanted, .. }) = self.in_flight.pop_front() else {
             return outcome;
         };
         outcome?;
-        self.pacer.observe(cost, Timing { submitted, asked, seen: Instant::now() });
+        let timing = Timing { submitted, asked, seen: Instant::now() };
+        self.pacer.observe(cost, timing);
+        self.frames.observe(kind, cost, timing);
         if let Some((buffer, bytes)) = staging {
             let words = gpu.take_mapped(&buffer, bytes)?;
             if wanted {
@@ -145,4 +159,16 @@ impl Queue {
         }
         Ok(())
     }
+}
+
+/// How long an empty submission takes. The first waits for earlier work, and one of the others may be unlucky.
+async fn latency(gpu: &Gpu) -> Result<Duration> {
+    gpu.flush().await?;
+    let mut least = Duration::MAX;
+    for _ in 0..2 {
+        let start = Instant::now();
+        gpu.flush().await?;
+        least = least.min(start.elapsed());
+    }
+    Ok(least)
 }

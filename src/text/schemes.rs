@@ -3,6 +3,7 @@
 use super::keys;
 use crate::error::{Error, Result, ensure, error};
 use crate::format::Metadata;
+use crate::platform::option_name;
 
 pub struct Scheme {
     /// Values of `tokenizer.ggml.pre`, between spaces. Conversion writes the first.
@@ -174,7 +175,7 @@ fn choices() -> String {
 
 /// A guess would give wrong tokens without a sign, so the caller must choose.
 pub fn unknown(problem: &str) -> Error {
-    let ways = "--pre-tokenizer NAME (LoadOptions::pre_tokenizer in Rust, preTokenizer in JavaScript)";
+    let ways = option_name("--pre-tokenizer NAME (LoadOptions::pre_tokenizer in Rust)", "the option preTokenizer");
     error!(Unsupported, "{problem}. If it splits text as one of these does, say so with {ways}: {}", choices())
 }
 

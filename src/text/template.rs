@@ -6,6 +6,7 @@ use crate::error::{Result, bail, ensure};
 use crate::format::Metadata;
 use crate::jinja::{Attributed, Author};
 use crate::jinja::{Dialect, Program, Variable};
+use crate::platform::option_name;
 use serde_json::{Map, Value as Json};
 
 const NAME: &str = "the chat template";
@@ -48,9 +49,9 @@ impl ChatTemplate {
         // Its text must not suggest reasoning that the model has no tokens for.
         template.source.clear();
         template.notice = Some(format!(
-            "the model has no chat template, so it gets the standard one of {}; --chat-template (chatTemplate in \
-             JavaScript) gives another",
-            standard.name
+            "the model has no chat template, so it gets the standard one of {}; {} gives another",
+            standard.name,
+            option_name("--chat-template", "the option chatTemplate")
         ));
         Ok(template)
     }

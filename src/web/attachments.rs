@@ -1,17 +1,17 @@
 //! What a call holds besides JSON. The package has put a URL in its body for each picture and embedding.
 
-use super::settled;
 use crate::api::Attachments;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::image::{Image, pixel_count};
-use js_sys::{Float32Array, Promise, Uint8Array};
+use js_sys::{Float32Array, Promise, Reflect, Uint8Array};
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
 
 #[wasm_bindgen(typescript_custom_section)]
 const TYPES: &str = r#"
 export interface Attachments {
   /** Fetches what the request will need, while other requests go on. */
-  prepare(needsGrammar: boolean): Promise<void>;
+  prepare(needsGrammar: boolean, imageUrls: string[]): Promise<void>;
   /** As RGBA. */
   readImage(url: string): Promise<{ width: number; height: number; data: Uint8Array | Uint8ClampedArray }>;
   readEmbedding(url: string): Promise<Float32Array>;
@@ -23,7 +23,7 @@ extern "C" {
     #[wasm_bindgen(typescript_type = "Attachments")]
     pub type JsAttachments;
     #[wasm_bindgen(method)]
-    pub fn prepare(this: &JsAttachments, needs_grammar: bool) -> Promise;
+    fn prepare(this: &JsAttachments, needs_grammar: bool, image_urls: Vec<String>) -> Promise;
     #[wasm_bindgen(method, js_name = readImage)]
     fn read_image(this: &JsAttachments, url: &str) -> Promise;
     #[wasm_bindgen(method, js_name = readEmbedding)]
@@ -44,13 +44,29 @@ pub fn check_image_size(width: u32, height: u32) -> Result<()> {
     pixel_count(width, height).map(drop)
 }
 
+/// A picture that cannot be used is the request's fault.
+async fn attachment(promise: Promise) -> Result<JsValue> {
+    JsFuture::from(promise).await.map_err(|cause| {
+        let text = |name: &str| Reflect::get(&cause, &name.into()).ok().and_then(|value| value.as_string());
+        let kind = if text("code").as_deref() == Some("io") { ErrorKind::Io } else { ErrorKind::InvalidInput };
+        Error::new(kind, text("message").unwrap_or_default())
+    })
+}
+
+impl JsAttachments {
+    /// `image_urls` are those that the body has as they are, with no stand-in.
+    pub async fn fetch(&self, needs_grammar: bool, image_urls: Vec<String>) -> Result<()> {
+        attachment(self.prepare(needs_grammar, image_urls)).await.map(drop)
+    }
+}
+
 impl Attachments for JsAttachments {
     async fn image(&self, url: &str) -> Result<Image> {
-        let pixels: Pixels = settled(self.read_image(url)).await?.unchecked_into();
+        let pixels: Pixels = attachment(self.read_image(url)).await?.unchecked_into();
         Image::from_rgba(pixels.columns(), pixels.lines(), pixels.rgba().to_vec())
     }
 
     async fn embedding(&self, url: &str) -> Result<Vec<f32>> {
-        Ok(settled(self.read_embedding(url)).await?.unchecked_into::<Float32Array>().to_vec())
+        Ok(attachment(self.read_embedding(url)).await?.unchecked_into::<Float32Array>().to_vec())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::attachments::JsAttachments;
 use super::files::{JsFolder, fetched};
-use super::{cancellable, parse, settled, tell};
+use super::{cancellable, parse, tell};
 use crate::Model;
 use crate::api;
 use crate::api::request::{self, EmbeddingRequest, Request};
@@ -18,9 +18,9 @@ use wasm_bindgen::prelude::*;
 pub struct Call(pub(super) model::Call);
 
 impl Call {
-    fn with_model(&self, cancel: Promise, work: impl AsyncFnOnce(&mut Model) -> Result<JsValue> + 'static) -> Promise {
+    fn with_model(&self, cancel: Promise, work: impl AsyncFnMut(&mut Model) -> Result<JsValue> + 'static) -> Promise {
         let call = self.0.clone();
-        cancellable(cancel, async move { work(&mut *call.exclusive().await).await })
+        cancellable(cancel, async move { call.exclusive().await.recovering(work).await })
     }
 }
 
@@ -36,7 +36,7 @@ impl Call {
         })
     }
 
-    /// Tells `listener` that the request has been accepted, and then its response or each of its chunks.
+    /// Tells `listener` that the request has been accepted, how far its prompt is, and then its response or each of its chunks.
     #[wasm_bindgen(unchecked_return_type = "Promise<null>")]
     pub fn generate(
         &self,
@@ -50,8 +50,12 @@ impl Call {
         let call = self.0.clone();
         let read: fn(&Json) -> Result<Request> = if endpoint == "chat" { Request::chat } else { Request::completion };
         cancellable(cancel, async move {
-            let request = read(&parse(&body)?)?;
-            settled(attachments.prepare(request.needs_grammar())).await?;
+            let mut request = read(&parse(&body)?)?;
+            let told = listener.clone();
+            request.options.on_prompt.0 = Some(Arc::new(move |loaded: usize, total: usize| {
+                tell(&told, &json!({ "prompt": { "loaded": loaded, "total": total } }));
+            }));
+            attachments.fetch(request.needs_grammar(), Vec::new()).await?;
             let mut responses = api::start(call, request, &model, &attachments).await?;
             tell(&listener, &json!({ "started": true }));
             while let Some(response) = responses.next().await? {
@@ -80,7 +84,7 @@ impl Call {
         let call = self.0.clone();
         cancellable(cancel, async move {
             let request = Request::chat(&parse(&body)?)?;
-            settled(attachments.prepare(false)).await?;
+            attachments.fetch(false, Vec::new()).await?;
             Ok(api::count_tokens(call, request, &attachments).await?.into())
         })
     }
@@ -91,15 +95,17 @@ impl Call {
         let call = self.0.clone();
         cancellable(cancel, async move {
             let rows = api::read_rows(&call, request::read_rows(&parse(&rows)?, "rows")?, &attachments).await?;
-            let model = &mut *call.exclusive().await;
-            let tokens = model.ids_of(&rows)?;
-            let all = Array::new();
-            let keep = |_, logits: &[f32]| {
-                all.push(&Float32Array::from(logits));
-                Ok(())
+            let evaluate = async |model: &mut Model| {
+                let tokens = model.ids_of(&rows)?;
+                let all = Array::new();
+                let keep = |_, logits: &[f32]| {
+                    all.push(&Float32Array::from(logits));
+                    Ok(())
+                };
+                model.runner.evaluate(&model.selected, &tokens, 0, step_rows, keep).await?;
+                Ok(all.into())
             };
-            model.runner.evaluate(&model.selected, &tokens, 0, step_rows, keep).await?;
-            Ok(all.into())
+            call.exclusive().await.recovering(evaluate).await
         })
     }
 
@@ -107,7 +113,7 @@ impl Call {
     #[wasm_bindgen(js_name = setProjector, unchecked_return_type = "Promise<null>")]
     pub fn set_projector(&self, folder: JsFolder, opened: Function, cancel: Promise) -> Promise {
         self.with_model(cancel, async move |model| {
-            model.set_projector(fetched(folder, &opened).await?);
+            model.set_projector(fetched(folder.clone(), &opened).await?);
             Ok(JsValue::NULL)
         })
     }
@@ -116,7 +122,7 @@ impl Call {
     #[wasm_bindgen(js_name = setAdapter, unchecked_return_type = "Promise<null>")]
     pub fn set_adapter(&self, folder: JsFolder, scale: f32, opened: Function, cancel: Promise) -> Promise {
         self.with_model(cancel, async move |model| {
-            model.set_lora(fetched(folder, &opened).await?, scale).await.map(|()| JsValue::NULL)
+            model.set_lora(fetched(folder.clone(), &opened).await?, scale).await.map(|()| JsValue::NULL)
         })
     }
 

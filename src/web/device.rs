@@ -2,14 +2,16 @@
 
 use super::engine::Engine;
 use super::files::{JsFolder, keep, location};
-use super::{cancellable, diagnostics, parse, tell};
+use super::{cancellable, diagnostics, parse, settled, tell};
 use crate::check::tune::tune;
 use crate::engine::load::device::{DeviceRecords, choose_gpu_through};
 use crate::engine::load::kernels::{prepare_early, works_ahead};
+use crate::engine::load::recovery::{Recovery, Reopen};
 use crate::error::{Result, error};
 use crate::gpu::adapter::Search;
 use crate::gpu::{Gpu, tuning};
-use crate::platform::{MemoryText, StoredText};
+use crate::models::towers;
+use crate::platform::{BoxFuture, MemoryText, StoredText};
 use crate::text::ChatTemplate;
 use crate::{
     AttentionPath, Autotune, Backend, Event, KvType, LoadOptions, Pooling, Precision, Quantization, Sampling,
@@ -19,6 +21,7 @@ use futures_util::future::OptionFuture;
 use js_sys::{Function, Promise};
 use serde_json::{Value as Json, json};
 use std::sync::Arc;
+use wasm_bindgen::convert::TryFromJsValue;
 use wasm_bindgen::prelude::*;
 
 /// The most that the CPU backend can address.
@@ -36,6 +39,19 @@ impl Drop for Device {
         if let Some(gpu) = &self.gpu {
             gpu.device.destroy();
         }
+    }
+}
+
+#[wasm_bindgen]
+pub struct LentGpu(Arc<Gpu>);
+
+impl Reopen for Function {
+    fn open(&self) -> BoxFuture<'_, Result<Arc<Gpu>>> {
+        Box::pin(async move {
+            let opening = Promise::resolve(&self.call0(&JsValue::NULL).unwrap_or_default());
+            let lent = settled(opening).await.map_err(|cause| error!(Device, "{cause}"))?;
+            LentGpu::try_from_js_value(lent).map(|lent| lent.0).map_err(|_| error!(Device, "there is no other GPU"))
+        })
     }
 }
 
@@ -155,10 +171,22 @@ impl Device {
         cancellable(cancel, async move { OptionFuture::from(preparing).await.transpose().map(|_| JsValue::UNDEFINED) })
     }
 
-    /// Reads a model's files and loads it.
+    /// Whether submissions are cut to about a frame.
+    #[wasm_bindgen(js_name = setPacesFrames)]
+    pub fn set_paces_frames(&self, is_on: bool) {
+        self.gpu.iter().for_each(|gpu| gpu.set_paces_frames(is_on));
+    }
+
+    /// What a `reopen` function resolves to. The device stays this object's.
+    pub fn lend(&self) -> Option<LentGpu> {
+        self.gpu.clone().map(LentGpu)
+    }
+
+    /// Reads a model's files and loads it. With `reopen`, the model outlives the loss of this device.
     #[wasm_bindgen(unchecked_return_type = "Promise<Engine>")]
-    pub fn load(&self, folder: JsFolder, opened: Function, cancel: Promise) -> Promise {
-        let gpu = self.gpu.clone();
+    pub fn load(&self, folder: JsFolder, opened: Function, reopen: Option<Function>, cancel: Promise) -> Promise {
+        let mut gpu = self.gpu.clone();
+        let mut recovery = reopen.map(|reopen| Recovery { reopen: Arc::new(reopen), losses: 0 });
         let mut options = self.options.clone();
         cancellable(cancel, async move {
             let home = location(folder.clone());
@@ -168,7 +196,14 @@ impl Device {
             if options.tables == Tables::Auto && folder.is_streamed() == Some(true) {
                 options.tables = Tables::Memory;
             }
-            let mut model = files.load(gpu, &options).await?;
+            let mut model = loop {
+                let loaded = files.load(gpu.clone(), &options).await;
+                match (gpu.as_ref().and_then(|gpu| gpu.fault().cloned()), &mut recovery) {
+                    (Some(fault), Some(recovery)) => gpu = Some(recovery.next_device(fault, &options).await?),
+                    _ => break loaded?,
+                }
+            };
+            model.runner.recovery = recovery;
             model.set_files(home);
             Ok(Engine::new(model, files.container.metadata.text("general.architecture")?).into())
         })
@@ -187,6 +222,7 @@ impl Device {
                 "architecture": metadata.text("general.architecture")?,
                 "context": memory.context,
                 "chats": opened.tokenizer().and(ChatTemplate::of_model(metadata)).is_ok(),
+                "takesPictures": metadata.text("general.architecture")?.and_then(towers::of_family).is_some(),
                 "memory": {
                     "weights": memory.layout.weight_bytes(),
                     "cache": memory.layout.cache_bytes(),

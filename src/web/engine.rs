@@ -1,11 +1,17 @@
 //! A loaded model.
 
+use super::attachments::JsAttachments;
 use super::call::Call;
+use super::cancellable;
+use super::routes::Exchange;
 use crate::api;
+use crate::api::body::Endpoint;
+use crate::api::responses::RecentItems;
 use crate::engine::schedule::CallKind;
 use crate::error::Result;
 use crate::text::{Specials, Tokenizer};
 use crate::{Model, SharedModel};
+use js_sys::{Function, Promise};
 use serde_json::json;
 use std::sync::Arc;
 use wasm_bindgen::prelude::*;
@@ -16,6 +22,7 @@ pub struct Engine {
     model: SharedModel,
     tokenizer: Result<Arc<Tokenizer>>,
     info: String,
+    recent_items: Arc<RecentItems>,
 }
 
 impl Engine {
@@ -27,7 +34,12 @@ impl Engine {
             "context": model.context(),
             "vocabulary": model.runner.vocabulary,
         });
-        Self { tokenizer: model.tokenizer(), model: model.share(), info: info.to_string() }
+        Self {
+            tokenizer: model.tokenizer(),
+            model: model.share(),
+            info: info.to_string(),
+            recent_items: Arc::default(),
+        }
     }
 }
 
@@ -47,6 +59,33 @@ impl Engine {
     /// Control tokens print nothing.
     pub fn detokenize(&self, tokens: &[u32]) -> Result<String> {
         self.tokenizer.clone()?.decode(tokens)
+    }
+
+    /// Answers a request's body as the server would.
+    #[wasm_bindgen(unchecked_return_type = "Promise<null>")]
+    pub fn serve(
+        &self,
+        #[wasm_bindgen(unchecked_param_type = "'chat/completions' | 'completions' | 'embeddings' | 'responses'")]
+        route: &str,
+        body: String,
+        model: String,
+        attachments: JsAttachments,
+        listener: Function,
+        cancel: Promise,
+    ) -> Promise {
+        let endpoint = match route {
+            "completions" => Endpoint::Completion,
+            "embeddings" => Endpoint::Embeddings,
+            "responses" => Endpoint::Responses,
+            _ => Endpoint::Chat,
+        };
+        let call = self.model.enqueue(if endpoint == Endpoint::Embeddings { CallKind::Pass } else { CallKind::Answer });
+        let exchange =
+            Exchange { endpoint, body, model, recent_items: self.recent_items.clone(), attachments, listener };
+        cancellable(cancel, async move {
+            exchange.run(call).await;
+            Ok(JsValue::NULL)
+        })
     }
 
     /// A place for `chat` or `complete`.

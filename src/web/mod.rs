@@ -6,6 +6,7 @@ mod device;
 mod diagnostics;
 mod engine;
 mod files;
+mod routes;
 
 use crate::api::error_code;
 use crate::error::{Error, Result, error};
@@ -26,12 +27,25 @@ thread_local! {
 /// `pause` gives a promise that lets the event loop run. `on_panic` is told the message of a panic, after which no
 /// pending promise settles.
 #[wasm_bindgen]
-pub fn start(pause: Function, on_panic: Function) {
+pub fn start(pause: Function, on_panic: Function, has_relaxed_simd: bool) {
+    #[cfg(target_feature = "simd128")]
+    crate::cpu::IS_RELAXED.store(has_relaxed_simd, std::sync::atomic::Ordering::Relaxed);
     crate::platform::set_pause(pause);
     ON_PANIC.with(|slot| drop(slot.set(on_panic)));
     std::panic::set_hook(Box::new(|panic| {
+        #[cfg(feature = "wasm-threads")]
+        crate::platform::wasm_threads::note_panic(panic.to_string());
         ON_PANIC.with(|slot| slot.get().map(|listener| listener.call1(&JsValue::NULL, &panic.to_string().into())));
     }));
+}
+
+/// How many helper threads the CPU backend uses. Call it before any is started.
+#[cfg(feature = "wasm-threads")]
+#[wasm_bindgen(js_name = setHelpers)]
+pub fn set_helpers(count: u32) {
+    // Two threads must not both find it empty.
+    std::sync::LazyLock::force(&crate::format::codebooks::TABLE);
+    crate::platform::wasm_threads::set_helpers(count);
 }
 
 /// The crate's version.

@@ -1,14 +1,62 @@
-//! Writes the JavaScript for a wasm module. Unlike wasm-bindgen's own command, this has the lock file's version and
-//! builds no web server.
+//! Makes the package's engine from one compiled module: its JavaScript, and a module for each kind of wasm engine.
+//!
+//! All have the same imports and exports, so they share the JavaScript. Unlike wasm-bindgen's own command, this has the
+//! lock file's version and builds no web server.
+
+mod atomics;
+mod relaxed;
 
 use std::error::Error;
+use std::path::Path;
+use std::{env, fs};
+use walrus::ModuleConfig;
 use wasm_bindgen_cli_support::Bindgen;
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let [_, module, folder] = &Vec::from_iter(std::env::args())[..] else {
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Each file, whether it has threads, and whether it has relaxed SIMD.
+const VARIANTS: [(&str, bool, bool); 4] = [
+    ("weft_bg.wasm", false, false),
+    ("weft_relaxed.wasm", false, true),
+    ("weft_threads.wasm", true, false),
+    ("weft_threads_relaxed.wasm", true, true),
+];
+
+/// Every call into the module goes through the glue's own `wasm`, so that is where a trap can be caught.
+const WRAP_EXPORTS: [(&str, &str); 2] = [
+    ("weft.js", "export function wrapExports(wrap) { wasm = wrap(wasm); }"),
+    ("weft.d.ts", "export function wrapExports(wrap: (exports: WebAssembly.Exports) => WebAssembly.Exports): void;"),
+];
+
+fn main() -> Result<()> {
+    let [_, compiled, folder] = &Vec::from_iter(env::args())[..] else {
         return Err("usage: weft-bindgen MODULE.wasm FOLDER".into());
     };
+    let folder = Path::new(folder);
+    let mut config = ModuleConfig::new();
+    config.generate_producers_section(false);
+
+    let mut module = config.parse_file(compiled)?;
+    atomics::define_imports(&mut module)?;
+    atomics::align_thread_locals(&mut module)?;
     let mut bindgen = Bindgen::new();
-    bindgen.input_path(module).out_name("weft").web(true)?.typescript(true).omit_default_module_path(false);
-    Ok(bindgen.remove_name_section(true).remove_producers_section(true).generate(folder)?)
+    bindgen.input_bytes("weft", module.emit_wasm()).out_name("weft").web(true)?.typescript(true);
+    bindgen.remove_name_section(env::var_os("WEFT_WASM_NAMES").is_none()).remove_producers_section(true);
+    bindgen.omit_default_module_path(true).generate(folder)?;
+    for (file, line) in WRAP_EXPORTS {
+        fs::write(folder.join(file), fs::read_to_string(folder.join(file))? + line + "\n")?;
+    }
+
+    let bound = fs::read(folder.join("weft_bg.wasm"))?;
+    for (file, has_threads, is_relaxed) in VARIANTS {
+        let mut module = config.parse(&bound)?;
+        if !has_threads {
+            atomics::unshare_memory(&mut module)?;
+        }
+        if !is_relaxed {
+            relaxed::lower(&mut module)?;
+        }
+        module.emit_wasm_file(folder.join(file))?;
+    }
+    Ok(())
 }

@@ -22,7 +22,7 @@ fn small_code_bits(dtype: DType) -> Option<u32> {
 
 #[inline(always)]
 fn takes_pairs<S: Simd>(dtype: DType) -> bool {
-    S::QUADS == Quads::None || (S::QUADS == Quads::Small && small_code_bits(dtype).is_none())
+    S::QUADS == Quads::None || !S::has_quads() || (S::QUADS == Quads::Small && small_code_bits(dtype).is_none())
 }
 
 /// Whether 128 is added to each code, so that none is negative.

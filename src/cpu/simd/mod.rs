@@ -41,6 +41,12 @@ pub trait Simd {
     /// Whole numbers that add up to the dot product of each half of a unit.
     type UnitDots: Pod;
 
+    /// False where the instructions for [`Self::QUADS`] turn out to be missing.
+    #[inline(always)]
+    fn has_quads() -> bool {
+        true
+    }
+
     fn splat(value: f32) -> Self::Floats;
     fn mul(a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn mul_add(a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;

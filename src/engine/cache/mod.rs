@@ -91,6 +91,11 @@ impl SequenceCache {
         self.add(self[sequence].clone())
     }
 
+    /// Every sequence keeps only its tokens.
+    pub fn forget_state(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.state.cut(0));
+    }
+
     pub fn contains(&self, sequence: &Sequence) -> bool {
         self.entries.iter().any(|entry| entry.is(sequence))
     }

@@ -110,6 +110,7 @@ impl Embedding {
         let mut owners = owners.into_iter();
         runner.graphs.language.run(&batch, |row| add(&mut sums[owners.next().unwrap_or_default()], row)).await?;
         runner.rows_run += batch.rows.len();
+        runner.note_progress();
         self.sums.extend(sums);
         Ok(())
     }
@@ -132,6 +133,7 @@ impl Embedding {
             text.rows = text.rows.max(runner.cache[&self.sequence].rows);
         }
         if let Some(text) = self.long_text.take_if(|text| text.rows == pooled.end) {
+            runner.note_progress();
             self.sums.push(text.sum);
         }
         Ok(())

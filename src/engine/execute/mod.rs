@@ -10,10 +10,13 @@ mod step;
 pub use graphs::{GraphName, Graphs};
 pub use logits::non_finite;
 
+use crate::backend::AnyBackend;
 use crate::engine::cache::SequenceCache;
 use crate::engine::cache::raw::RawRows;
+use crate::engine::load::recovery::Recovery;
 use crate::engine::load::{LanguageGraph, LoadOptions};
 use crate::engine::speculate::DraftPolicy;
+use crate::error::Error;
 use crate::graph::{KvType, Precision, StateSize};
 use crate::models::towers::PositionRule;
 
@@ -27,6 +30,8 @@ pub struct Runner {
     pub draft_policy: DraftPolicy,
     /// What the caller has chosen for every step. Without it, only answers are fast.
     pub precision: Option<Precision>,
+    /// Without it, a lost device fails every later call.
+    pub recovery: Option<Recovery>,
     pub context: u32,
     pub vocabulary: u32,
     pub is_encoder: bool,
@@ -60,6 +65,7 @@ impl Runner {
             raw: RawRows::new(graph.raw_width(), position_rule),
             draft_policy: DraftPolicy::new(options.speculation),
             precision: options.precision,
+            recovery: None,
             context,
             vocabulary: graph.vocabulary(),
             is_encoder: graph.is_encoder(),
@@ -75,6 +81,21 @@ impl Runner {
 
     pub fn answer_precision(&self, has_logprobs: bool) -> Precision {
         self.precision.unwrap_or(if has_logprobs { Precision::Exact } else { Precision::Fast })
+    }
+
+    /// Why the device is lost, if it is and another can be opened.
+    pub fn recoverable_fault(&self) -> Option<Error> {
+        match (&self.graphs.language, &self.recovery) {
+            (AnyBackend::Gpu(backend), Some(_)) => backend.gpu.fault().cloned(),
+            _ => None,
+        }
+    }
+
+    /// A result has arrived that no loss of the device can take back.
+    pub fn note_progress(&mut self) {
+        if let Some(recovery) = &mut self.recovery {
+            recovery.losses = 0;
+        }
     }
 
     /// Frees the raw rows that no sequence holds any more. Call it before inserting new ones.

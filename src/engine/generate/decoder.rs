@@ -1,5 +1,6 @@
 //! The tokens of one answer: its prompt, and those drawn or forced so far.
 
+use super::options::PromptListener;
 use super::prompt::Prompt;
 use super::sampler::{HostDraw, Sampler};
 use crate::engine::cache::Sequence;
@@ -27,6 +28,7 @@ pub struct Decoder {
     /// Draws submitted and not yet received. `None` until its sequence has its tokens.
     pub in_flight: Option<usize>,
     pub has_drawn: bool,
+    pub on_prompt: PromptListener,
     failure: Option<Error>,
 }
 
@@ -58,6 +60,7 @@ impl Decoder {
             draft: Draft::new(may_draft),
             in_flight: None,
             has_drawn: false,
+            on_prompt: PromptListener::default(),
             failure: None,
         })
     }
@@ -107,6 +110,13 @@ impl Decoder {
         drafter.draft(&self.tokens).take(count).take_while(|&token| token < runner.vocabulary).collect()
     }
 
+    /// Tells the listener how far the steps so far go through the prompt.
+    pub fn report_prompt(&self, runner: &Runner) {
+        if let (Some(listener), false) = (&self.on_prompt.0, self.has_drawn) {
+            listener(runner.cache[&self.sequence].rows.min(self.prompt_tokens), self.prompt_tokens);
+        }
+    }
+
     pub fn fail(&mut self, cause: Error) {
         self.failure.get_or_insert(cause);
         self.in_flight = None;
@@ -133,6 +143,7 @@ impl Decoder {
         self.tokens.push(token);
         self.in_flight = self.in_flight.map(|count| count - 1);
         self.has_drawn = true;
+        runner.note_progress();
         let state = &mut runner.cache[&self.sequence];
         if self.in_flight == Some(0) && state.rows > length {
             // These are the rows of rejected draft tokens.

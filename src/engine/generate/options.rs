@@ -1,6 +1,7 @@
 //! What a caller can choose for one answer.
 
 use super::MAX_TOP_LOGPROBS;
+use crate::engine::execute::embedding::ProgressListener;
 use crate::engine::load::{Sampling, SamplingSettings};
 use crate::error::{Result, ensure};
 use crate::graph::SamplingRule;
@@ -22,6 +23,16 @@ pub enum Truncation {
 
 impl Truncation {
     pub(crate) const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("disabled", Self::Disabled)];
+}
+
+/// Is told after each step how many of the prompt's tokens have been read, and how many it has.
+#[derive(Clone, Default)]
+pub struct PromptListener(pub Option<ProgressListener>);
+
+impl std::fmt::Debug for PromptListener {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 /// How to generate. Start from `GenerateOptions::default()` and set what you need.
@@ -80,6 +91,7 @@ pub struct GenerateOptions {
     pub(crate) stated: SamplingSettings,
     /// Benchmarks switch this off, since random weights soon repeat themselves.
     pub(crate) may_draft: bool,
+    pub(crate) on_prompt: PromptListener,
     /// For the chat template.
     pub(crate) variables: Map<String, Json>,
 }
@@ -111,6 +123,7 @@ impl Default for GenerateOptions {
             truncation: Truncation::Disabled,
             stated: SamplingSettings::default(),
             may_draft: true,
+            on_prompt: PromptListener::default(),
             variables: Map::new(),
         }
     }

@@ -83,6 +83,7 @@ impl Writer {
         sampler.grammar = grammar;
         sampler.top_logprobs = options.logprobs;
         let mut decoder = Decoder::new(runner, sequence, prompt, options.max_tokens, sampler)?;
+        decoder.on_prompt = options.on_prompt.clone();
         if !options.may_draft {
             decoder.draft.drafter = None;
         }

@@ -7,7 +7,7 @@ use super::{Event, LoadOptions, Opened, Tables};
 use crate::backend::AnyBackend;
 use crate::error::{ErrorKind, Result};
 use crate::gpu::layout::Layout;
-use crate::gpu::{Capabilities, Gpu};
+use crate::gpu::{Capabilities, Gpu, adapter};
 use crate::graph::{Graph, StateConfig};
 use crate::models::{self, Architecture};
 use crate::platform::MEMORY_IS_REFUSED;
@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 /// Fetching the rows of a table smaller than this saves too little.
 const SMALL_TABLE_BYTES: u64 = 64 << 20;
+const SMALLEST_USEFUL_CONTEXT: u32 = 512;
 
 pub struct LanguageGraph {
     pub backend: AnyBackend,
@@ -42,6 +43,9 @@ impl Opened {
             let may_fall_back = !in_file && options.tables == Tables::Auto && architecture.large_table.is_some();
             match load_backend(with_tables(&architecture, in_file)?, config, context, gpu.clone(), options).await {
                 Err(cause) if cause.kind() == ErrorKind::OutOfMemory && may_fall_back => in_file = true,
+                Err(cause) if cause.kind() == ErrorKind::OutOfMemory => {
+                    return Err(cause.followed_by(self.what_would_fit(gpu.as_deref(), context, options).await));
+                }
                 backend => break backend?,
             }
         };
@@ -49,6 +53,23 @@ impl Opened {
             options.report(Event::Notice("to save memory, the model's largest table of embeddings stays in the file"));
         }
         Ok(LanguageGraph { backend, config, context })
+    }
+
+    /// For a model whose load has run out of memory.
+    async fn what_would_fit(&self, gpu: Option<&Gpu>, context: u32, options: &LoadOptions) -> String {
+        let halved = |&context: &u32| Some(context / 2).filter(|&half| half >= SMALLEST_USEFUL_CONTEXT);
+        let tables = if options.tables == Tables::Auto { Tables::File } else { options.tables };
+        let need = |context| {
+            let options = LoadOptions { context: Some(context), tables, on_event: None, ..options.clone() };
+            self.memory(gpu.map(|gpu| gpu.capabilities), &options).ok()
+        };
+        let needs = Vec::from_iter(std::iter::successors(Some(context), halved).filter_map(need));
+        let wanted = needs.first().map_or(0, Memory::total);
+        let available = match gpu {
+            Some(gpu) if !adapter::shares_host_memory(&gpu.device.adapter_info()) => gpu.grantable(wanted).await,
+            _ => memory::grantable_host_memory(wanted),
+        };
+        memory::remedy(&needs, available)
     }
 
     /// With its context.

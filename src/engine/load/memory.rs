@@ -3,6 +3,7 @@
 use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::gpu::layout::Layout;
 use crate::gpu::recipe::{PlanKey, Recipe};
+use crate::platform::option_name;
 
 /// Bytes on the GPU. The CPU needs about as much, and takes the cache and the slots only as they are used.
 pub struct Memory {
@@ -39,6 +40,35 @@ pub fn check_host_memory(bytes: u64) -> Result<()> {
     };
     ensure!(fits, OutOfMemory, "the model needs {}, which is more memory than there is here", describe(bytes));
     Ok(())
+}
+
+/// About how many of `wanted` bytes the host grants.
+pub fn grantable_host_memory(wanted: u64) -> u64 {
+    let shares = (1..=64).rev().map(|share| wanted.div_ceil(64) * share);
+    shares.into_iter().find(|&bytes| check_host_memory(bytes).is_ok()).unwrap_or(0)
+}
+
+/// What would fit into `available` bytes. `needs` has the model with its own context, and then with ever smaller ones.
+pub fn remedy(needs: &[Memory], available: u64) -> String {
+    let mebibytes = available >> 20;
+    let fitting = needs.iter().position(|memory| memory.total() <= available);
+    match (fitting, needs.last()) {
+        (Some(0), _) | (_, None) => "that much is free now, so another try may work".into(),
+        (Some(at), _) => {
+            let option = option_name("--ctx", "the option ctx");
+            format!("about {mebibytes} MiB can be had, so a context of {} would fit ({option})", needs[at].context)
+        }
+        (None, Some(least)) => {
+            let weights = least.layout.weight_bytes();
+            format!(
+                "about {mebibytes} MiB can be had, so with a context of {} a smaller model or quantisation of up to {} \
+                 MiB would fit, where this one has {} MiB",
+                least.context,
+                available.saturating_sub(least.total() - weights) >> 20,
+                weights.div_ceil(1 << 20)
+            )
+        }
+    }
 }
 
 /// Adds to a failed allocation what the whole model needs.

@@ -9,6 +9,7 @@ mod location;
 pub mod memory;
 mod options;
 mod preview;
+pub mod recovery;
 mod sampling;
 pub mod sizes;
 pub mod upload;

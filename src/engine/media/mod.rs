@@ -28,7 +28,7 @@ pub struct Media {
     projector: Option<Location>,
     /// It is there once the tower's graph has loaded.
     preprocessor: Option<Box<dyn Preprocessor>>,
-    gpu: Option<Arc<Gpu>>,
+    pub gpu: Option<Arc<Gpu>>,
 }
 
 pub enum Prepared {

@@ -1,8 +1,9 @@
 //! A model's LoRA adapter, which can change while the model stays loaded.
 
 use super::Model;
-use crate::engine::load::Location;
+use crate::backend::AnyBackend;
 use crate::engine::load::upload::check_lora;
+use crate::engine::load::{LoadOptions, Location};
 use crate::error::{Result, ensure, error};
 use crate::format::Fingerprint;
 use crate::graph::Lora;
@@ -32,12 +33,17 @@ impl Model {
         let lora = models::lora::read(&file, &base.family, &base.model, backend.graph(), scale).await?;
         let alpha = file.metadata.float("adapter.lora.alpha")?.unwrap_or(0.0);
         let fingerprint = XxHash64::oneshot(Fingerprint::of(&file)?.value().await?, &alpha.to_le_bytes());
-        if let Some(gpu) = backend.gpu() {
-            check_lora(gpu, &lora, &self.options).await?;
-        }
-        backend.set_lora(Some(&lora)).await?;
+        apply(backend, &lora, &self.options).await?;
         self.record_lora(Some(AppliedLora { lora, fingerprint }));
         Ok(())
+    }
+
+    /// Gives a new backend the adapter that the model has.
+    pub(super) async fn apply_lora_again(&mut self, backend: &mut AnyBackend) -> Result<()> {
+        match &self.lora {
+            Some(applied) => apply(backend, &applied.lora, &self.options).await,
+            None => Ok(()),
+        }
     }
 
     /// Changes how much of the adapter applies: 1 is as it was trained, and 0 is none. Nothing is read again.
@@ -66,6 +72,13 @@ impl Model {
     pub(crate) async fn identity(&mut self) -> Result<u64> {
         Ok(self.fingerprint.value().await? ^ self.runner.cache.lora)
     }
+}
+
+async fn apply(backend: &mut AnyBackend, lora: &Lora, options: &LoadOptions) -> Result<()> {
+    if let Some(gpu) = backend.gpu() {
+        check_lora(gpu, lora, options).await?;
+    }
+    backend.set_lora(Some(lora)).await
 }
 
 fn check_scale(scale: f32) -> Result<()> {

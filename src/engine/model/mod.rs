@@ -7,6 +7,7 @@ mod images;
 mod logits;
 mod lora;
 mod open;
+mod recovery;
 mod sequences;
 mod shared;
 mod task;

@@ -8,6 +8,8 @@ use crate::engine::media::Prepared;
 use crate::engine::schedule::{CallKind, HasRunner, Lock, Pass, PassOutput, Queue, Ticket, drive};
 use crate::error::Result;
 use crate::image::Image;
+use crate::platform::BoxFuture;
+use std::borrow::Cow;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -33,6 +35,10 @@ impl Model {
 impl HasRunner for Model {
     fn runner(&mut self) -> &mut Runner {
         &mut self.runner
+    }
+
+    fn recover(&mut self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(Model::recover(self))
     }
 }
 
@@ -65,9 +71,7 @@ impl SharedModel {
     /// Like [`Model::encode_image`]. It does not wait for the answers that are being written.
     pub async fn encode_image(&self, image: &Image) -> Result<EncodedImage> {
         let call = self.enqueue(CallKind::Pass)?;
-        let mut lock = call.ticket.lock_for_image().await;
-        let prepared = lock.model.prepare_image(image).await?;
-        call.encode(lock, prepared).await
+        call.encode(call.ticket.lock_for_image().await, Cow::Borrowed(image)).await
     }
 
     /// The model itself, for every other call, once the answers begun so far have ended. Later requests wait until
@@ -150,12 +154,18 @@ impl Call {
 
     /// `read` runs only when the image's turn has come, so that the pixels of one image at most are in memory.
     pub async fn encode_image(&self, read: impl Future<Output = Result<Image>>) -> Result<EncodedImage> {
-        let mut lock = self.ticket.lock_for_image().await;
-        let prepared = lock.model.prepare_image(&read.await?).await?;
-        self.encode(lock, prepared).await
+        let lock = self.ticket.lock_for_image().await;
+        self.encode(lock, Cow::Owned(read.await?)).await
     }
 
-    async fn encode(&self, lock: Lock<Model>, prepared: Prepared) -> Result<EncodedImage> {
+    async fn encode(&self, mut lock: Lock<Model>, image: Cow<'_, Image>) -> Result<EncodedImage> {
+        let prepared = loop {
+            match lock.model.prepare_image(&image).await {
+                Err(_) if lock.recover().await? => {}
+                prepared => break prepared?,
+            }
+        };
+        drop(image);
         match prepared {
             Prepared::Cached(image) => Ok(image),
             Prepared::ToEncode(encoding) => match self.ticket.run(lock, Pass::Encode(encoding)).await? {
@@ -179,6 +189,20 @@ impl Call {
 pub struct Exclusive {
     lock: Lock<Model>,
     _call: Call,
+}
+
+#[cfg(target_arch = "wasm32")]
+impl Exclusive {
+    /// Runs `work` again for as long as it fails for the loss of a device that can be replaced.
+    pub(crate) async fn recovering<T>(&mut self, mut work: impl AsyncFnMut(&mut Model) -> Result<T>) -> Result<T> {
+        self.lock.recover().await?;
+        loop {
+            match work(&mut self.lock.model).await {
+                Err(_) if self.lock.recover().await? => {}
+                result => return result.inspect(|_| self.runner.note_progress()),
+            }
+        }
+    }
 }
 
 impl Deref for Exclusive {

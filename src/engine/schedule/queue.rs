@@ -9,6 +9,7 @@ use crate::engine::cache::Sequence;
 use crate::engine::execute::Runner;
 use crate::engine::generate::{Progress, Update};
 use crate::error::{Error, Result, ensure};
+use crate::platform::BoxFuture;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
@@ -35,12 +36,27 @@ pub(super) enum Want {
 /// The model as far as the queue knows it.
 pub trait HasRunner {
     fn runner(&mut self) -> &mut Runner;
+
+    /// Moves to a new device, in place of one that is lost.
+    fn recover(&mut self) -> BoxFuture<'_, Result<()>>;
 }
 
 /// What a step needs. One call has it at a time.
 pub struct Core<M> {
     pub model: M,
     pub scheduler: Scheduler,
+}
+
+impl<M: HasRunner> Core<M> {
+    /// Whether the device was lost, and has been replaced. A failure to replace it ends all work in the scheduler.
+    pub async fn recover(&mut self) -> Result<bool> {
+        if self.model.runner().recoverable_fault().is_none() {
+            return Ok(false);
+        }
+        self.scheduler.forget_steps();
+        self.model.recover().await.inspect_err(|cause| self.scheduler.fail_all(cause))?;
+        Ok(true)
+    }
 }
 
 /// What the scheduler has made for a call, and the caller has yet to take.

@@ -106,6 +106,7 @@ impl Scheduler {
         };
         match advanced {
             Ok(()) => {}
+            Err(_) if runner.recoverable_fault().is_some() => {}
             Err(cause) if is_lack_of_room(&cause) && decoders.len() > 1 => self.preempt_latest(runner),
             Err(cause) => {
                 for decoder in decoders {
@@ -116,6 +117,18 @@ impl Scheduler {
         }
     }
 
+    /// Gives up the steps in flight. Each answer starts again from its tokens.
+    pub fn forget_steps(&mut self) {
+        for request in &mut self.running {
+            self.token_loop.forget(&mut request.writer.decoder);
+        }
+    }
+
+    pub fn fail_all(&mut self, cause: &Error) {
+        self.answers().for_each(|request| request.writer.decoder.fail(cause.clone()));
+        self.finished_passes.extend(self.passes.drain(..).map(|(id, _)| (id, Err(cause.clone()))));
+    }
+
     async fn advance_pass(&mut self, runner: &mut Runner) {
         let has_answers = !self.running.is_empty();
         let rows = has_answers.then(|| rows_beside_answers(runner, 0));
@@ -123,6 +136,7 @@ impl Scheduler {
         let result = pass.step(runner, rows).await;
         self.steps_at_last_pass = runner.steps_run;
         match (result.transpose(), pass) {
+            (Some(Err(_)), _) if runner.recoverable_fault().is_some() => {}
             // It tries again between their steps, until they have left it room.
             (Some(Err(cause)), Pass::Embed(_)) if is_lack_of_room(&cause) && has_answers => self.passes.rotate_left(1),
             (Some(result), _) => {

@@ -153,8 +153,10 @@ pub struct Lock<M: HasRunner> {
 
 impl<M: HasRunner> Lock<M> {
     async fn step(mut self) {
-        let Core { model, scheduler } = &mut *self;
-        scheduler.advance(model.runner()).await;
+        if self.recover().await.is_ok() {
+            let Core { model, scheduler } = &mut *self;
+            scheduler.advance(model.runner()).await;
+        }
         drop(self);
         yield_now().await;
     }

@@ -123,6 +123,7 @@ impl TokenLoop {
         for entry in step.entries {
             let decoder = &mut decoders[entry.decoder];
             runner.commit(&decoder.sequence, &step.batch, entry.rows);
+            decoder.report_prompt(runner);
             decoder.in_flight = decoder.in_flight.map(|count| count + entry.draws.len().min(1));
             if !entry.draft.is_empty() {
                 decoder.draft.in_flight = entry.draft;
