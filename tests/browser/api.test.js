@@ -217,7 +217,7 @@ test('what is not supported, or makes no sense, is refused by name', async () =>
   await rejects(llm.detokenize([330]), 'invalid_input', /330/);
   await rejects(load(`${fixtures}/llama`, { context: 9 }), 'unsupported', /^context.*ctx/);
   await rejects(load(`${fixtures}/llama`, { backend: 'cuda' }), 'invalid_input', /^backend/);
-  await rejects(load(`${fixtures}/llama`, { worker: true }), 'unsupported', /Node/);
+  await rejects(load(`${fixtures}/llama`, { threads: 0 }), 'invalid_input', /^threads/);
   await rejects(load('a/b', { token: 'one\ntwo' }), 'invalid_input', /^token must be visible ASCII characters$/);
   await rejects(load('http://user:secret@127.0.0.1/m.gguf'), 'invalid_input', /^a URL cannot hold/);
   await rejects(load(7), 'invalid_input', /a source is/);
@@ -341,7 +341,12 @@ test('the cache tells hubs apart, keeps no secret, and never settles for a file 
   }
   assert.equal(one.requests.length, 2);
   const sources = (await cache.list()).map(({ source }) => source);
-  assert.deepEqual(sources, [`${one.url}/c/`, `${one.url}/m.gguf`, 'owner/repo', 'owner/repo', 'signed']);
+  assert.deepEqual(
+    sources.map((source) => source.replace(/#cache=\w+$/, '#')),
+    [`${one.url}/c/`, `${one.url}/m.gguf#`, 'owner/repo', 'owner/repo', 'signed'],
+  );
+  const records = readdirSync(`${folder}/weft/npm-v1`, { recursive: true }).filter((name) => name.endsWith('.json'));
+  assert.ok(records.every((name) => !readFileSync(`${folder}/weft/npm-v1/${name}`, 'utf8').includes('?')));
   for (const source of new Set(sources)) assert.ok(await cache.delete(source));
   assert.deepEqual(await cache.list(), []);
 });

@@ -7,6 +7,9 @@ import { serveSite } from '../../scripts/web/site.js';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 
+/** The headers that let a page share memory among threads. */
+export const ISOLATED = { 'cross-origin-opener-policy': 'same-origin', 'cross-origin-embedder-policy': 'require-corp' };
+
 export function launchOptions({ webgpu = true } = {}) {
   assert.ok(process.env.CHROMIUM, 'set CHROMIUM to the path of the browser, or run scripts/test');
   const args = ['--disable-background-networking', '--disable-component-update', '--disable-quic'];
@@ -21,10 +24,11 @@ export function launch(options) {
  * Serves the package under the strictest policy that it supports, and `models` under /models/. In a page from
  * `newPage`, the package is the global `weft`. `www` may be that folder of an installed copy.
  */
-export async function servePackage(models, www = `${root}/www`) {
+export async function servePackage(models, www = `${root}/www`, headers = {}) {
   const mounts = { '/': `${root}/tests/browser/page`, '/weft/': www, '/models/': models };
   const { server, url } = await serveSite(0, mounts, {
     'content-security-policy': "script-src 'self' 'wasm-unsafe-eval'",
+    ...headers,
   });
   const newPage = async (context) => {
     const page = await context.newPage();

@@ -64,6 +64,7 @@ scenario(
       file: 'm.gguf',
       loaded: large.length,
       total: large.length,
+      overall: { fraction: 0.9, loaded: large.length, total: large.length },
     });
     assert.ok(downloads.every(({ loaded }, at) => loaded >= (downloads[at - 1]?.loaded ?? 0)));
   },

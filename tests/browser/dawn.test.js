@@ -2,12 +2,15 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { globals } from 'webgpu';
+import { create, globals } from 'webgpu';
 import * as weft from 'weft-llm';
 import { testFaults } from './fault-tests.js';
 import { answer, assertClose, expected, fixtures, modelOf, nmse, question, readNpy } from './fixtures.js';
-import { faults } from './page/faults.js';
+import { faults, patched } from './page/faults.js';
 import { logitsOf, rowsWith } from './vision.js';
+
+// Dawn crashes if this is collected.
+const gpu = create([]);
 
 async function nmseOn(model, input, reference, options) {
   const llm = await weft.load(model, { backend: 'gpu', ...options });
@@ -82,4 +85,27 @@ test('a prompt of 8,000 tokens is cut into many submissions, with few in flight'
   assert.ok(seen.mostInPiece * 10 <= seen.dispatches && seen.mostFlying <= 9, JSON.stringify(seen));
 });
 
-await testFaults((name, argument) => faults(weft, globals, `${fixtures}/gpt2`)[name](argument), [0, 9, 22, 31, 40]);
+test('submissions are cut smaller while a page is visible, unless pacing is off', async (t) => {
+  globalThis.document = Object.assign(new EventTarget(), { hidden: true });
+  t.after(() => delete globalThis.document);
+  // No time has been measured by then, so the first is always of the same size.
+  const firstSubmission = async (isHiddenLater, pacing) => {
+    document.hidden = !isHiddenLater;
+    const llm = await weft.load(`${fixtures}/qwen2`, { backend: 'gpu', kv: 'f32', pacing });
+    document.hidden = isHiddenLater;
+    document.dispatchEvent(new Event('visibilitychange'));
+    const sizes = [0];
+    const replacements = {
+      'GPUComputePassEncoder.dispatchWorkgroups': (call, ...counts) => (sizes[0]++, call(...counts)),
+      'GPUQueue.submit': (call, buffers) => (sizes.unshift(0), call(buffers)),
+    };
+    const prompt = Array(250).fill(9);
+    await patched(globals, replacements, () => llm.completions.create({ prompt, max_tokens: 1 }).finally(llm.dispose));
+    return sizes.findLast((size) => size > 0);
+  };
+  const [visible, hidden, off] = [await firstSubmission(false), await firstSubmission(true), await firstSubmission(false, 'off')];
+  assert.ok(visible < hidden && hidden === off, `${visible}, ${hidden} and ${off} dispatches`);
+});
+
+const runFault = (name, argument) => faults(weft, globals, `${fixtures}/gpt2`)[name](argument);
+await testFaults(runFault, [0, 9, 22, 31, 40], gpu);

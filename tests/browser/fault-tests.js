@@ -6,13 +6,17 @@ import { load } from 'weft-llm';
 import { fixtures } from './fixtures.js';
 import { request } from './page/faults.js';
 
-/** `run(name, argument)` runs one of the faults on the `gpt2` fixture. */
-export async function testFaults(run, allocations) {
+/** `run(name, argument)` runs one of the faults on the `gpt2` fixture. A page has its own `gpu`. */
+export async function testFaults(run, allocations, gpu) {
   const cpu = await load(`${fixtures}/gpt2`, { backend: 'cpu', kv: 'f32' });
   const { text } = (await cpu.completions.create(request).finally(cpu.dispose)).choices[0];
 
-  test('a lost device is a typed error at any stage, and a reload works', async () => {
-    assert.deepEqual(await run('lostDevice'), ['device', 'device', 'device', text]);
+  test('a device that is lost at any stage is replaced, with a notice, and the answer is the same', async () => {
+    assert.deepEqual(await run('lostDevice'), { text, devices: 4, notices: 3 });
+  });
+
+  test("the app's own device is used, and left as it was", async () => {
+    assert.deepEqual(await run('ownDevice', gpu), { text, isUntouched: true, afterLoss: 'device' });
   });
 
   test('a failed allocation is an error, and gives no tokens', async () => {

@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
+import { pathToFileURL } from 'node:url';
 import sharp from 'sharp';
 import { load } from 'weft-llm';
 import { asFiles, assertClose, filesOf, fixtures, flat, question } from './fixtures.js';
@@ -27,6 +28,9 @@ test('a picture in any form gives the logits of transformers', async () => {
     (name) => new Blob([bytesOf(name)]),
     (name) => new URL(name, server.url),
     (name) => pixels[name],
+    bytesOf,
+    (name) => `${fixtures}/vision/${name}`,
+    (name) => pathToFileURL(`${fixtures}/vision/${name}`),
   ])
     assertClose(await llm.logits(rowsWith(form)), logitsOf('qwen3vl'));
 });
@@ -79,7 +83,8 @@ test('tiny and huge pictures are scaled, and what is transparent is white', asyn
 test('a picture that cannot be used is refused by cause, and the model goes on', async () => {
   for (const [image, code, pattern] of [
     ['iVBORw0KGgo=', 'invalid_input', /must be a data:/],
-    [`${fixtures}/vision/wide.png`, 'invalid_input', /must be a data:/],
+    [`${fixtures}/vision/none.png`, 'io', /no such file.*none\.png/],
+    [`${fixtures}/vision`, 'invalid_input', /not a file/],
     ['data:image/png,plain', 'invalid_input', /base64/],
     [`${server.url}/none.png?secret`, 'io', /none\.png: the server answered 404/],
     [new Blob([bytesOf('wide.png').subarray(0, 4000)]), 'invalid_input', /truncated/],

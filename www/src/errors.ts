@@ -16,7 +16,7 @@
  * - `busy`: too many requests are waiting already. Try again when some have ended.
  * - `invalid_output`: a strict answer breaks a part of its schema that could not be enforced. Another try may not.
  * - `aborted`: the call's signal fired, or its timeout passed. The reason is the `cause`.
- * - `device`: the GPU device was lost or reported an error. Load the model again.
+ * - `device`: the GPU device was lost or reported an error, and no new one would serve.
  * - `crashed`: the worker or the wasm module stopped. Load the model again.
  * - `disposed`: the model has been disposed of.
  */

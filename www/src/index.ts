@@ -1,37 +1,39 @@
 /** Runs language models on WebGPU. Importing this starts nothing, so it is harmless during server rendering. */
 
-import { type Api, createApi } from './client/api.js';
+import { findAssets } from './assets.js';
+import { type Api, type Placement, createApi } from './client/api.js';
 import { connectWorker } from './client/remote.js';
 import { WeftError, messageOf } from './errors.js';
-import { browser } from './host/browser.js';
+import { openOpfs } from './files/opfs.js';
+import { browserPlatform } from './host/browser.js';
 import { createHost } from './host/host.js';
 import type { Endpoint } from './protocol.js';
-import { leftBehind } from './vite.js';
+import { spawn } from './spawn.js';
 
 export { type ErrorCode, WeftError } from './errors.js';
 export type * from './openai.js';
 export type * from './types.js';
 
-async function connect(worker: boolean | undefined, notice: (text: string) => void): Promise<Endpoint> {
+const base = (): string => (typeof document === 'undefined' ? location.href : document.baseURI);
+
+async function connect({ worker, assets: folder, workerUrl }: Placement, notice: (text: string) => void): Promise<Endpoint> {
+  const assets = findAssets(folder, workerUrl, base());
   // A service worker can start neither a worker nor a dynamic import, so the host is imported statically.
   if (worker ?? typeof Worker !== 'undefined') {
     try {
-      const script = leftBehind('dist/worker.js');
-      if (script) return await connectWorker(new Worker(script, { type: 'module' }));
-      // Bundlers look for exactly this expression.
-      return await connectWorker(new Worker(new URL('./worker.js', import.meta.url), { type: 'module' }));
+      return await connectWorker(spawn(assets.worker), { assets });
     } catch (cause) {
       if (worker) throw new WeftError('crashed', messageOf(cause), { cause });
       notice(`running in the calling thread: ${messageOf(cause)}`);
     }
   }
-  return createHost(browser);
+  return createHost(browserPlatform(assets));
 }
 
 const api: Api = /* @__PURE__ */ createApi({
   connect,
-  cacheStore: () => browser.cacheStore(),
-  base: () => (typeof document === 'undefined' ? location.href : document.baseURI),
+  cacheStore: openOpfs,
+  base,
   touchPoints: () => navigator.maxTouchPoints,
 });
 

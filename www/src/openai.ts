@@ -17,8 +17,11 @@ export interface Bitmap {
   close(): void;
 }
 
-/** A string is a `data:`, `http:`, `https:` or `blob:` URL. Under Node, decoding a file needs the `sharp` package. */
-export type Picture = string | URL | Blob | Bitmap | Pixels;
+/**
+ * A string is a `data:`, `http:`, `https:` or `blob:` URL, or under Node a path. Bytes, such as a `Buffer`, are those of
+ * an image file. Under Node, decoding a file needs the `sharp` package.
+ */
+export type Picture = string | URL | Blob | Uint8Array | ArrayBuffer | Bitmap | Pixels;
 
 export type ContentPart =
   | { type: 'text'; text: string }

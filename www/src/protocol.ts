@@ -1,5 +1,6 @@
 /** What the caller's thread asks of the host, which runs the engine in a worker or in that same thread. */
 
+import type { Assets } from './assets.js';
 import type { Counts, ErrorCode } from './errors.js';
 import type { Picture } from './openai.js';
 import type {
@@ -10,24 +11,31 @@ import type {
   ModelInfo,
   ProbeReport,
   Progress,
+  PromptProgress,
   TuningReport,
 } from './types.js';
 
-/** A source that no longer depends on the page's address. A name is a hub id, a URL or a path. */
+/** A source that no longer depends on the page's address. A name is a hub id, a URL or a path, or else a `cacheKey`. */
 export type SourceSpec = { name: string } | { urls: string[] } | { blobs: Blob[] };
 
-/** The options that can cross to a worker. */
-export type Settings = Omit<LoadOptions, 'signal' | 'onProgress' | 'onNotice' | 'worker' | 'hub' | 'mmproj' | 'lora'> &
+/** The options that stay in the caller's thread, or cross in another form. */
+type CallerOptions = 'signal' | 'onProgress' | 'onNotice' | 'worker' | 'workerUrl' | 'assets' | 'fetch' | 'pacing';
+
+/** The options that the host takes. All but `device` can cross to a worker. */
+export type Settings = Omit<LoadOptions, CallerOptions | 'hub' | 'mmproj' | 'lora'> &
   Pick<CheckOptions, 'only' | 'benchmark'> & {
     hub?: string;
+    /** Downloads go through the caller's own `fetch`. */
+    hasFetch?: boolean;
+    pacesFrames?: boolean;
     /** The page's `navigator.maxTouchPoints`, which a worker lacks. */
     touchPoints?: number;
   };
 
 /** A string is an absolute URL. */
-export type PictureSpec = Exclude<Picture, URL>;
+export type PictureSpec = Exclude<Picture, URL | Uint8Array | ArrayBuffer>;
 
-export type Attachment = { embedding: Float32Array } | { image: PictureSpec };
+export type Attachment = { embedding: Float32Array } | { image: PictureSpec } | { /** Of an image file. */ path: string };
 
 /** What the caller gave, as JSON. The engine's `api` module checks it. */
 export interface Body {
@@ -43,8 +51,27 @@ export interface GenerateCall {
   model: string;
 }
 
+export type Route = 'chat/completions' | 'completions' | 'embeddings' | 'responses';
+
+export interface ResponsePart {
+  status: number;
+  isStreamed: boolean;
+  text: string;
+}
+
+/** A download for the caller's `fetch` to make. The response comes back through the port. */
+export interface FetchRequest {
+  url: string;
+  headers: Record<string, string>;
+  port: MessagePort;
+}
+
 export type HostEvent =
   | { progress: Progress }
+  | { /** A file that is going to be downloaded. */ expected: { file: string; total: number } }
+  | { prompt: PromptProgress }
+  | { part: ResponsePart }
+  | { fetch: FetchRequest }
   | { notice: string }
   | { check: KernelCheck; done: number; total: number }
   | { started: true }
@@ -66,6 +93,8 @@ export interface Calls {
   check: [Settings, CheckReport];
   tune: [Settings, TuningReport];
   generate: [GenerateCall, null];
+  serve: [{ route: Route; json: string; model: string }, null];
+  setPacesFrames: [boolean, null];
   tokenize: [string, number[]];
   detokenize: [readonly number[], string];
   countTokens: [Body, number];
@@ -86,7 +115,19 @@ export interface Endpoint {
   close(): void;
 }
 
-export type ToWorker = { id: number; method: Method; argument: Calls[Method][0] } | { id: number; abort: true };
+/** What makes a worker one of the CPU backend's threads. */
+export interface HelperStart {
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+  number: number;
+}
+
+/** A worker's first message says what it is for. Node has no use for `assets`. */
+export type ToWorker =
+  | { host: { assets?: Assets } }
+  | { helper: HelperStart }
+  | { id: number; method: Method; argument: Calls[Method][0] }
+  | { id: number; abort: true };
 
 export type FromWorker =
   | { ready: true; /** A lock that the worker holds for as long as it lives. */ lock: string | undefined }
@@ -94,3 +135,12 @@ export type FromWorker =
   | { id: number; event: HostEvent }
   | { id: number; result: unknown }
   | { id: number; error: { code: ErrorCode; message: string } & Counts };
+
+/** A browser's worker or Node's, as its parent sees it. */
+export interface WorkerHandle {
+  send(message: ToWorker): void;
+  listen(onMessage: (message: FromWorker) => void, onFailure: (cause: string) => void): void;
+  /** Under Node, only a busy worker keeps the process running. */
+  setBusy(isBusy: boolean): void;
+  end(): void;
+}

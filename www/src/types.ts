@@ -1,5 +1,7 @@
 /** The package's interface, but for the shapes of requests and answers. */
 
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import type {
   ChatCompletion,
   ChatCompletionChunk,
@@ -13,12 +15,13 @@ import type {
 } from './openai.js';
 
 /**
- * - A hub id: `owner/repo`, `owner/repo:Q4_K_M` or `owner/repo/file.gguf`.
+ * - A hub id: `owner/repo`, `owner/repo:Q4_K_M` or `owner/repo/file.gguf`, or the address of its page on the hub.
  * - The URL of a GGUF file or its first shard, or of a checkpoint's folder, ending in `/`. In a page it may be relative,
  *   starting with `/`, `./` or `../`.
  * - A `File` or `Blob` that holds a GGUF file. It is read in place.
  * - A list of URLs or of files: the shards of a GGUF file and its `mmproj`, or the files of a checkpoint.
  * - Under Node, a path.
+ * - The `source` of a model in `cache.list()`.
  */
 export type ModelSource = string | URL | Blob | readonly (string | URL)[] | readonly Blob[];
 
@@ -30,7 +33,24 @@ export interface Progress {
   /** Bytes, or texts for `embed`. A resumed download starts above 0. */
   loaded: number;
   total?: number;
+  /** During `load`, how far all of it is. */
+  overall?: {
+    /** From 0 to 1, over every file and phase. It never falls. */
+    fraction: number;
+    /** The bytes of all downloads. `total` grows as small files are found. */
+    loaded: number;
+    total: number;
+  };
 }
+
+/** Tokens of a prompt. Those that an earlier request has computed count as loaded. */
+export interface PromptProgress {
+  loaded: number;
+  total: number;
+}
+
+/** As much of `fetch` as downloads use. */
+export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
 
 export interface CallOptions {
   signal?: AbortSignal | null | undefined;
@@ -43,6 +63,8 @@ export interface RunOptions extends CallOptions {
 
 /** The options of a request, as OpenAI's client has them. */
 export interface RequestOptions extends RunOptions {
+  /** Is told after each step through the prompt. */
+  onPromptProgress?: ((progress: PromptProgress) => void) | undefined;
   /** Milliseconds until the answer, or the first chunk of a stream. After that the call rejects with `aborted`. */
   timeout?: number | undefined;
   /** Ignored. */
@@ -58,7 +80,7 @@ export interface DownloadOptions {
   cacheKey?: string | undefined;
   /** The hub's address. */
   hub?: string | URL | undefined;
-  /** Sent to the hub alone. */
+  /** Sent to the hub alone. Under Node, the default is `HF_TOKEN`. */
   token?: string | undefined;
 }
 
@@ -79,6 +101,10 @@ export interface DeviceOptions extends CallOptions {
   powerPreference?: 'high-performance' | 'low-power' | undefined;
   /** `false` runs in the calling thread. That is the default under Node, and where workers cannot be started. */
   worker?: boolean | undefined;
+  /** The URL of a copy of the package's `www/wasm/` folder, which has the worker and the wasm modules. Node ignores it. */
+  assets?: string | URL | undefined;
+  /** The URL of a copy of `www/wasm/worker.js`, where that must be apart from the others. Node ignores it. */
+  workerUrl?: string | URL | undefined;
   /** Facts that the user should know, such as a fall back to the CPU. By default they go to `console.warn`. */
   onNotice?: ((text: string) => void) | undefined;
 }
@@ -127,6 +153,17 @@ export interface LoadOptions extends DeviceOptions, DownloadOptions {
   pooling?: 'mean' | 'first' | 'last' | undefined;
   /** A LoRA adapter's GGUF file, applied at scale 1. */
   lora?: ModelSource | undefined;
+  /** Downloads the model's files, and those of its adapters, in place of the global `fetch`. */
+  fetch?: Fetch | undefined;
+  /** Of the CPU backend: by default one for each core, up to 16. A page has one unless it is cross-origin isolated. */
+  threads?: number | undefined;
+  /**
+   * `frames` cuts the GPU's work into pieces of about a frame, so that the page keeps drawing, and `off` runs at full
+   * speed. `auto`, the default, is `frames` while a page is visible.
+   */
+  pacing?: 'auto' | 'frames' | 'off' | undefined;
+  /** The app's own `GPUDevice`. The model then runs in the calling thread, and does not outlive the device's loss. */
+  device?: { readonly queue: unknown } | undefined;
   onProgress?: ((progress: Progress) => void) | undefined;
 }
 
@@ -168,6 +205,8 @@ export interface LLM {
   readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };
   readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
   readonly embeddings: Embedder;
+  /** Answers the routes of `weft serve` under any base URL, for clients that take a `fetch` of their own. */
+  readonly fetch: (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
   /** Control tokens are parsed, and no BOS is added. */
   tokenize(text: string): Promise<number[]>;
   /** How many tokens the prompt of a chat request has. It may exceed the context. */
@@ -186,6 +225,8 @@ export interface LLM {
   restoreState(state: Uint8Array, options?: CallOptions): Promise<void>;
   /** Frees all memory. Pending and later calls reject. */
   dispose(): Promise<void>;
+  /** The same, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void>;
 }
 
 export interface DeviceReport {
@@ -210,12 +251,14 @@ export interface DeviceReport {
 export interface ModelReport {
   architecture: string;
   context: number;
-  /** 0 for a model that is cached or local. */
+  /** What is left to download: 0 for a model that is cached or local. */
   downloadBytes: number;
   /** Bytes, on the GPU or else in wasm memory. */
   memory: { weights: number; cache: number; state: number; activations: number; total: number };
   /** Whether it has a tokenizer and a chat template that Weft can use. */
   chats: boolean;
+  /** Whether its family reads pictures. It may still lack a projector. */
+  takesPictures: boolean;
 }
 
 export interface ProbeReport {
@@ -228,7 +271,10 @@ export interface ProbeReport {
 }
 
 export interface CachedModel {
-  /** What it was loaded by: a hub id, the first URL without its query, or the `cacheKey`. */
+  /**
+   * What `load` takes to find it again, with the same `hub`: a hub id, a URL, or the `cacheKey`. In place of a query or
+   * of further URLs it has `#cache=` and an id.
+   */
   source: string;
   bytes: number;
   /** `false` for a download that stopped, which the next load resumes. */

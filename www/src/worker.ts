@@ -1,61 +1,33 @@
-/** The worker's script: a host behind messages. */
+/** The script of a browser's worker. It is bundled into www/wasm/worker.js. */
 
-import { messageOf, toWeftError } from './errors.js';
-import { browser } from './host/browser.js';
-import { createHost } from './host/host.js';
-import { isTrap } from './host/module.js';
-import type { FromWorker, HostEvent, ToWorker } from './protocol.js';
+import type { Assets } from './assets.js';
+import { browserPlatform } from './host/browser.js';
+import { workerListener } from './host/worker-side.js';
+import type { ToWorker } from './protocol.js';
 
-const host = createHost(browser);
-const running = new Map<number, AbortController>();
-
-function send(message: FromWorker, transfer: Transferable[] = []): void {
-  self.postMessage(message, { transfer });
-}
-
-function buffersOf(result: unknown): Transferable[] {
-  return [result].flat().flatMap((item) => (ArrayBuffer.isView(item) ? [item.buffer as ArrayBuffer] : []));
-}
-
-self.onmessage = ({ data }: MessageEvent<ToWorker>) => {
-  const { id } = data;
-  if ('abort' in data) {
-    running.get(id)?.abort();
-    return;
-  }
-  const controller = new AbortController();
-  running.set(id, controller);
-  const emit = (event: HostEvent): void => {
-    send({ id, event });
-  };
-  host
-    .call(data.method, data.argument, { signal: controller.signal, emit })
-    .then((result) => {
-      send({ id, result }, buffersOf(result));
-    })
-    .catch((cause: unknown) => {
-      const { code, message, tokens, context } = toWeftError(cause, 'crashed');
-      send({ id, error: { code, message, tokens, context } });
-    })
-    .finally(() => running.delete(id));
-};
-
-// A trap in the wasm module leaves its promises pending.
-self.onunhandledrejection = ({ reason }) => {
-  if (isTrap(reason)) send({ crashed: messageOf(reason) });
-};
-void host.crashed.then((crashed) => {
-  send({ crashed });
-});
-
-async function announce(): Promise<void> {
-  const lock = `weft-llm/worker/${crypto.randomUUID()}`;
-  await navigator.locks.request(lock, () => {
-    send({ ready: true, lock });
-    return new Promise(() => undefined);
+function holdLock(): Promise<string> {
+  const name = `weft-llm/worker/${crypto.randomUUID()}`;
+  return new Promise((resolve, reject) => {
+    const hold = (): Promise<never> => {
+      resolve(name);
+      return new Promise(() => undefined);
+    };
+    navigator.locks.request(name, hold).catch(reject);
   });
 }
 
-announce().catch(() => {
-  send({ ready: true, lock: undefined });
+const listener = workerListener({
+  send(message, transfer = []) {
+    self.postMessage(message, { transfer });
+  },
+  platform: (assets) => browserPlatform(assets as Assets),
+  // An insecure page has no locks.
+  holdLock: () =>
+    Promise.resolve()
+      .then(holdLock)
+      .catch(() => undefined),
 });
+
+self.onmessage = ({ data }: MessageEvent<ToWorker>) => {
+  listener(data);
+};

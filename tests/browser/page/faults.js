@@ -18,7 +18,7 @@ export async function patched(classes, replacements, work) {
 export const request = { prompt: [9], temperature: 0, max_tokens: 16, logit_bias: { 2: -100 } };
 
 export function faults({ load }, classes, model) {
-  const open = (more) => load(model, { backend: 'gpu', kv: 'f32', worker: false, ...more });
+  const open = (more) => load(model, { backend: 'gpu', kv: 'f32', worker: false, pacing: 'off', ...more });
   const textOf = async (llm, onChunk = () => {}) => {
     let text = '';
     for await (const chunk of await llm.completions.create({ ...request, stream: true }))
@@ -38,20 +38,37 @@ export function faults({ load }, classes, model) {
   };
 
   return {
-    /** G1: while loading, before the prompt, in mid-answer, and then not at all. */
+    /** G1: one model loses a device while loading, another before the prompt, and a third in mid-answer. */
     lostDevice() {
-      let device;
-      const destroy = () => device.destroy();
-      return patched(
-        classes,
-        { 'GPUAdapter.requestDevice': async (call, wanted) => (device = await call(wanted)) },
-        async () => [
-          await attempt({ onProgress: ({ phase }) => phase === 'load' && destroy() }),
-          await attempt({}, destroy),
-          await attempt({}, undefined, destroy),
-          await attempt(),
-        ],
-      );
+      const devices = [];
+      const notices = [];
+      const destroy = (number) => devices[number].destroy();
+      const requestDevice = async (call, wanted) => devices[devices.push(await call(wanted)) - 1];
+      const options = { onProgress: () => destroy(0), onNotice: (text) => notices.push(text) };
+      return patched(classes, { 'GPUAdapter.requestDevice': requestDevice }, async () => ({
+        text: await attempt(
+          options,
+          () => destroy(1),
+          () => destroy(2),
+        ),
+        devices: devices.length,
+        notices: notices.filter((text) => text.includes('new device')).length,
+      }));
+    },
+
+    /** The app's device serves the model, outlives it, and is not replaced. */
+    async ownDevice(gpu = navigator.gpu) {
+      const device = await (await gpu.requestAdapter()).requestDevice();
+      const keys = Reflect.ownKeys(device).length;
+      let isLost = false;
+      device.lost.then(() => (isLost = true));
+      const adapters = { 'GPUAdapter.requestDevice': () => Promise.reject(new Error('a second device was asked for')) };
+      return patched(classes, adapters, async () => {
+        const text = await attempt({ device });
+        await device.queue.onSubmittedWorkDone();
+        const isUntouched = !isLost && !device.onuncapturederror && Reflect.ownKeys(device).length === keys;
+        return { text, isUntouched, afterLoss: await attempt({ device }, () => device.destroy()) };
+      });
     },
 
     /** G2: the buffers with these numbers are refused, one a try. Only a load that checks the kernels has over 32. */

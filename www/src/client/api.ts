@@ -1,8 +1,8 @@
 /** The package's functions, given a way to start a host. */
 
-import { abortError, throwIfAborted, toWeftError } from '../errors.js';
-import { deleteModel, listModels } from '../files/catalog.js';
-import { canParseUrl, withoutQuery } from '../files/names.js';
+import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
+import { deleteModel, listModels } from '../files/entries.js';
+import { canParseUrl } from '../files/names.js';
 import type { CacheStore } from '../files/store.js';
 import type { Calls, Endpoint, HostEvent, Settings } from '../protocol.js';
 import type {
@@ -18,11 +18,16 @@ import type {
 } from '../types.js';
 import { Link } from './link.js';
 import { callOptions, createLlm } from './llm.js';
+import { LoadProgress } from './load-progress.js';
+import { pacesFrames, watchVisibility } from './pacing.js';
 import { DOWNLOAD, nameOf, projectorSpec, specOf } from './sources.js';
 import * as is from './validate.js';
 
+/** The options that say where the host runs. */
+export type Placement = Pick<DeviceOptions, 'worker' | 'assets' | 'workerUrl'>;
+
 export interface Environment {
-  connect(worker: boolean | undefined, notice: (text: string) => void): Promise<Endpoint>;
+  connect(placement: Placement, notice: (text: string) => void): Promise<Endpoint>;
   cacheStore(): Promise<CacheStore | null>;
   /** What relative URLs start from. Without one, a relative name is a path. */
   base(): string | undefined;
@@ -38,11 +43,15 @@ export interface Api {
   cache: ModelCache;
 }
 
+const ADDRESS: is.Rule = ['a URL', (value) => typeof value === 'string' || value instanceof URL];
+
 const DEVICE = {
   adapter: is.text,
   baseline: is.flag,
   powerPreference: is.oneOf('high-performance', 'low-power'),
   worker: is.flag,
+  assets: ADDRESS,
+  workerUrl: ADDRESS,
   signal: is.signal,
   onNotice: is.callback,
 } satisfies Record<Exclude<keyof DeviceOptions, 'backend'>, is.Rule>;
@@ -70,6 +79,10 @@ const LOAD = {
   tables: is.oneOf('auto', 'memory', 'file'),
   pooling: is.oneOf('mean', 'first', 'last'),
   lora: SOURCE,
+  fetch: is.callback,
+  threads: is.integer(1, 64),
+  pacing: is.oneOf('auto', 'frames', 'off'),
+  device: ['a GPUDevice', (value) => is.isRecord(value) && 'queue' in value && 'createBuffer' in value],
   onProgress: is.callback,
 } satisfies Record<keyof LoadOptions, is.Rule>;
 
@@ -95,25 +108,41 @@ function unlessAborted(connecting: Promise<Endpoint>, signal: AbortSignal | null
   });
 }
 
+/** A device cannot cross to a worker, and has been chosen already. */
+function withOwnDevice(options: LoadOptions): LoadOptions {
+  if (!options.device) return options;
+  const { worker, backend, adapter, baseline } = options;
+  if (worker || backend === 'cpu' || adapter !== undefined || baseline) {
+    throw new WeftError('invalid_input', "device cannot be combined with worker, adapter, baseline or backend: 'cpu'");
+  }
+  return { ...options, worker: false, backend: 'gpu' };
+}
+
 export function createApi(environment: Environment): Api {
   /** Starts a host and makes its first call. */
   async function start<M extends 'load' | 'probe' | 'check' | 'tune'>(
     method: M,
     options: Omit<LoadOptions, 'mmproj' | 'lora'> & CheckOptions,
     toArgument: (settings: Settings) => Calls[M][0],
+    progress?: LoadProgress,
   ): Promise<[Link, Calls[M][1]]> {
-    const { signal, worker, hub, onProgress, onCheck, onNotice, ...rest } = options;
+    const { signal, worker, assets, workerUrl, hub, fetch, pacing, onProgress, onCheck, onNotice, ...rest } = options;
     const notice = onNotice ?? console.warn.bind(console, 'weft-llm:');
     const onEvent = (event: HostEvent): void => {
       if ('check' in event) onCheck?.(event.check, event.done, event.total);
+      progress?.onEvent(event);
     };
     throwIfAborted(signal);
-    const link = new Link(await unlessAborted(environment.connect(worker, notice), signal), { onProgress, notice });
+    const endpoint = await unlessAborted(environment.connect({ worker, assets, workerUrl }, notice), signal);
+    const link = new Link(endpoint, { onProgress, notice, fetch });
+    const settings: Settings = { ...rest, ...(hub ? { hub: String(hub) } : {}), hasFetch: fetch !== undefined };
+    // Checks and timings run at full speed.
+    if (method === 'load') {
+      settings.pacesFrames = pacesFrames(pacing);
+      watchVisibility(() => void link.call('setPacesFrames', pacesFrames(pacing)).catch(() => null), link.closed);
+    }
     try {
-      return [
-        link,
-        await link.call(method, toArgument(hub ? { ...rest, hub: String(hub) } : rest), { signal, onEvent }),
-      ];
+      return [link, await link.call(method, toArgument(settings), { signal, onEvent, onProgress: progress?.onProgress })];
     } catch (cause) {
       await link.dispose();
       throw cause;
@@ -129,7 +158,8 @@ export function createApi(environment: Environment): Api {
     }
   }
 
-  const loadOptions = (options: LoadOptions): LoadOptions => is.checked("load's options", options, LOAD);
+  const loadOptions = (options: LoadOptions): LoadOptions =>
+    withOwnDevice(is.checked("load's options", options, LOAD));
   return {
     async load(given, options = {}) {
       const base = environment.base();
@@ -137,13 +167,22 @@ export function createApi(environment: Environment): Api {
       const source = specOf(given, base);
       const projector = mmproj === undefined ? undefined : projectorSpec(mmproj, base);
       const adapter = lora === undefined ? undefined : specOf(lora, base);
-      const [link, info] = await start('load', own, (settings) => ({ source, settings }));
+      const progress = new LoadProgress(own.onProgress, [projector, adapter].filter(Boolean).length);
+      const [link, info] = await start('load', own, (settings) => ({ source, settings }), progress);
       // The model's `cacheKey` must not name any other file.
       const { cache, hub, token, signal } = own;
-      const settings = { cache, token, ...(hub ? { hub: String(hub) } : {}) };
+      const settings = { cache, token, ...(hub ? { hub: String(hub) } : {}), hasFetch: own.fetch !== undefined };
+      const setup = { signal, onEvent: progress.onEvent, onProgress: progress.onProgress };
       try {
-        if (projector) await link.call('setProjector', { source: projector, settings }, { signal });
-        if (adapter) await link.call('loadAdapter', { source: adapter, settings, scale: 1 }, { signal });
+        if (projector) {
+          progress.nextSource();
+          await link.call('setProjector', { source: projector, settings }, setup);
+        }
+        if (adapter) {
+          progress.nextSource();
+          await link.call('loadAdapter', { source: adapter, settings, scale: 1 }, setup);
+        }
+        progress.finish();
       } catch (cause) {
         await link.dispose();
         throw cause;
@@ -184,7 +223,7 @@ export function createApi(environment: Environment): Api {
         const resolved = base !== undefined && canParseUrl(name, base) ? new URL(name, base).href : name;
         const remove = (store: CacheStore, name: string): Promise<boolean> =>
           deleteModel(store, name, signal ?? new AbortController().signal);
-        return withStore(false, async (store) => (await remove(store, name)) || remove(store, withoutQuery(resolved)));
+        return withStore(false, async (store) => (await remove(store, name)) || remove(store, resolved));
       },
     },
   };

@@ -3,10 +3,12 @@
 import { WeftError } from '../errors.js';
 import { canParseUrl } from '../files/names.js';
 import type { Picture } from '../openai.js';
-import type { PictureSpec } from '../protocol.js';
+import type { Attachment, PictureSpec } from '../protocol.js';
 import * as is from './validate.js';
 
-const PICTURE = 'a data:, http:, https: or blob: URL, a Blob, an ImageBitmap, or RGBA as { width, height, data }';
+const PICTURE = 'a data:, http:, https: or blob: URL, a Blob, the bytes of a file, an ImageBitmap, or RGBA as { width, height, data }';
+/** Bare base64 has none of these. */
+const PATH = /^(file:|\.{1,2}[/\\]|\/[^\n]{0,1000}$|[a-z]:[/\\])|\.(png|jpe?g|webp|gif|bmp|avif|tiff?|heic)$/i;
 const BYTES: is.Rule = [
   'a Uint8Array or a Uint8ClampedArray',
   (value) => value instanceof Uint8Array || value instanceof Uint8ClampedArray,
@@ -14,9 +16,15 @@ const BYTES: is.Rule = [
 
 const picture: is.Rule = [PICTURE, (value) => typeof value === 'string' || is.isRecord(value)];
 
-/** `base` is what a relative URL starts from. */
-export function pictureSpec(given: Picture, base: string | undefined): PictureSpec {
+/** `base` is what a relative URL starts from. Without one, a relative name is a path. */
+export function pictureAttachment(given: Picture, base: string | undefined): Attachment {
   is.expect('an image', given, picture);
+  const name = typeof given === 'string' ? given : given instanceof URL ? given.href : '';
+  const isPath = base === undefined && !/^(data|https?|blob):/i.test(name) && PATH.test(name);
+  return isPath ? { path: name } : { image: pictureSpec(given, base) };
+}
+
+function pictureSpec(given: Picture, base: string | undefined): PictureSpec {
   if (typeof given === 'string' || given instanceof URL) {
     const url = String(given);
     if (/^data:/i.test(url)) return url;
@@ -26,6 +34,7 @@ export function pictureSpec(given: Picture, base: string | undefined): PictureSp
     return new URL(url, base).href;
   }
   if (given instanceof Blob) return given;
+  if (given instanceof Uint8Array || given instanceof ArrayBuffer) return new Blob([given as BlobPart]);
   if (typeof ImageBitmap !== 'undefined' && given instanceof ImageBitmap) {
     if (given.width === 0) throw new WeftError('invalid_input', 'the ImageBitmap has been closed');
     return given;

@@ -3,7 +3,7 @@
 import { WeftError } from '../errors.js';
 import type { Picture } from '../openai.js';
 import type { Attachment, Body } from '../protocol.js';
-import { embeddingOf, pictureSpec } from './attachments.js';
+import { embeddingOf, pictureAttachment } from './attachments.js';
 import { isRecord } from './validate.js';
 
 type Fields = Record<string, unknown>;
@@ -84,7 +84,7 @@ class Detacher {
   }
 
   #picture(picture: unknown): string | undefined {
-    return isGiven(picture) ? this.#add({ image: pictureSpec(picture as Picture, this.#base) }) : undefined;
+    return isGiven(picture) ? this.#add(pictureAttachment(picture as Picture, this.#base)) : undefined;
   }
 
   #add(attachment: Attachment): string {

@@ -1,8 +1,9 @@
 /** Calls to a host that always settle: on an abort, a crash or disposal they reject at once, whatever the host does. */
 
 import { WeftError, abortError, toWeftError, unquoteException } from '../errors.js';
+import { answerFetch } from '../files/forwarded-fetch.js';
 import type { Calls, Endpoint, HostEvent, Method } from '../protocol.js';
-import type { RequestOptions, RunOptions } from '../types.js';
+import type { Fetch, RequestOptions, RunOptions } from '../types.js';
 
 /** How long a host may take to free its device before its worker is ended anyway. */
 const DISPOSAL_MS = 3000;
@@ -18,12 +19,14 @@ export interface CallSetup extends RequestOptions {
 export interface Listeners {
   onProgress: RunOptions['onProgress'];
   notice: (text: string) => void;
+  fetch: Fetch | undefined;
 }
 
 export class Link {
   readonly #endpoint: Endpoint;
   readonly #listeners: Listeners;
   readonly #pending = new Set<(error: WeftError) => void>();
+  readonly #closing = new AbortController();
   #ended: WeftError | undefined;
   #disposal: Promise<void> | undefined;
 
@@ -36,8 +39,13 @@ export class Link {
     });
   }
 
+  /** It fires once no call can be made any more. */
+  get closed(): AbortSignal {
+    return this.#closing.signal;
+  }
+
   call<M extends Method>(method: M, argument: Calls[M][0], setup: CallSetup = {}): Promise<Calls[M][1]> {
-    const { signal, timeout, onEvent, onProgress = this.#listeners.onProgress } = setup;
+    const { signal, timeout, onEvent, onPromptProgress, onProgress = this.#listeners.onProgress } = setup;
     return new Promise((resolve, reject) => {
       if (this.#ended) throw this.#ended;
       if (signal?.aborted) throw abortError(signal);
@@ -62,9 +70,12 @@ export class Link {
       };
       const emit = (event: HostEvent): void => {
         try {
+          // Other calls may wait for the same download.
+          if ('fetch' in event && this.#listeners.fetch) answerFetch(this.#listeners.fetch, event.fetch, this.closed);
           if (own.signal.aborted) return;
           if ('response' in event) clearTimeout(timer);
           if ('progress' in event) onProgress?.(event.progress);
+          else if ('prompt' in event) onPromptProgress?.(event.prompt);
           else if ('notice' in event) this.#listeners.notice(unquoteException(event.notice));
           else onEvent?.(event);
         } catch (cause) {
@@ -102,6 +113,7 @@ export class Link {
 
   #end(error: WeftError): void {
     this.#ended ??= error;
+    this.#closing.abort();
     for (const fail of [...this.#pending]) fail(error);
   }
 }

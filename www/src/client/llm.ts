@@ -3,6 +3,7 @@
 import type { GenerateCall, Settings } from '../protocol.js';
 import type { AdapterOptions, CallOptions, Embedder, LLM, ModelInfo, RequestOptions, RunOptions } from '../types.js';
 import { requestBody, rowsBody } from './body.js';
+import { createFetch } from './fetch.js';
 import { streamed, whole } from './generate.js';
 import type { Link } from './link.js';
 import { DOWNLOAD, specOf } from './sources.js';
@@ -16,12 +17,17 @@ export interface Origin {
   base: () => string | undefined;
 }
 
+/** Where the symbol is missing, compilers that rewrite `await using` look for this one. */
+const ASYNC_DISPOSE: typeof Symbol.asyncDispose = ((Symbol as Partial<SymbolConstructor>).asyncDispose ??
+  Symbol.for('Symbol.asyncDispose')) as typeof Symbol.asyncDispose;
+
 const RUN = { signal: is.signal, onProgress: is.callback } satisfies Record<keyof RunOptions, is.Rule>;
 const SCALE: is.Rule = ['a finite number', (value) => typeof value === 'number' && Number.isFinite(Math.fround(value))];
 const ADAPTER = { ...RUN, ...DOWNLOAD, scale: SCALE } satisfies Record<keyof AdapterOptions, is.Rule>;
 
 const REQUEST = {
   ...RUN,
+  onPromptProgress: is.callback,
   timeout: ['a number of milliseconds', (value) => typeof value === 'number' && value >= 0],
   headers: ['anything', () => true],
   maxRetries: is.integer(0),
@@ -57,6 +63,7 @@ export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
     chat: { completions: { create: generate('chat') } as LLM['chat']['completions'] },
     completions: { create: generate('completion') } as LLM['completions'],
     embeddings: { create: embed } as Embedder,
+    fetch: createFetch(link, origin.name),
     async tokenize(text) {
       is.expect('text', text, is.text);
       return link.call('tokenize', text);
@@ -90,5 +97,6 @@ export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
       await link.call('restoreState', state, callOptions(options));
     },
     dispose: () => link.dispose(),
+    [ASYNC_DISPOSE]: () => link.dispose(),
   };
 }

@@ -1,7 +1,8 @@
 /** A host in a worker. */
 
+import type { Assets } from '../assets.js';
 import { WeftError, withCounts } from '../errors.js';
-import type { CallContext, Calls, Endpoint, FromWorker, Method, ToWorker } from '../protocol.js';
+import type { CallContext, Calls, Endpoint, FromWorker, Method, WorkerHandle } from '../protocol.js';
 
 interface Pending {
   resolve(result: unknown): void;
@@ -10,12 +11,9 @@ interface Pending {
 }
 
 /** Resolves once the worker's script runs, and rejects if it cannot. */
-export function connectWorker(worker: Worker): Promise<Endpoint> {
+export function connectWorker(worker: WorkerHandle, host: { assets?: Assets }): Promise<Endpoint> {
   const pending = new Map<number, Pending>();
   const closing = new AbortController();
-  const send = (message: ToWorker): void => {
-    worker.postMessage(message);
-  };
   let crash: (cause: string) => void;
   let nextId = 0;
   const endpoint: Endpoint = {
@@ -23,28 +21,26 @@ export function connectWorker(worker: Worker): Promise<Endpoint> {
     call: <M extends Method>(method: M, argument: Calls[M][0], context: CallContext) =>
       new Promise<Calls[M][1]>((resolve, reject) => {
         const id = nextId++;
-        send({ id, method, argument });
+        worker.send({ id, method, argument });
+        worker.setBusy(true);
         pending.set(id, { resolve, reject, context });
         context.signal.addEventListener('abort', () => {
-          send({ id, abort: true });
+          worker.send({ id, abort: true });
         });
       }),
     close() {
       closing.abort();
-      worker.terminate();
+      worker.end();
     },
   };
 
   return new Promise((ready, failed) => {
-    const onFailure = (event: Event): void => {
-      event.preventDefault();
-      const cause = (event as Partial<ErrorEvent>).message ?? 'its script could not be loaded';
+    const onFailure = (cause: string): void => {
       failed(new WeftError('crashed', `the worker did not start: ${cause}`));
       crash(cause);
       endpoint.close();
     };
-    worker.onerror = worker.onmessageerror = onFailure;
-    worker.onmessage = ({ data }: MessageEvent<FromWorker>) => {
+    const onMessage = (data: FromWorker): void => {
       if ('ready' in data) {
         // A worker that is killed sends no event, but its lock comes free.
         const onFree = (): void => {
@@ -59,9 +55,12 @@ export function connectWorker(worker: Worker): Promise<Endpoint> {
       } else {
         const call = pending.get(data.id);
         pending.delete(data.id);
+        worker.setBusy(pending.size > 0);
         if ('error' in data) call?.reject(withCounts(new WeftError(data.error.code, data.error.message), data.error));
         else call?.resolve(data.result);
       }
     };
+    worker.listen(onMessage, onFailure);
+    worker.send({ host });
   });
 }

@@ -1,12 +1,14 @@
-/** The layout of the model cache. `docs/browser.md` describes it. */
+/** The layout of the model cache. `docs/model-cache.md` describes it. */
 
 import type { ByteSource } from '../../wasm/weft.js';
-import type { CachedModel } from '../types.js';
 import type { CacheStore } from './store.js';
 
 export const PART_BYTES = 8 << 20;
 export const SOURCE = 'source.json';
 export const MANIFEST = 'complete.json';
+export const ORIGIN = 'origin.json';
+
+const MAX_JSON_BYTES = 1 << 20;
 
 export interface StoredFile {
   /** Its parts are named `KEY.0`, `KEY.1` and so on. */
@@ -41,14 +43,10 @@ export function writeJson(store: CacheStore, folder: string, name: string, value
   return store.write(folder, name, new TextEncoder().encode(JSON.stringify(value)));
 }
 
-async function readJson(
-  store: CacheStore,
-  folder: string,
-  name: string,
-  entries: ReadonlyMap<string, number>,
-): Promise<unknown> {
+/** `undefined` if it is missing or damaged. */
+export async function readJson(store: CacheStore, folder: string, name: string): Promise<unknown> {
   try {
-    return JSON.parse(new TextDecoder().decode(await store.read(folder, name, 0, entries.get(name) ?? 0)));
+    return JSON.parse(new TextDecoder().decode(await store.read(folder, name, 0, MAX_JSON_BYTES)));
   } catch {
     return undefined;
   }
@@ -57,7 +55,7 @@ async function readJson(
 /** The manifest, if there is one and every byte that it lists is still there. */
 export async function readManifest(store: CacheStore, folder: string): Promise<Manifest | undefined> {
   const entries = await store.entries(folder);
-  const manifest = (await readJson(store, folder, MANIFEST, entries)) as Manifest | undefined;
+  const manifest = (await readJson(store, folder, MANIFEST)) as Manifest | undefined;
   try {
     return manifest?.files.every(([, { key, size }]) => storedBytes(entries, key) === size) ? manifest : undefined;
   } catch {
@@ -98,29 +96,13 @@ export function release(bytes: Uint8Array): void {
 /** Removes the parts that `isStale` picks, by their key. */
 export async function removeParts(store: CacheStore, folder: string, isStale: (key: string) => boolean): Promise<void> {
   for (const name of (await store.entries(folder)).keys()) {
-    if (name !== SOURCE && name !== MANIFEST && isStale(name.replace(/\..*/, ''))) await store.remove(folder, name);
+    if (![SOURCE, MANIFEST, ORIGIN].includes(name) && isStale(name.replace(/\..*/, ''))) await store.remove(folder, name);
   }
 }
 
-export async function listModels(store: CacheStore): Promise<CachedModel[]> {
-  const models = [];
-  for (const folder of await store.folders()) {
-    const entries = await store.entries(folder);
-    const source = await readJson(store, folder, SOURCE, entries);
-    const bytes = [...entries.values()].reduce((sum, size) => sum + size, 0);
-    if (typeof source === 'string')
-      models.push({ source, bytes, complete: Boolean(await readManifest(store, folder)) });
-  }
-  return models.sort((a, b) => a.source.localeCompare(b.source));
-}
-
-/** Removes every model that is listed under this name. */
-export async function deleteModel(store: CacheStore, source: string, signal: AbortSignal): Promise<boolean> {
-  let found = false;
-  for (const folder of await store.folders()) {
-    if ((await readJson(store, folder, SOURCE, await store.entries(folder))) !== source) continue;
-    await store.lock(folder, { exclusive: true, signal }, () => store.remove(folder));
-    found = true;
-  }
-  return found;
+/** The bytes that a download of this file has left, of whichever version. */
+export async function partialBytes(entries: ReadonlyMap<string, number>, name: string): Promise<number> {
+  const prefix = await digest(name);
+  const keys = [...entries.keys()].filter((part) => part.startsWith(prefix)).map((part) => part.replace(/\..*/, ''));
+  return Math.max(0, ...[...new Set(keys)].map((key) => storedBytes(entries, key)));
 }

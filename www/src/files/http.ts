@@ -17,6 +17,7 @@ export interface RemoteFile {
   name: string;
   url: string;
   headers: Record<string, string>;
+  fetch: (url: string, init: { headers: Record<string, string>; cache: 'no-store'; signal: AbortSignal }) => Promise<Response>;
   /** It is known to exist, so its absence is a failure. */
   listed?: boolean;
   /** Known in advance for a hub's large files. */
@@ -147,7 +148,7 @@ export async function request(
     range: `bytes=${String(start)}-${end === undefined ? '' : String(end - 1)}`,
     accept: mayBeMissing ? 'application/*, text/plain' : '*/*',
   };
-  const fetched = await withStallTimeout(fetch(file.url, { headers, cache: 'no-store', signal: controller.signal }));
+  const fetched = await withStallTimeout(file.fetch(file.url, { headers, cache: 'no-store', signal: controller.signal }));
   const { status } = fetched;
   const header = (name: string): string | undefined => fetched.headers.get(name) ?? undefined;
   if (!fetched.ok || !fetched.body) {

@@ -17,6 +17,13 @@ export function isProjector(name: string): boolean {
   return isGguf(name) && /mmproj/i.test(name);
 }
 
+/** All the files of a GGUF model, given its first. */
+export function shardsOf(gguf: string): string[] {
+  const count = Number(/-00001-of-(\d{5})\.gguf$/i.exec(gguf)?.[1] ?? 1);
+  const shard = (index: number): string => gguf.replace('-00001-of-', `-${String(index + 1).padStart(5, '0')}-of-`);
+  return Array.from({ length: count }, (_, index) => shard(index));
+}
+
 export function parseHubId(name: string): HubId | undefined {
   const [, repository, tag, file] = /^([\w-][\w.-]*\/[\w-][\w.-]*)(?::([\w.-]+)|\/([^?]+\.gguf))?$/i.exec(name) ?? [];
   if (repository === undefined || isGguf(repository) || file?.split('/').includes('..')) return undefined;

@@ -1,227 +1,112 @@
 /** Turns any source into a folder for the engine, through the cache where that applies. */
 
-import type { ByteSource, Folder } from '../../wasm/weft.js';
-import { toWeftError } from '../errors.js';
-import type { CallContext, Settings, SourceSpec } from '../protocol.js';
+import type { ByteSource } from '../../wasm/weft.js';
+import { WeftError } from '../errors.js';
+import type { SourceSpec } from '../protocol.js';
+import { useCached, useDownloaded } from './cached.js';
 import * as catalog from './catalog.js';
-import { Deferred, StorageFullError, download, keyOf } from './download.js';
-import { parseHubId, withoutQuery } from './names.js';
-import { type OnDemandFiles, onDemandFiles } from './on-demand.js';
+import { describeEntry, moveIdentity } from './entries.js';
+import { type Located, addressOf, isListedName, knownEntry, locate, namedEntry, namesOf } from './locate.js';
+import { parseHubId } from './names.js';
+import { onDemandFiles } from './on-demand.js';
+import { type Opening, memoized, noop } from './opening.js';
 import { type RemoteModel, findRemote } from './remote.js';
+import { completed } from './snapshot.js';
 import type { CacheStore } from './store.js';
-import { blobFolder, openUncached, streamedSource } from './uncached.js';
-
-export interface Storage {
-  cacheStore(): Promise<CacheStore | null>;
-  /** The folder at a path, if there is such a path. */
-  local(name: string): Promise<Folder | null>;
-}
-
-export interface Opening<T> extends CallContext {
-  /** Whichever call is under way. A folder outlives the call that made it. */
-  running: CallContext;
-  storage: Storage;
-  settings: Settings;
-  /** Only headers will be read, so nothing is downloaded into the cache. */
-  headersOnly: boolean;
-  /** It calls `opened` once it has found every file valid. */
-  use(folder: Folder, opened: () => Promise<void>, isRemote: boolean): Promise<T>;
-  /** Is given a folder with the headers of a GGUF file, while the rest of it is downloaded. */
-  onHeaders?: ((folder: Folder) => void) | undefined;
-}
-
-const noop = (): Promise<void> => Promise.resolve();
-
-/** Looks for each file once, and notes whether any is read from the network a range at a time. */
-function memoized(folder: Folder): Folder {
-  const opened = new Map<string, ByteSource | null>();
-  return {
-    ...folder,
-    get isStreamed() {
-      return [...opened.values()].some((source) => source?.isStreamed);
-    },
-    async open(name, mayPreview) {
-      if (!opened.has(name) || opened.get(name)?.isPreview) opened.set(name, await folder.open(name, mayPreview));
-      return opened.get(name) ?? null;
-    },
-  };
-}
+import { blobFolder, openUncached } from './uncached.js';
 
 export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Promise<T> {
-  const { storage, settings, signal, emit, running, headersOnly } = opening;
-  if ('blobs' in source) return opening.use(blobFolder(source.blobs), noop, false);
-  const names = 'name' in source ? [source.name] : source.urls;
-  const [name = ''] = names;
-  const local = 'name' in source ? await storage.local(name) : null;
-  if (local) return opening.use(local, noop, false);
+  const { storage, emit, running } = opening;
+  if ('blobs' in source) return opening.use(blobFolder(source.blobs), noop);
+  const local = 'name' in source ? await storage.local(source.name) : null;
+  if (local) return opening.use(local, noop);
 
-  const isCacheable = settings.cache !== 'none' && (parseHubId(name) !== undefined || /^https?:/.test(name));
-  const store = isCacheable ? await storage.cacheStore() : null;
-  const uncached = async (): Promise<T> => {
-    const remote = await findRemote(names, settings, { signal, emit: running.emit });
-    const open = async (file: string): Promise<ByteSource | null> => {
-      const found = remote.file(file);
-      return found && openUncached(found, running, { headersOnly });
-    };
-    const list = (): Promise<string[]> => remote.names(running.signal);
-    return opening.use(memoized({ gguf: remote.gguf, open, names: list, hasDownloads: true }), noop, true);
-  };
-  if (!store) {
-    if (isCacheable) emit({ notice: 'there is no storage for a model cache here, so the model is not kept' });
-    return uncached();
+  const settings = storage.withHubDefaults?.(opening.settings) ?? opening.settings;
+  const given = 'name' in source ? [source.name] : source.urls;
+  const request = { given, settings, givenHub: opening.settings.hub, running };
+  const [name = ''] = namesOf(request);
+  const id = parseHubId(name);
+  const isAddress = id !== undefined || /^https?:/.test(name);
+  const isListed = isListedName(request);
+  const store = (isAddress && settings.cache !== 'none') || isListed ? await storage.cacheStore() : null;
+  const listed = store && isListed ? await namedEntry(store, request) : undefined;
+  if (isListed && !listed) throw storage.hasPaths ? noSuchPath(given) : noSuchName(given);
+
+  if (store && id && (settings.cache ?? 'default') === 'default') {
+    const own = await knownEntry(store, request);
+    const isCached = own !== undefined && (await catalog.readManifest(store, own.folder)) !== undefined;
+    const snapshot = isCached ? null : await storage.findSnapshot?.(id, settings);
+    if (snapshot) return opening.use(await completed(snapshot, id.repository, settings, running), noop);
   }
+  if (!store || settings.cache === 'none') {
+    if (isAddress && settings.cache !== 'none')
+      emit({ notice: 'there is no storage for a model cache here, so the model is not kept' });
+    return useUncached(await findRemote(listed ? addressOf(listed) : namesOf(request), settings, running), opening);
+  }
+  return useEntry(store, await locate(store, request), opening);
+}
 
-  const hub = parseHubId(name) && settings.hub ? [settings.hub.replace(/\/+$/, '')] : [];
-  const folder = await catalog.digest(settings.cacheKey ?? [...names, ...hub].join('\n'));
-  let remote: RemoteModel | undefined;
-  const findOnce = async (): Promise<RemoteModel> => (remote ??= await findRemote(names, settings, running));
-  const onDemand = onDemandFiles(store, folder, findOnce, running);
+async function useEntry<T>(store: CacheStore, located: Located, opening: Opening<T>): Promise<T> {
+  const { settings, signal, emit, running, headersOnly } = opening;
+  const { entry, alias } = located;
+  const { folder } = entry;
+  const onDemand = onDemandFiles(store, folder, () => located.remote(), running);
   const fromCache = async (): Promise<{ result: T } | 'damaged' | undefined> => {
     const manifest = settings.cache === 'reload' ? undefined : await catalog.readManifest(store, folder);
     return manifest && useCached(store, folder, manifest, onDemand, opening);
   };
   if (headersOnly) {
     const cached = await fromCache();
-    return typeof cached === 'object' ? cached.result : uncached();
+    if (typeof cached === 'object') return cached.result;
+    const isResumed = cached === undefined && settings.cache !== 'reload';
+    return useUncached(await located.remote(), opening, isResumed ? await store.entries(folder) : undefined);
   }
   const onWait = (): void => {
     emit({ progress: { phase: 'waiting', loaded: 0 } });
   };
-  const cached = await store.lock(folder, { exclusive: false, signal, onWait }, fromCache);
-  if (typeof cached === 'object') return cached.result;
-  return store.lock(folder, { exclusive: true, signal, onWait }, async () => {
+  // A new address is noted in the entry, so that it works offline too.
+  if (!located.isNewAddress) {
+    const cached = await store.lock(folder, { exclusive: false, signal, onWait }, fromCache);
+    if (typeof cached === 'object') return cached.result;
+  }
+  const result = await store.lock(folder, { exclusive: true, signal, onWait }, async () => {
     // Another tab may have finished it in the meantime.
     const finished = await fromCache();
-    if (typeof finished === 'object') return finished.result;
-    const found = await findOnce();
+    if (typeof finished === 'object') {
+      await describeEntry(store, entry).catch(noop);
+      return finished.result;
+    }
+    const remote = await located.remote();
     if (finished === 'damaged') {
       emit({ notice: 'the cached copy is damaged, so it is downloaded again' });
-      await store.remove(folder);
+      await store.remove(folder, catalog.MANIFEST);
+      await catalog.removeParts(store, folder, () => true);
     }
-    return useDownloaded(store, folder, settings.cacheKey ?? withoutQuery(name), found, onDemand, opening);
+    return useDownloaded(store, entry, remote, onDemand, opening);
   });
+  const isReplaced = alias !== undefined && settings.cache === 'reload' && (await catalog.readManifest(store, folder));
+  if (isReplaced) await moveIdentity(store, alias, folder, signal).catch(noop);
+  return result;
 }
 
-async function useCached<T>(
-  store: CacheStore,
-  folder: string,
-  manifest: catalog.Manifest,
-  onDemand: OnDemandFiles,
-  opening: Opening<T>,
-): Promise<{ result: T } | 'damaged'> {
-  const files = new Map(manifest.files);
-  const state = { parsed: false, unreadable: false, loaded: false };
-  const read: CacheStore['read'] = (...where) =>
-    store.read(...where).catch((cause: unknown) => {
-      state.unreadable = true;
-      throw cause;
-    });
-  const open = (name: string): Promise<ByteSource | null> => {
-    const stored = files.get(name);
-    if (!stored && state.loaded) return onDemand.open(name);
-    return Promise.resolve(stored ? catalog.storedSource({ ...store, read }, folder, stored) : null);
-  };
-  const opened = (): Promise<void> => {
-    state.parsed = true;
-    return noop();
-  };
-  try {
-    const result = await opening.use(memoized({ gguf: manifest.gguf, open, names: onDemand.names }), opened, false);
-    state.loaded = true;
-    return { result };
-  } catch (cause) {
-    if (state.unreadable || (!state.parsed && toWeftError(cause, 'io').code === 'invalid_model')) return 'damaged';
-    throw cause;
-  }
+function noSuchPath([name = '']: readonly string[]): WeftError {
+  return new WeftError('io', `${name} is not a file or a folder, nor a URL or a hub id such as owner/repo`);
 }
 
-async function useDownloaded<T>(
-  store: CacheStore,
-  folder: string,
-  source: string,
-  remote: RemoteModel,
-  onDemand: OnDemandFiles,
-  opening: Opening<T>,
-): Promise<T> {
-  const earlier = await catalog.readManifest(store, folder);
-  let kept = new Set(earlier?.files.map(([, { key }]) => key));
-  const files: catalog.Manifest['files'] = [];
-  const state = { caching: true, committed: false, loaded: false, busy: Promise.resolve() as Promise<unknown> };
-  const isUnkept = (key: string): boolean => !kept.has(key);
-  const giveUp = (cause: unknown): void => {
-    state.caching = false;
-    opening.emit({
-      notice: `the model cannot be cached, so it is read from the network: ${toWeftError(cause, 'io').message}`,
-    });
-  };
+function noSuchName([name = '']: readonly string[]): WeftError {
+  const message = `${name} is not a URL, a hub id such as owner/repo or owner/repo/file.gguf, or a name in the cache`;
+  return new WeftError('invalid_input', message);
+}
 
-  const open = async (name: string, mayPreview = false): Promise<ByteSource | null> => {
-    if (state.loaded) return onDemand.open(name);
+/** `stored` has the parts of a download that stopped. */
+function useUncached<T>(remote: RemoteModel, opening: Opening<T>, stored = new Map<string, number>()): Promise<T> {
+  const { running, headersOnly } = opening;
+  const open = async (name: string): Promise<ByteSource | null> => {
     const file = remote.file(name);
-    if (!file) return null;
-    try {
-      if (state.caching) {
-        const onHeaders = (partial: catalog.StoredFile): void => {
-          const source = catalog.storedSource(store, folder, partial);
-          const openPartial: Folder['open'] = (wanted) => Promise.resolve(wanted === name ? source : null);
-          if (name === remote.gguf) opening.onHeaders?.({ gguf: name, open: openPartial, names: onDemand.names });
-        };
-        const mayDefer = mayPreview && !/\.(json|jinja)$/.test(name);
-        const stored = await download(file, { store, folder, kept, mayDefer, onHeaders }, opening);
-        if (stored) files.push([name, stored]);
-        return stored && catalog.storedSource(store, folder, stored);
-      }
-    } catch (cause) {
-      if (cause instanceof Deferred) return { ...streamedSource(file, cause.about, opening), isPreview: true };
-      if (!(cause instanceof StorageFullError)) throw cause;
-      giveUp(cause);
-      const isUnfinished = (key: string): boolean => isUnkept(key) && !files.some(([, stored]) => stored.key === key);
-      await catalog.removeParts(store, folder, isUnfinished).catch(noop);
-    }
-    return openUncached(file, opening.running);
+    const source = file && (await openUncached(file, running, { headersOnly }));
+    if (source) opening.onMissing?.(Math.max(source.size - (await catalog.partialBytes(stored, name)), 0));
+    return source;
   };
-  const commit = async (): Promise<void> => {
-    state.committed = true;
-    // A checkpoint loads without its tokenizer, which the next load should look for again.
-    const lacksTokenizer = remote.gguf === undefined && !files.some(([name]) => name === 'tokenizer.json');
-    if (!state.caching || lacksTokenizer) return;
-    // What was added after an earlier load stays, unless it has changed.
-    for (const [name, stored] of earlier?.files ?? []) {
-      const { sha256 } = remote.file(name) ?? {};
-      const isCurrent = sha256 !== undefined && stored.key === (await keyOf(name, sha256));
-      if (isCurrent && !files.some(([other]) => other === name)) files.push([name, stored]);
-    }
-    await catalog.writeJson(store, folder, catalog.MANIFEST, { gguf: remote.gguf, files } satisfies catalog.Manifest);
-    kept = new Set(files.map(([, { key }]) => key));
-    await catalog.removeParts(store, folder, isUnkept);
-  };
-  const tracked = <R>(work: Promise<R>): Promise<R> => {
-    state.busy = work.catch(noop);
-    return work;
-  };
-
-  await catalog.writeJson(store, folder, catalog.SOURCE, source).catch(giveUp);
-  try {
-    const downloading = memoized({
-      gguf: remote.gguf,
-      open: (name, mayPreview) => tracked(open(name, mayPreview)),
-      names: onDemand.names,
-      hasDownloads: true,
-    });
-    const result = await opening.use(downloading, () => tracked(commit().catch(giveUp)), true);
-    state.loaded = true;
-    return result;
-  } catch (cause) {
-    // After an abort the last write is still under way, and must end before the lock is given up.
-    await state.busy;
-    const isRefused = !state.committed && ['invalid_model', 'unsupported'].includes(toWeftError(cause, 'io').code);
-    if (isRefused) await catalog.removeParts(store, folder, isUnkept).catch(noop);
-    throw cause;
-  } finally {
-    const isEmpty = async (): Promise<boolean> =>
-      [...(await store.entries(folder)).keys()].every((name) => name === catalog.SOURCE);
-    await isEmpty()
-      .then((empty) => (empty ? store.remove(folder) : undefined))
-      .catch(noop);
-  }
+  const names = (): Promise<string[]> => remote.names(running.signal);
+  return opening.use(memoized({ gguf: remote.gguf, open, names, hasDownloads: true }), noop);
 }

@@ -3,10 +3,11 @@
 import { chooseGguf } from '../../wasm/weft.js';
 import { WeftError, throwIfAborted } from '../errors.js';
 import type { CallContext, Settings } from '../protocol.js';
+import { hubOf } from './address.js';
+import { fetchThrough } from './forwarded-fetch.js';
 import { type RemoteFile, TransientError, request, retrying, toBlob } from './http.js';
-import { type HubId, canParseUrl, isGguf, lastSegment, nameList, parseHubId, withoutQuery } from './names.js';
+import { type HubId, canParseUrl, lastSegment, nameList, parseHubId, withoutQuery } from './names.js';
 
-const HUB = 'https://huggingface.co';
 /** Tried where a server has no list of its files. */
 const USUAL_PROJECTORS = ['mmproj-F16.gguf', 'mmproj.gguf'];
 
@@ -29,7 +30,7 @@ function encodePath(path: string): string {
   return path.split('/').map(encodeURIComponent).join('/');
 }
 
-/** `names` is one hub id, or URLs. */
+/** `names` is one hub id, or URLs, and has been normalized. */
 export async function findRemote(
   names: readonly string[],
   settings: Settings,
@@ -38,19 +39,17 @@ export async function findRemote(
   const notice = (text: string): void => {
     emit({ notice: text });
   };
-  const hub = (settings.hub ?? HUB).replace(/\/+$/, '');
+  const hub = hubOf(settings);
+  const send: RemoteFile['fetch'] = settings.hasFetch ? fetchThrough(emit) : (url, init) => fetch(url, init);
   const at = (name: string, url: string): RemoteFile => {
     const isHub = url.startsWith(`${hub}/`);
     const headers: Record<string, string> =
       isHub && settings.token ? { authorization: `Bearer ${settings.token}` } : {};
     // The address bar shows a file's page, and not the file.
-    return { name, url: isHub ? url.replace(/^([^?]*?)\/blob\//, '$1/resolve/') : url, headers, notice };
+    return { name, url: isHub ? url.replace(/^([^?]*?)\/blob\//, '$1/resolve/') : url, headers, notice, fetch: send };
   };
   const [first = ''] = names;
-  const id =
-    names.length === 1
-      ? parseHubId(first.startsWith(`${hub}/`) && !isGguf(first) ? first.slice(hub.length + 1) : first)
-      : undefined;
+  const id = names.length === 1 ? parseHubId(first) : undefined;
   if (id) return onHub(id, (name, path) => at(name, `${hub}/${path}`), signal);
   if (!canParseUrl(first)) {
     throw new WeftError('io', `${first} is not a file or a folder, nor a URL or a hub id such as owner/repo`);

@@ -1,14 +1,19 @@
 /** What a request holds besides JSON. The engine asks for each in turn, so only one picture is decoded at a time. */
 
 import type { Attachments as EngineAttachments } from '../../wasm/weft.js';
+import { WeftError } from '../errors.js';
 import { fetchPicture, readPicture } from '../images/read.js';
 import type { Pixels } from '../openai.js';
-import type { Body } from '../protocol.js';
+import type { Attachment, Body, PictureSpec } from '../protocol.js';
 import { loadGrammars } from './grammar.js';
 import type { Platform } from './platform.js';
 
 /** Past this, pictures are fetched as the engine asks for them. */
 const PREFETCHED_BYTES = 256 << 20;
+
+function imageOf(item: Attachment | undefined): PictureSpec | undefined {
+  return item && 'image' in item ? item.image : undefined;
+}
 
 export class Attachments implements EngineAttachments {
   /** Called as the engine asks for a picture. */
@@ -24,8 +29,15 @@ export class Attachments implements EngineAttachments {
     this.#signal = signal;
   }
 
-  prepare(needsGrammar: boolean): Promise<void> {
+  prepare(needsGrammar: boolean, imageUrls: string[]): Promise<void> {
     return this.#keepingFailure(async () => {
+      for (const url of imageUrls) {
+        // These come from any client of `llm.fetch`, so they are never paths.
+        if (!/^(data|https?|blob):/i.test(url)) {
+          throw new WeftError('invalid_input', 'an image must be a data:, http:, https: or blob: URL');
+        }
+        this.#items.set(url, { image: url });
+      }
       if (needsGrammar) await loadGrammars(this.#platform);
       await this.#prefetch();
     });
@@ -34,9 +46,10 @@ export class Attachments implements EngineAttachments {
   readImage(url: string): Promise<Pixels> {
     return this.#keepingFailure(async () => {
       const item = this.#items.get(url);
-      if (!item || !('image' in item)) throw new RangeError('there is no such picture');
+      const image = item && 'path' in item ? await this.#platform.readImageFile?.(item.path) : imageOf(item);
+      if (image === undefined) throw new RangeError('there is no such picture');
       this.onPicture?.();
-      return readPicture(item.image, this.#platform.decodeImage, this.#signal);
+      return readPicture(image, this.#platform.decodeImage, this.#signal);
     });
   }
 

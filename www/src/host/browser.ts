@@ -1,8 +1,10 @@
 /** A page, a worker or an extension's service worker. */
 
+import { type Assets, BUNDLER_SETUP } from '../assets.js';
+import { WeftError, messageOf } from '../errors.js';
 import { openOpfs } from '../files/opfs.js';
 import { decodeInBrowser } from '../images/canvas.js';
-import { leftBehind } from '../vite.js';
+import { spawn } from '../spawn.js';
 import { isIos } from './ios.js';
 import type { Platform, WebGpu } from './platform.js';
 import { withProperties } from './shadow.js';
@@ -14,15 +16,27 @@ const IOS_LIMIT = 1.5 * GIB;
 /** Browsers may report this for any larger memory too. */
 const CAPPED_GIB = 8;
 
-export const browser: Platform = {
-  wasm: () => Promise.resolve(leftBehind('wasm/weft_bg.wasm')),
-  async grammarWasm() {
-    const url = leftBehind('wasm/weft_grammar.wasm') ?? new URL('../../wasm/weft_grammar.wasm', import.meta.url);
-    const response = await fetch(url);
-    if (!response.ok) throw new Error(`${url.href} gave status ${String(response.status)}`);
-    return response.arrayBuffer();
-  },
+async function compile(url: string): Promise<WebAssembly.Module> {
+  const missing = (why: string): WeftError =>
+    new WeftError('io', `cannot download the wasm module ${url}: ${why}. ${BUNDLER_SETUP}`);
+  const response = await fetch(url).catch((cause: unknown) => {
+    throw missing(`${messageOf(cause)} (no connection, or no CORS)`);
+  });
+  const type = response.headers.get('content-type') ?? '';
+  if (!response.ok) throw missing(`the server answered ${String(response.status)}`);
+  if (type.startsWith('text/html')) throw missing('the server gave an HTML page');
+  // Compiling during the download needs this type, which not every server gives.
+  if (type === 'application/wasm') return WebAssembly.compileStreaming(response);
+  return WebAssembly.compile(await response.arrayBuffer());
+}
+
+export const browserPlatform = (assets: Assets): Platform => ({
+  compile: (name) => compile(assets.wasm[name]),
+  threads: globalThis.crossOriginIsolated && typeof Worker !== 'undefined' ? 'for the CPU' : 'never',
+  cores: () => navigator.hardwareConcurrency,
+  spawn: () => spawn(assets.worker),
   cacheStore: openOpfs,
+  hasPaths: false,
   local: () => Promise.resolve(null),
   // Not `import()`: a service worker has none, and in a worker it fails a Vite 7 build.
   decodeImage: decodeInBrowser,
@@ -50,4 +64,4 @@ export const browser: Platform = {
     const share = total !== null && total < CAPPED_GIB * GIB ? total / 2 : Infinity;
     return { total, limit: isIos(navigator, touchPoints) ? IOS_LIMIT : share };
   },
-};
+});

@@ -24,7 +24,7 @@ export function loadGrammars(platform: Platform): Promise<void> {
 }
 
 async function compile(platform: Platform): Promise<void> {
-  const module = await WebAssembly.compile(await platform.grammarWasm());
+  const module = await platform.compile('weft_grammar.wasm');
   setGrammars((tokenize) => instantiate(module, tokenize));
 }
 

@@ -7,14 +7,12 @@ import { withFolder } from '../files/open.js';
 import type { Body, CallContext, Calls, Endpoint, HostEvent, Method, Settings, SourceSpec } from '../protocol.js';
 import type { Benchmark, KernelCheck, ModelInfo, ModelReport, TuningTrial } from '../types.js';
 import { Attachments } from './attachments.js';
-import { type DeviceRecord, DeviceRecords } from './device-records.js';
+import { HostDevice } from './device.js';
 import { EarlyWork } from './early-work.js';
-import { isTrap, onPanic, startModule } from './module.js';
-import { openEngineDevice } from './open.js';
-import type { Platform, WebGpu } from './platform.js';
+import { onPanic, throwIfCrashed } from './module.js';
+import type { Platform } from './platform.js';
 import { describeDevice, judge } from './probe.js';
 import { ActiveCalls } from './active-calls.js';
-import { withSharedAdapter } from './webgpu.js';
 
 /** A call's context, with what the wasm module takes. */
 interface Context extends CallContext {
@@ -28,18 +26,11 @@ const closeAll = (closers: Closer[]): Promise<unknown> => Promise.all(closers.sp
 
 type Handlers = { [M in Method]: (argument: Calls[M][0], context: Context) => Calls[M][1] | Promise<Calls[M][1]> };
 
-/** Lone surrogates would make JSON that the engine refuses. */
-function toJson(value: unknown): string {
-  return JSON.stringify(value, (_, item: unknown) => (typeof item === 'string' ? item.toWellFormed() : item));
-}
-
 export function createHost(platform: Platform): Endpoint {
-  let webGpu: WebGpu | string = 'the CPU backend was asked for';
-  let device: Device | undefined;
+  const device = new HostDevice(platform);
   let engine: Engine | undefined;
   const running = new ActiveCalls();
   const unsettled = new Set<Promise<unknown>>();
-  const records = new DeviceRecords();
   const closers: Closer[] = [];
   let loraClosers: Closer[] = [];
 
@@ -48,20 +39,8 @@ export function createHost(platform: Platform): Endpoint {
     return engine;
   };
 
-  async function openDevice(settings: Settings, { listener, cancel }: Context, describing: boolean): Promise<Device> {
-    await startModule(platform);
-    if (describing || settings.backend !== 'cpu') webGpu = await platform.webGpu(settings);
-    // The records need the name of the adapter that the engine then opens.
-    const source = typeof webGpu === 'string' ? webGpu : { ...webGpu, gpu: withSharedAdapter(webGpu.gpu) };
-    const stored = typeof source === 'string' ? {} : await records.read(await platform.cacheStore(), source, settings);
-    const json = toJson({ ...settings, ...stored, deviceMemory: platform.memory(false).total });
-    const onEvent = (event: string): void => {
-      const { record } = JSON.parse(event) as { record?: DeviceRecord };
-      if (record === undefined) listener(event);
-      else records.store(record);
-    };
-    return (device = await openEngineDevice(source, json, onEvent, cancel));
-  }
+  const openDevice = (settings: Settings, { listener, cancel }: Context, describing: boolean): Promise<Device> =>
+    device.open(settings, listener, cancel, describing);
 
   /** Runs a call that shares the model with others. Its place in the engine's queue is given up afterwards. */
   async function shared<T>(call: Call, context: Context, work: (call: Call) => Promise<T>): Promise<T> {
@@ -132,11 +111,18 @@ export function createHost(platform: Platform): Endpoint {
         // The device comes first, so that its absence costs no download.
         const opened = await openDevice(given.settings, withEmit(context, running.emit), false);
         const early = new EarlyWork(opened);
+        // Only its owner can replace the app's own device.
+        const reopen = given.settings.device ? undefined : () => device.reopen(given.settings, running);
         const load = async (folder: Folder, onOpened: () => Promise<void>): Promise<Engine> =>
-          (engine = await opened.load(folder, () => early.stop().then(onOpened), context.cancel));
+          (engine = await opened.load(folder, () => early.stop().then(onOpened), reopen, context.cancel));
         const loading = withFiles(given, context, closers, load, early.start);
-        const { info } = await loading.finally(() => early.stop().then(() => records.stored));
-        return JSON.parse(info) as ModelInfo;
+        const loadedEngine = await loading.finally(() => early.stop().then(() => device.records.stored));
+        const info = JSON.parse(loadedEngine.info) as ModelInfo;
+        const notice = (text: string): void => {
+          context.emit({ notice: text });
+        };
+        if (info.backend === 'cpu') await device.startThreads(given.settings, notice);
+        return info;
       }),
 
     setProjector: (given, context) =>
@@ -170,6 +156,7 @@ export function createHost(platform: Platform): Endpoint {
       const remarks: string[] = [];
       const emit = (event: HostEvent): void => {
         if ('notice' in event) remarks.push(event.notice);
+        else if ('fetch' in event) given.emit(event);
       };
       const context = withEmit(given, emit);
       const objecting =
@@ -181,19 +168,17 @@ export function createHost(platform: Platform): Endpoint {
           return null;
         };
       const opened = await openDevice(settings, context, true).catch(objecting('no_adapter'));
-      const report = await describeDevice(platform, webGpu, settings, opened?.isGpu ?? false);
-      const use = async (folder: Folder, _: unknown, isRemote: boolean): Promise<ModelReport | null> => {
+      const report = await describeDevice(platform, device.webGpu, settings, opened?.isGpu ?? false);
+      let downloadBytes = 0;
+      const onMissing = (bytes: number): void => {
+        downloadBytes += bytes;
+      };
+      const use = async (folder: Folder): Promise<ModelReport | null> => {
         if ('close' in folder) closers.push(folder.close as Closer);
-        let downloadBytes = 0;
-        const open: Folder['open'] = async (name) => {
-          const file = await folder.open(name);
-          if (isRemote) downloadBytes += file?.size ?? 0;
-          return file;
-        };
-        const inspected = await opened?.inspect({ ...folder, open }, context.cancel);
+        const inspected = await opened?.inspect(folder, context.cancel);
         return inspected === undefined ? null : { ...(JSON.parse(inspected) as ModelReport), downloadBytes };
       };
-      const opening = { ...context, running: context, storage: platform, settings, headersOnly: true, use };
+      const opening = { ...context, running: context, storage: platform, settings, headersOnly: true, use, onMissing };
       const model =
         source && opened ? await withFolder(source, opening).catch(objecting('unsupported', 'invalid_model')) : null;
       const verdict = model ? judge(platform, settings, report, model) : { objections: [], remarks: [] };
@@ -216,7 +201,7 @@ export function createHost(platform: Platform): Endpoint {
       await opened.check(settings.only ?? '', context.listener, context.cancel);
       const benchmark =
         settings.benchmark === false ? null : (JSON.parse(await opened.benchmark(context.cancel)) as Benchmark);
-      return { version: version(), device: await describeDevice(platform, webGpu, settings, true), checks, benchmark };
+      return { version: version(), device: await describeDevice(platform, device.webGpu, settings, true), checks, benchmark };
     },
 
     async tune(settings, context) {
@@ -238,6 +223,19 @@ export function createHost(platform: Platform): Endpoint {
           return call.generate(endpoint, body.json, model, attachments, listener, context.cancel);
         }),
       ),
+    async serve({ route, json, model }, context) {
+      const leave = running.join(context);
+      try {
+        const attachments = new Attachments({ json, attachments: new Map() }, platform, context.signal);
+        return await loaded().serve(route, json, model, attachments, context.listener, context.cancel);
+      } finally {
+        leave();
+      }
+    },
+    setPacesFrames(isOn) {
+      device.setPacesFrames(isOn);
+      return null;
+    },
     embed: ({ json, model }, context) =>
       shared(loaded().enqueueEmbedding(), context, (call) => call.embed(json, model, context.listener, context.cancel)),
     countTokens: (body, context) =>
@@ -259,11 +257,9 @@ export function createHost(platform: Platform): Endpoint {
       // The caller has aborted them, and they must let go of the device first.
       await Promise.allSettled(unsettled);
       engine?.free();
-      device?.free();
       engine = undefined;
-      device = undefined;
-      webGpu = 'it has been disposed of';
-      await Promise.all([closeAll(closers), closeAll(loraClosers), records.stored]);
+      running.close();
+      await Promise.all([closeAll(closers), closeAll(loraClosers), device.close()]);
       return null;
     },
   };
@@ -282,9 +278,13 @@ export function createHost(platform: Platform): Endpoint {
         const cancel = new Promise((resolve) => (settle = resolve));
         signal.addEventListener('abort', settle);
         try {
-          return await handlers[method](argument, withEmit({ signal, cancel }, emit));
+          const result = await handlers[method](argument, withEmit({ signal, cancel }, emit));
+          // After a trap, the module's functions give nothing.
+          throwIfCrashed();
+          return result;
         } catch (cause) {
-          throw signal.aborted ? abortError(signal) : toWeftError(cause, isTrap(cause) ? 'crashed' : 'io');
+          throwIfCrashed();
+          throw signal.aborted ? abortError(signal) : toWeftError(cause, 'io');
         } finally {
           // The wasm module frees what it attached to a promise only when that settles.
           settle();

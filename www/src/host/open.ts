@@ -16,7 +16,7 @@ export async function openEngineDevice(
 
   // wgpu drops or garbles an exception, so after one the engine's own account is discarded.
   let refusal: string | undefined;
-  const gpu = watched(webGpu.gpu, (reason) => (refusal = reason));
+  const gpu = watched(webGpu, (reason) => (refusal = reason));
   const unlessRefused = (json: string): void => {
     if (refusal === undefined) listener(json);
   };
@@ -32,7 +32,7 @@ export async function openEngineDevice(
 }
 
 /** What wgpu gets in place of `navigator.gpu`. */
-function watched(gpu: Gpu, onRefusal: (reason: string) => void): Gpu {
+function watched({ gpu, mend }: WebGpu, onRefusal: (reason: string) => void): Gpu {
   const reporting =
     (what: string) =>
     (cause: unknown): never => {
@@ -41,7 +41,7 @@ function watched(gpu: Gpu, onRefusal: (reason: string) => void): Gpu {
     };
   const watch = (adapter: Adapter): Adapter => ({
     ...adapter,
-    requestDevice: (descriptor) => adapter.requestDevice(descriptor).catch(reporting('cannot open the GPU')),
+    requestDevice: (descriptor) => adapter.requestDevice(descriptor).then(mend, reporting('cannot open the GPU')),
   });
   return {
     wgslLanguageFeatures: new Set(gpu.wgslLanguageFeatures),

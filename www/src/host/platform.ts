@@ -1,24 +1,32 @@
 /** What differs between a browser and Node, as the host sees it. */
 
-import type { InitInput } from '../../wasm/weft.js';
-import type { Storage } from '../files/open.js';
+import type { WasmName } from '../assets.js';
+import type { Storage } from '../files/opening.js';
 import type { Decoder } from '../images/read.js';
-import type { Settings } from '../protocol.js';
-import type { Gpu } from './webgpu.js';
+import type { Settings, WorkerHandle } from '../protocol.js';
+import type { Gpu, NativeDevice } from './webgpu.js';
 
 export interface WebGpu {
   gpu: Gpu;
   /** Changes when what implements WebGPU does. */
   version: string;
+  /** Mends a device before the engine gets it. */
+  mend?: (device: NativeDevice) => NativeDevice;
   /** Runs `work` while wgpu finds `substitute` as `navigator.gpu`. */
   exposed<T>(substitute: Gpu, work: () => T): T;
 }
 
 export interface Platform extends Storage {
-  /** `undefined` fetches the file beside the module's glue. */
-  wasm(): Promise<InitInput | undefined>;
-  /** The bytes of the second module. */
-  grammarWasm(): Promise<BufferSource>;
+  compile(name: WasmName): Promise<WebAssembly.Module>;
+  /**
+   * When the module with threads is taken. A page downloads it only for the CPU, and only if it may share memory. Under
+   * Node it costs nothing, and a later model may want it.
+   */
+  threads: 'always' | 'for the CPU' | 'never';
+  cores(): number;
+  spawn(): WorkerHandle;
+  /** Only Node has it. */
+  readImageFile?(path: string): Promise<Blob>;
   /** WebGPU, or why there is none. */
   webGpu(settings: Settings): Promise<WebGpu | string>;
   decodeImage: Decoder;

@@ -19,12 +19,13 @@ interface DeviceDescriptor {
   requiredLimits?: Record<string, number>;
 }
 
-interface NativeDevice extends Compiler {
+export interface NativeDevice extends Compiler {
   features: Iterable<string>;
   adapterInfo?: Partial<AdapterInfo>;
+  queue: { writeBuffer(buffer: object, offset: number, data: Uint8Array, ...range: number[]): void };
 }
 
-interface NativeAdapter {
+export interface NativeAdapter {
   features: Iterable<string>;
   limits: Limits;
   info?: Partial<AdapterInfo>;

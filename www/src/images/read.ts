@@ -16,7 +16,7 @@ const COMMON_FORMATS = ['PNG', 'JPEG', 'WebP', 'GIF', 'BMP'];
 /** It turns the picture upright, and calls `checkImageSize` before it reads pixels. */
 export type Decoder = (file: Uint8Array<ArrayBuffer>) => Promise<Pixels>;
 
-function checkFileSize(bytes: number): void {
+export function checkFileSize(bytes: number): void {
   if (bytes > MAX_FILE_BYTES) throw new WeftError('invalid_input', 'the image file is over the limit of 256 MiB');
 }
 

@@ -1,9 +1,10 @@
 /** WebGPU under Node, from the optional `webgpu` package. */
 
 import { messageOf } from '../errors.js';
+import { release } from '../files/catalog.js';
 import type { WebGpu } from '../host/platform.js';
-import { withProperties } from '../host/shadow.js';
-import type { Gpu } from '../host/webgpu.js';
+import { standIn, withProperties } from '../host/shadow.js';
+import type { Gpu, NativeDevice } from '../host/webgpu.js';
 import type { Settings } from '../protocol.js';
 
 interface Dawn {
@@ -18,6 +19,17 @@ const ERROR_CLASSES = ['GPUInternalError', 'GPUOutOfMemoryError', 'GPUValidation
 
 /** Dawn crashes if an instance is collected before its last callbacks have run, so each one stays. */
 const instances = new Map<string, Gpu>();
+
+/** Dawn crashes on bytes in shared memory, which the wasm module has for its threads. */
+function withCopiedWrites(device: NativeDevice): NativeDevice {
+  const { queue } = device;
+  const writeBuffer: typeof queue.writeBuffer = (buffer, offset, data, ...range) => {
+    const copy = data.slice();
+    queue.writeBuffer(buffer, offset, copy, ...range);
+    release(copy);
+  };
+  return Object.defineProperty(device, 'queue', { value: standIn(queue, { writeBuffer }) });
+}
 
 export async function openDawn({ adapter }: Settings): Promise<WebGpu | string> {
   let dawn: Dawn;
@@ -36,5 +48,5 @@ export async function openDawn({ adapter }: Settings): Promise<WebGpu | string> 
   // wgpu looks for WebGPU only in what seems to be a page or a worker. Other libraries must not go on seeing one.
   const exposed: WebGpu['exposed'] = (substitute, work) =>
     withProperties(globalThis, { navigator: { gpu: substitute }, WorkerGlobalScope: Object }, work);
-  return { gpu, version: `Node ${process.version} ${flags.join(' ')}`, exposed };
+  return { gpu, version: `Node ${process.version} ${flags.join(' ')}`, exposed, mend: withCopiedWrites };
 }

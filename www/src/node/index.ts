@@ -1,38 +1,17 @@
 /** Runs language models on WebGPU under Node: on Dawn if the `webgpu` package is installed, or else on the CPU. */
 
-import { readFile } from 'node:fs/promises';
-import { totalmem } from 'node:os';
-import { setImmediate } from 'node:timers/promises';
 import { type Api, createApi } from '../client/api.js';
-import { WeftError } from '../errors.js';
+import { connectWorker } from '../client/remote.js';
 import { createHost } from '../host/host.js';
-import type { Platform } from '../host/platform.js';
-import { openDawn } from './dawn.js';
 import { openDisk } from './disk.js';
-import { localFolder } from './paths.js';
-import { decodeWithSharp } from './sharp.js';
+import { node } from './platform.js';
 
 export { type ErrorCode, WeftError } from '../errors.js';
 export type * from '../openai.js';
 export type * from '../types.js';
 
-const node: Platform = {
-  wasm: () => readFile(new URL('../../wasm/weft_bg.wasm', import.meta.url)),
-  grammarWasm: () => readFile(new URL('../../wasm/weft_grammar.wasm', import.meta.url)),
-  webGpu: openDawn,
-  cacheStore: openDisk,
-  local: localFolder,
-  decodeImage: decodeWithSharp,
-  pause: () => setImmediate(),
-  // A card's own memory cannot be asked for.
-  memory: (usesGpuMemory) => ({ total: totalmem(), limit: usesGpuMemory ? Infinity : totalmem() }),
-};
-
 const api: Api = createApi({
-  connect(worker) {
-    if (worker) throw new WeftError('unsupported', 'worker: true is not supported under Node');
-    return Promise.resolve(createHost(node));
-  },
+  connect: ({ worker }) => (worker ? connectWorker(node.spawn(), {}) : Promise.resolve(createHost(node))),
   cacheStore: openDisk,
   base: () => undefined,
 });

@@ -1,10 +1,12 @@
 /** Models on disk. */
 
-import { type FileHandle, open, readdir, stat } from 'node:fs/promises';
+import { type FileHandle, open, readFile, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { ByteSource, Folder } from '../../wasm/weft.js';
-import { WeftError } from '../errors.js';
+import type { ByteSource } from '../../wasm/weft.js';
+import { WeftError, messageOf } from '../errors.js';
+import type { OpenFolder } from '../files/opening.js';
+import { checkFileSize } from '../images/read.js';
 
 export function unlessMissing(cause: unknown): null {
   if ((cause as { code?: string }).code === 'ENOENT') return null;
@@ -22,8 +24,20 @@ export async function readAt(file: FileHandle, offset: number, length: number): 
   return bytes;
 }
 
+export async function readImageFile(name: string): Promise<Blob> {
+  try {
+    const path = name.startsWith('file:') ? fileURLToPath(name) : name;
+    const found = await stat(path);
+    if (!found.isFile()) throw new WeftError('invalid_input', `the image ${name} is not a file`);
+    checkFileSize(found.size);
+    return new Blob([await readFile(path)]);
+  } catch (cause) {
+    throw cause instanceof WeftError ? cause : new WeftError('io', `cannot read the image: ${messageOf(cause)}`);
+  }
+}
+
 /** Its files stay open until `close`, since saving state reads them again. */
-export async function localFolder(name: string): Promise<(Folder & { close: () => Promise<unknown> }) | null> {
+export async function localFolder(name: string): Promise<OpenFolder | null> {
   const path = name.startsWith('file:') ? fileURLToPath(name) : name;
   const found = await stat(path).catch(() => null);
   if (!found) return null;
@@ -31,7 +45,10 @@ export async function localFolder(name: string): Promise<(Folder & { close: () =
     throw new WeftError('invalid_input', `${path} is one part of a checkpoint; give the folder that holds it`);
   }
   const directory = found.isDirectory() ? path : dirname(path);
-  const gguf = found.isDirectory() ? undefined : basename(path);
+  return folderAt(directory, found.isDirectory() ? undefined : basename(path));
+}
+
+export function folderAt(directory: string, gguf: string | undefined): OpenFolder {
   const handles: FileHandle[] = [];
   const openFile = async (file: string): Promise<ByteSource | null> => {
     const handle = await open(join(directory, file)).catch(unlessMissing);

@@ -1,0 +1,69 @@
+/** `llm.fetch`: the routes of `weft serve`, answered with no server. The engine makes their bodies and statuses. */
+
+import type { HostEvent, Route } from '../protocol.js';
+import type { LLM } from '../types.js';
+import type { Link } from './link.js';
+
+const POSTED: Route[] = ['chat/completions', 'completions', 'embeddings', 'responses'];
+/** Any base URL will do, so only the end of a path counts. */
+const ROUTE = /(?:^|\/)(chat\/completions|completions|embeddings|responses|health|models)\/?$|\/models\/(.+)$/;
+
+function refusal(status: number, code: string, message: string, headers: HeadersInit = {}): Response {
+  return Response.json({ error: { message, type: 'invalid_request_error', param: null, code } }, { status, headers });
+}
+
+/** Resolves at the first part of the body, since only then is the status known. */
+function post(link: Link, call: { route: Route; json: string; model: string }, request: Request): Promise<Response> {
+  const { signal } = request;
+  const own = new AbortController();
+  const stop = (): void => {
+    own.abort();
+  };
+  signal.addEventListener('abort', stop);
+  return new Promise((resolve, reject) => {
+    let body: ReadableStreamDefaultController<Uint8Array> | undefined;
+    const onEvent = (event: HostEvent): void => {
+      if (!('part' in event)) return;
+      const { status, isStreamed, text } = event.part;
+      if (!body) {
+        const headers = new Headers({ 'content-type': isStreamed ? 'text/event-stream' : 'application/json' });
+        if (status === 429) headers.set('retry-after', '1');
+        resolve(new Response(new ReadableStream({ start: (own) => void (body = own), cancel: stop }), { status, headers }));
+      }
+      body?.enqueue(new TextEncoder().encode(text));
+    };
+    link
+      .call('serve', call, { signal: own.signal, onEvent })
+      .then(() => body?.close())
+      .catch((cause: unknown) => {
+        // A request's signal follows the caller's only while the request itself is held.
+        const reason = (request.signal.aborted ? request.signal.reason : cause) as Error;
+        body?.error(reason);
+        reject(reason);
+      })
+      .finally(() => {
+        signal.removeEventListener('abort', stop);
+      });
+  });
+}
+
+export function createFetch(link: Link, model: string): LLM['fetch'] {
+  const description = { id: model, object: 'model', created: Math.floor(Date.now() / 1000), owned_by: 'weft' };
+  return async (input, init) => {
+    const request = new Request(typeof input === 'string' ? new URL(input, 'http://localhost/') : input, init);
+    request.signal.throwIfAborted();
+    const [found, name] = ROUTE.exec(new URL(request.url).pathname) ?? [];
+    if (found === undefined) {
+      const all = [...POSTED, 'models'].map((route) => `/v1/${route}`).join(', ');
+      return refusal(404, 'not_found', `there is no such route (these exist: ${all}, /health)`);
+    }
+    const route = POSTED.find((posted) => posted === name);
+    const method = route ? 'POST' : 'GET';
+    if (request.method !== method) return refusal(405, 'method_not_allowed', `this route takes ${method}`, { allow: method });
+    if (name === 'health') return Response.json({ status: 'ok' });
+    if (!route) return Response.json(name === 'models' ? { object: 'list', data: [description] } : description);
+    const json = await request.text();
+    request.signal.throwIfAborted();
+    return post(link, { route, json, model }, request);
+  };
+}
