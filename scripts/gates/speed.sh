@@ -92,4 +92,10 @@ peers() {
   scripts/peers/compare "$MODELS/smollm2-q8_0.gguf" --require 2,3
   scripts/peers/compare "$MODELS/smollm2-q4_k_m.gguf" --require 2,3
   scripts/peers/compare "$MODELS/preset.gguf" --require 2,2
+  "$WEFT" convert openai-community/gpt2 "$MODELS/gpt2-f16.gguf"
+  "$LLAMA/llama-quantize" "$MODELS/gpt2-f16.gguf" "$MODELS/gpt2-q4_k_m.gguf" Q4_K_M >/dev/null 2>&1
+  local model threads
+  for model in smollm2-{q8_0,q4_k_m,f16} gpt2-q4_k_m; do
+    for threads in 1 2; do scripts/peers/compare --cpu "$MODELS/$model.gguf" -t $threads -p 128 -n 32 --require 1,1; done
+  done
 }

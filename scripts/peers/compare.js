@@ -5,28 +5,30 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
+import { startInChromium } from './in-chromium.js';
 
-const USAGE = 'usage: scripts/peers/compare MODEL.gguf [-p PROMPT_TOKENS] [-n NEW_TOKENS] [-r ROUNDS] [--require P,D]';
+const USAGE =
+  'usage: scripts/peers/compare [--cpu [-t THREADS]] MODEL.gguf [-p PROMPT_TOKENS] [-n NEW_TOKENS] [-r ROUNDS] [--require P,D]';
 const PHASES = ['prefill', 'decode'];
 
 function readOptions() {
   const count = (short, value) => ({ type: 'string', short, default: value });
-  const options = { p: count('p', '64'), n: count('n', '16'), r: count('r', '3'), require: { type: 'string' } };
+  const counts = { p: count('p', '64'), n: count('n', '16'), r: count('r', '3'), t: count('t', '1') };
+  const options = { ...counts, require: { type: 'string' }, cpu: { type: 'boolean' } };
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
-  const [prefill, decode, rounds] = [values.p, values.n, values.r].map(Number);
+  const [prefill, decode, rounds, threads] = [values.p, values.n, values.r, values.t].map(Number);
   if (positionals.length !== 1) throw new Error(USAGE);
-  if (![prefill, decode, rounds].every((n) => Number.isInteger(n) && n > 0)) {
-    throw new Error('-p, -n and -r take whole numbers above 0');
+  if (![prefill, decode, rounds, threads].every((n) => Number.isInteger(n) && n > 0)) {
+    throw new Error('-p, -n, -r and -t take whole numbers above 0');
   }
   const model = resolve(positionals[0]);
   if (!existsSync(model)) throw new Error(`there is no file ${model}`);
   const targets = (values.require ?? '0,0').split(',').map(Number);
   if (targets.length !== 2 || targets.some(Number.isNaN)) throw new Error('--require takes two ratios, such as 2,3');
-  return { model, tokens: { prefill, decode }, rounds, targets };
+  return { model, tokens: { prefill, decode }, rounds, targets, threads, isOnCpu: values.cpu };
 }
 
 function check(name, turn, tokens) {
-  if (!turn.dispatches) throw new Error(`${name} did not use the GPU: it made no dispatch`);
   if (turn.reused) throw new Error(`${name} reused ${turn.reused} tokens of the prompt`);
   for (const phase of PHASES) {
     const done = turn[phase].tokens;
@@ -36,14 +38,16 @@ function check(name, turn, tokens) {
 }
 
 /** Resolves once the engine is warm. Its process ends with this one, which closes its stdin. */
-async function start(name, { model, tokens }) {
+async function startOnDawn(name, { model, tokens }) {
   const args = [`${import.meta.dirname}/contender.js`, name.toLowerCase(), model, tokens.prefill, tokens.decode];
   const child = spawn(process.execPath, args, { stdio: ['pipe', 'inherit', 'inherit', 'pipe'] });
   const reports = createInterface({ input: child.stdio[3] })[Symbol.asyncIterator]();
   async function read() {
     const { value, done } = await reports.next();
     if (done) throw new Error(`${name}'s process failed`);
-    return check(name, JSON.parse(value), tokens);
+    const turn = JSON.parse(value);
+    if (!turn.dispatches) throw new Error(`${name} did not use the GPU: it made no dispatch`);
+    return check(name, turn, tokens);
   }
   console.error(`warming up ${name}`);
   const { adapter } = await read();
@@ -51,7 +55,16 @@ async function start(name, { model, tokens }) {
     child.stdin.write('.');
     return read();
   };
-  return { name, adapter, takeTurn, turns: [] };
+  const place = `Dawn, on ${adapter.name}${adapter.software ? ' (a software adapter)' : ''}`;
+  return { name, place, takeTurn, turns: [] };
+}
+
+async function startOnCpu(name, options) {
+  console.error(`warming up ${name}`);
+  const engine = await startInChromium(name, options);
+  const takeTurn = async () => check(name, await engine.takeTurn(), options.tokens);
+  await takeTurn();
+  return { name, place: `the CPU with ${options.threads} threads, in Chromium ${engine.version}`, takeTurn, turns: [] };
 }
 
 function median(values) {
@@ -65,10 +78,10 @@ function printRow(label, ...cells) {
 
 async function main() {
   const options = readOptions();
+  const start = options.isOnCpu ? startOnCpu : startOnDawn;
   const engines = [await start('Weft', options), await start('wllama', options)];
   const [ours, theirs] = engines;
-  const { name: adapter, software } = ours.adapter;
-  if (theirs.adapter.name !== adapter) throw new Error(`Weft took ${adapter}, but wllama ${theirs.adapter.name}`);
+  if (theirs.place !== ours.place) throw new Error(`Weft ran on ${ours.place}, but wllama on ${theirs.place}`);
 
   for (let round = 1; round <= options.rounds; round++) {
     for (const { name, takeTurn, turns } of engines) {
@@ -81,11 +94,11 @@ async function main() {
 
   const speed = ({ turns }, phase) => (1000 * options.tokens[phase]) / median(turns.map((turn) => turn[phase].ms));
   const ratio = (phase) => speed(ours, phase) / speed(theirs, phase);
-  console.log(`Both ran on Dawn, on ${adapter}${software ? ' (a software adapter)' : ''}.`);
+  console.log(`Both ran on ${ours.place}.`);
   console.log(`${options.tokens.prefill} prompt tokens, ${options.tokens.decode} decoded; medians of ${options.rounds}.\n`);
   printRow('', 'prefill tok/s', 'decode tok/s', 'GPU dispatches');
   for (const engine of engines) {
-    printRow(engine.name, ...PHASES.map((phase) => speed(engine, phase).toFixed(2)), engine.turns[0].dispatches);
+    printRow(engine.name, ...PHASES.map((phase) => speed(engine, phase).toFixed(2)), engine.turns[0].dispatches || 0);
   }
   printRow('ratio', ...PHASES.map((phase) => `${ratio(phase).toFixed(2)}x`));
   if (!PHASES.every((phase, at) => ratio(phase) >= options.targets[at])) {

@@ -5,6 +5,7 @@ import { openAsBlob } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { compileFunction } from 'node:vm';
 import { peers } from './dawn.js';
+import { wllamaEngine } from './turn.js';
 
 const files = new URL('node_modules/@wllama/wllama/esm/', peers);
 
@@ -34,8 +35,5 @@ export async function open(path, ctx) {
   // The default cache needs OPFS.
   const wllama = new Wllama({ default: URL.createObjectURL(wasm) }, { logger, cacheManager: {} });
   await wllama.loadModel([await openAsBlob(path)], { n_ctx: ctx, n_threads: 1, n_parallel: 1, warmup: false });
-  return {
-    forget() {},
-    complete: (request) => wllama.createCompletion({ ...request, cache_prompt: false }),
-  };
+  return wllamaEngine(wllama);
 }
