@@ -1,7 +1,7 @@
 /** Starts a browser's worker from any origin. */
 
 import { BUNDLER_SETUP, type WorkerScript } from './assets.js';
-import type { WorkerHandle } from './protocol.js';
+import type { FromWorker, ToWorker, WorkerHandle } from './protocol.js';
 
 /** The blob: URL of each script's text. They are kept, since a browser may read one late. */
 const stubs = new Map<string, string>();
@@ -22,13 +22,21 @@ export function spawn(script: WorkerScript): WorkerHandle {
   const remedy = isForeign
     ? 'Its server must allow cross-origin requests, and a Content-Security-Policy must allow `worker-src blob:` and that origin'
     : BUNDLER_SETUP;
+  // A bundler may load the script late, and a message that comes before it is lost.
+  let unsent: ToWorker[] | undefined = [];
   return {
     send(message) {
-      worker.postMessage(message);
+      if (unsent) unsent.push(message);
+      else worker.postMessage(message);
     },
     listen(onMessage, onFailure) {
-      worker.onmessage = ({ data }) => {
-        onMessage(data as Parameters<typeof onMessage>[0]);
+      worker.onmessage = ({ data }: MessageEvent<FromWorker | 'listening'>) => {
+        if (data !== 'listening') {
+          onMessage(data);
+          return;
+        }
+        for (const message of unsent ?? []) worker.postMessage(message);
+        unsent = undefined;
       };
       worker.onerror = worker.onmessageerror = (event: Event) => {
         event.preventDefault();

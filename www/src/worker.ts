@@ -31,3 +31,4 @@ const listener = workerListener({
 self.onmessage = ({ data }: MessageEvent<ToWorker>) => {
   listener(data);
 };
+self.postMessage('listening');

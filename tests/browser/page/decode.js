@@ -4,7 +4,7 @@ export async function decoder(packageUrl, platformDecoder, wasm) {
   const [{ default: init }, { readPicture }] = await Promise.all(
     ['wasm/weft.js', 'dist/images/read.js'].map((path) => import(`${packageUrl}/${path}`)),
   );
-  await init(wasm && { module_or_path: wasm });
+  await init({ module_or_path: wasm ?? `${packageUrl}/wasm/weft_bg.wasm` });
   /** The size and the RGBA at each of `points`, or the error's code and message. */
   return async (bytes, points = []) => {
     try {
