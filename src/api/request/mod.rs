@@ -10,6 +10,7 @@ mod tools;
 pub use embeddings::{EmbeddingInput, EmbeddingRequest, VectorEncoding};
 pub use messages::{PartSource, RequestMessage};
 pub use rows::{RowSource, read_rows};
+pub use sampling::FIELDS as SAMPLING_FIELDS;
 
 use super::fields::{self, COUNT, FLAG, Fields, Rule, RuleFor, as_count, as_list, as_named, as_string};
 use crate::engine::generate::MAX_TOP_LOGPROBS;

@@ -2,27 +2,17 @@
 
 use super::RecentItems;
 use crate::api::fields::{COUNT, FLAG, Fields, OBJECTS, Rule, TEXT, as_objects};
-use crate::api::request::IGNORED;
+use crate::api::request::{IGNORED, SAMPLING_FIELDS};
 use crate::error::{Result, bail, ensure, error};
 use serde_json::{Value as Json, json};
 
 /// These mean the same in a chat request.
-const SHARED: [&str; 14] = [
-    "model",
-    "temperature",
-    "top_p",
-    "top_k",
-    "min_p",
-    "repetition_penalty",
-    "presence_penalty",
-    "frequency_penalty",
-    "logit_bias",
-    "seed",
-    "stop",
-    "parallel_tool_calls",
-    "truncation",
-    "chat_template_kwargs",
-];
+fn shared_fields() -> Vec<&'static str> {
+    let is_renamed = |name: &&str| ["max_tokens", "response_format"].contains(name);
+    let sampling = SAMPLING_FIELDS.into_iter().filter(|name| !is_renamed(name));
+    ["model"].into_iter().chain(sampling).chain(["parallel_tool_calls", "truncation", "chat_template_kwargs"]).collect()
+}
+
 const OWN: [&str; 14] = [
     "input",
     "instructions",
@@ -51,11 +41,12 @@ pub fn as_chat_request(body: &Json, recent: &RecentItems) -> Result<Json> {
             "{name} is not supported, since no response is stored; send the whole conversation as input"
         );
     }
-    fields.allow_only_in(WHAT, &[&SHARED[..], &OWN].concat())?;
+    let shared = shared_fields();
+    fields.allow_only_in(WHAT, &[&shared[..], &OWN].concat())?;
     fields.allow_only_value("background", false.into())?;
     fields.optional("stream", FLAG)?;
 
-    let mut chat = Json::from_iter(SHARED.map(|name| (name, body[name].clone())));
+    let mut chat = Json::from_iter(shared.into_iter().map(|name| (name, body[name].clone())));
     chat["stream"] = true.into();
     chat["messages"] = messages(&fields, recent)?.into();
     chat["max_tokens"] = fields.optional("max_output_tokens", COUNT)?.into();
