@@ -1,5 +1,6 @@
 /** Adds to each report of a load how far the whole load is, over all its files and phases. */
 
+import { isPreviewed } from '../files/names.js';
 import type { HostEvent } from '../protocol.js';
 import type { Progress } from '../types.js';
 
@@ -7,8 +8,6 @@ import type { Progress } from '../types.js';
 const DOWNLOAD_SHARE = 0.9;
 /** Of a projector or an adapter that `load` is given. Its size is not known until the model has loaded. */
 const FURTHER_SOURCE_SHARE = 0.1;
-/** Such files come before the sizes of the weights are known, so they cannot count towards the fraction. */
-const SMALL_BYTES = 4 << 20;
 
 interface Amount {
   loaded: number;
@@ -43,8 +42,8 @@ export class LoadProgress {
   readonly onProgress = (progress: Progress): void => {
     const { phase, file = '', loaded, total } = progress;
     if (phase === 'download') this.#files.set(file, { loaded, total: total ?? loaded });
-    const isWeights = ([name, own]: [string, Amount]): boolean => own.total > SMALL_BYTES && !/\.(json|jinja)$/.test(name);
-    const weights = sum([...this.#files].filter(isWeights).map(([, own]) => own));
+    // Other files come before the sizes of the weights are known, so they cannot count towards the fraction.
+    const weights = sum([...this.#files].filter(([name, own]) => isPreviewed(name, own.total)).map(([, own]) => own));
     const downloadShare = weights.total > 0 ? DOWNLOAD_SHARE : 0;
     let done = 0;
     if (phase === 'download' && total !== undefined) done = (downloadShare * weights.loaded) / Math.max(weights.total, 1);

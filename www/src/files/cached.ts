@@ -75,8 +75,7 @@ export async function useDownloaded<T>(
           const openPartial: Folder['open'] = (wanted) => Promise.resolve(wanted === name ? source : null);
           if (name === remote.gguf) opening.onHeaders?.({ gguf: name, open: openPartial, names: onDemand.names });
         };
-        const mayDefer = mayPreview && !/\.(json|jinja)$/.test(name);
-        const stored = await download(file, { store, folder, kept, mayDefer, onHeaders }, opening);
+        const stored = await download(file, { store, folder, kept, mayDefer: mayPreview, onHeaders }, opening);
         if (stored) files.push([name, stored]);
         return stored && catalog.storedSource(store, folder, stored);
       }

@@ -31,6 +31,10 @@ export function partName(key: string, index: number): string {
   return `${key}.${String(index)}`;
 }
 
+function keyOfPart(name: string): string {
+  return name.replace(/\..*/, '');
+}
+
 /** How many bytes of a file are there, without a gap. */
 export function storedBytes(entries: ReadonlyMap<string, number>, key: string): number {
   for (let index = 0; ; index++) {
@@ -96,13 +100,13 @@ export function release(bytes: Uint8Array): void {
 /** Removes the parts that `isStale` picks, by their key. */
 export async function removeParts(store: CacheStore, folder: string, isStale: (key: string) => boolean): Promise<void> {
   for (const name of (await store.entries(folder)).keys()) {
-    if (![SOURCE, MANIFEST, ORIGIN].includes(name) && isStale(name.replace(/\..*/, ''))) await store.remove(folder, name);
+    if (![SOURCE, MANIFEST, ORIGIN].includes(name) && isStale(keyOfPart(name))) await store.remove(folder, name);
   }
 }
 
-/** The bytes that a download of this file has left, of whichever version. */
+/** The bytes of this file that a stopped download has stored, of whichever version. */
 export async function partialBytes(entries: ReadonlyMap<string, number>, name: string): Promise<number> {
   const prefix = await digest(name);
-  const keys = [...entries.keys()].filter((part) => part.startsWith(prefix)).map((part) => part.replace(/\..*/, ''));
+  const keys = [...entries.keys()].filter((part) => part.startsWith(prefix)).map(keyOfPart);
   return Math.max(0, ...[...new Set(keys)].map((key) => storedBytes(entries, key)));
 }

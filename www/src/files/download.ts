@@ -5,14 +5,12 @@ import { WeftError, messageOf } from '../errors.js';
 import type { CallContext } from '../protocol.js';
 import { PART_BYTES, type StoredFile, digest, partName, release, removeParts, storedBytes } from './catalog.js';
 import { type HttpResponse, type RemoteFile, TransientError, displayUrl, request, retrying } from './http.js';
+import { isPreviewed } from './names.js';
 import type { CacheStore } from './store.js';
 
 const PROGRESS_MS = 50;
 /** The largest vocabularies make headers of 16 MB. */
 const HEADER_BYTES = 24 << 20;
-
-/** A smaller file is downloaded at once, since its headers are a good part of it. */
-const PREVIEWED_BYTES = 4 << 20;
 
 /** The file is large and new, and its headers are to be checked before it is downloaded. */
 export class Deferred extends Error {
@@ -59,7 +57,9 @@ export function download(file: RemoteFile, to: Destination, context: CallContext
         (other) => other.startsWith(prefix) && other !== key && !to.kept.has(other),
       );
       let have = storedBytes(await to.store.entries(to.folder), key);
-      if (to.mayDefer && have === 0 && size !== undefined && size > PREVIEWED_BYTES) throw new Deferred(size, version);
+      if (to.mayDefer && have === 0 && size !== undefined && isPreviewed(file.name, size)) {
+        throw new Deferred(size, version);
+      }
       if (have > 0 && response.ranged && size !== undefined && have < size) {
         response.cancel();
         response = await request(file, context.signal, have);

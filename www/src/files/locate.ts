@@ -12,9 +12,7 @@ import type { CacheStore } from './store.js';
 export interface Located {
   /** As it should be described once the model is in it. */
   entry: Entry;
-  /** The entry does not know this address yet. */
-  isNewAddress: boolean;
-  /** That of the address itself, where only the hub can say which file it means. */
+  /** That of the address itself, where the hub has just said which file it means. */
   alias: string | undefined;
   remote(): Promise<RemoteModel>;
 }
@@ -80,7 +78,7 @@ export async function locate(store: CacheStore, request: Request): Promise<Locat
 
   if (settings.cacheKey !== undefined) {
     const entry = { folder: await digest(settings.cacheKey), source: settings.cacheKey, origin: origin([]) };
-    return { entry, isNewAddress: false, alias: undefined, remote: () => remoteOf(names) };
+    return { entry, alias: undefined, remote: () => remoteOf(names) };
   }
 
   let found = await knownEntry(store, request);
@@ -106,7 +104,6 @@ export async function locate(store: CacheStore, request: Request): Promise<Locat
       source: sourceOf(names),
       origin: isNamed ? undefined : origin([...new Set([fileIdentity, identity])]),
     },
-    isNewAddress: asksHub,
     alias: asksHub ? identity : undefined,
     remote: async () => remoteOf(fetched()),
   };

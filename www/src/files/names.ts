@@ -12,6 +12,14 @@ export function isGguf(name: string): boolean {
   return /\.gguf$/i.test(name);
 }
 
+/** A smaller file is downloaded at once, since its headers are a good part of it. */
+const PREVIEWED_BYTES = 4 << 20;
+
+/** Whether its size and headers are learnt before it is downloaded, as those of weights are. */
+export function isPreviewed(name: string, size: number): boolean {
+  return size > PREVIEWED_BYTES && !/\.(json|jinja)$/.test(name);
+}
+
 /** Whether it is a vision encoder's file. */
 export function isProjector(name: string): boolean {
   return isGguf(name) && /mmproj/i.test(name);

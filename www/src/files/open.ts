@@ -10,7 +10,7 @@ import { type Located, addressOf, isListedName, knownEntry, locate, namedEntry, 
 import { parseHubId } from './names.js';
 import { onDemandFiles } from './on-demand.js';
 import { type Opening, memoized, noop } from './opening.js';
-import { type RemoteModel, findRemote } from './remote.js';
+import { type RemoteModel, findRemote, noSuchPath } from './remote.js';
 import { completed } from './snapshot.js';
 import type { CacheStore } from './store.js';
 import { blobFolder, openUncached } from './uncached.js';
@@ -30,12 +30,12 @@ export async function withFolder<T>(source: SourceSpec, opening: Opening<T>): Pr
   const isListed = isListedName(request);
   const store = (isAddress && settings.cache !== 'none') || isListed ? await storage.cacheStore() : null;
   const listed = store && isListed ? await namedEntry(store, request) : undefined;
-  if (isListed && !listed) throw storage.hasPaths ? noSuchPath(given) : noSuchName(given);
+  if (isListed && !listed) throw storage.hasPaths ? noSuchPath(given[0] ?? '') : noSuchName(given[0] ?? '');
 
-  if (store && id && (settings.cache ?? 'default') === 'default') {
+  if (storage.findSnapshot && store && id && (settings.cache ?? 'default') === 'default') {
     const own = await knownEntry(store, request);
     const isCached = own !== undefined && (await catalog.readManifest(store, own.folder)) !== undefined;
-    const snapshot = isCached ? null : await storage.findSnapshot?.(id, settings);
+    const snapshot = isCached ? null : await storage.findSnapshot(id, settings);
     if (snapshot) return opening.use(await completed(snapshot, id.repository, settings, running), noop);
   }
   if (!store || settings.cache === 'none') {
@@ -65,7 +65,7 @@ async function useEntry<T>(store: CacheStore, located: Located, opening: Opening
     emit({ progress: { phase: 'waiting', loaded: 0 } });
   };
   // A new address is noted in the entry, so that it works offline too.
-  if (!located.isNewAddress) {
+  if (alias === undefined) {
     const cached = await store.lock(folder, { exclusive: false, signal, onWait }, fromCache);
     if (typeof cached === 'object') return cached.result;
   }
@@ -89,11 +89,7 @@ async function useEntry<T>(store: CacheStore, located: Located, opening: Opening
   return result;
 }
 
-function noSuchPath([name = '']: readonly string[]): WeftError {
-  return new WeftError('io', `${name} is not a file or a folder, nor a URL or a hub id such as owner/repo`);
-}
-
-function noSuchName([name = '']: readonly string[]): WeftError {
+function noSuchName(name: string): WeftError {
   const message = `${name} is not a URL, a hub id such as owner/repo or owner/repo/file.gguf, or a name in the cache`;
   return new WeftError('invalid_input', message);
 }

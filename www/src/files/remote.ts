@@ -30,6 +30,10 @@ function encodePath(path: string): string {
   return path.split('/').map(encodeURIComponent).join('/');
 }
 
+export function noSuchPath(name: string): WeftError {
+  return new WeftError('io', `${name} is not a file or a folder, nor a URL or a hub id such as owner/repo`);
+}
+
 /** `names` is one hub id, or URLs, and has been normalized. */
 export async function findRemote(
   names: readonly string[],
@@ -51,9 +55,7 @@ export async function findRemote(
   const [first = ''] = names;
   const id = names.length === 1 ? parseHubId(first) : undefined;
   if (id) return onHub(id, (name, path) => at(name, `${hub}/${path}`), signal);
-  if (!canParseUrl(first)) {
-    throw new WeftError('io', `${first} is not a file or a folder, nor a URL or a hub id such as owner/repo`);
-  }
+  if (!canParseUrl(first)) throw noSuchPath(first);
   if (names.length > 1) {
     const { gguf, files } = nameList(names, (url) => url.replace(/[^/?]*(\?.*)?$/, '') + lastSegment(url));
     const file = (name: string): RemoteFile | null => (files.has(name) ? at(name, files.get(name) ?? '') : null);
