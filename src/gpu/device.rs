@@ -3,7 +3,7 @@
 use super::Capabilities;
 use super::check_results::CheckResults;
 use super::shader::Shader;
-use super::tuning::Tunings;
+use super::tuning::{Tuning, Tunings};
 use super::wait::Waiter;
 use crate::error::{Error, Result, ensure, error};
 use crate::platform::{BoxFuture, Threads};
@@ -56,6 +56,8 @@ pub struct Gpu {
     pub tunings: Arc<Tunings>,
     /// For tests, which imitate faulty drivers with it.
     pub rewrite: Option<Rewrite>,
+    /// For tests, which must not depend on a clock: the seconds that a timed step takes with a tuning.
+    pub given_seconds: Option<fn(Tuning) -> f64>,
     pipelines: Arc<Mutex<HashMap<Shader, Pipeline>>>,
     counts: SharedCounts,
     /// The first error outside any scope, or the loss of the device.
@@ -124,6 +126,7 @@ impl Gpu {
             checks: Arc::default(),
             tunings: Arc::default(),
             rewrite: None,
+            given_seconds: None,
             pipelines: Arc::default(),
             counts: SharedCounts::default(),
             fault: Arc::default(),

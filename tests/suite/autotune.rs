@@ -25,6 +25,7 @@ fn device(driver: impl Driver, tunings: &Arc<MemoryText>) -> Arc<Gpu> {
     let mut gpu = unmeasured(driver);
     // Lavapipe takes seconds to compile them.
     gpu.capabilities.matrices = None;
+    gpu.given_seconds = Some(|tuning| 4.0 - f64::from(tuning.f16 + tuning.int8) + f64::from(tuning.unorm));
     block_on(prepare(gpu, records)).unwrap()
 }
 
@@ -49,24 +50,11 @@ fn only_entry(text: &str) -> (String, Json) {
     entries.into_iter().next().unwrap()
 }
 
-/// Each kernel that has `mark` in its source first spins, for far longer than it takes.
-fn slowed(source: String, mark: &str) -> String {
-    // Lavapipe ends every loop after 65,535 turns, so each turn is long.
-    let turn = "spun = spun * spun + batch.depth; ".repeat(12);
-    let spin = format!(
-        "var spun = thread; for (var turn = 0u; turn < 60000u; turn++) {{ {turn} }}
-        if (spun == 77u && batch.depth == 99999u) {{ return; }}"
-    );
-    if source.contains(mark) { at_start_of_main(&source, &spin) } else { source }
-}
-
 #[test]
 fn a_variant_is_kept_only_if_it_is_faster_and_right_and_serves_later_loads() {
-    // Both rivals of the f32 matmul are faster than it here, but the one on f16 tiles is wrong.
+    // Both rivals of the f32 matmul are faster than it, but the one on f16 tiles is wrong.
     let driver = |kernel: &str, source: String| match kernel {
-        "matmul" if source.contains(" pack2x16float(") => source.replace(" pack2x16float(", " pack2x16snorm("),
-        "matmul" => slowed(source, "fn main"),
-        "matvec" => slowed(source, "unpack4x8unorm("),
+        "matmul" => source.replace(" pack2x16float(", " pack2x16snorm("),
         _ => source,
     };
     let stored = Arc::new(MemoryText::default());

@@ -150,6 +150,9 @@ impl Loaded {
 
     /// The seconds of once through the steps.
     async fn time(&mut self, repeats: u32) -> Result<f64> {
+        if let Some(seconds) = self.backend.gpu.given_seconds {
+            return Ok(seconds(self.backend.layout.capabilities.tuning));
+        }
         let start = Instant::now();
         self.run(repeats).await?;
         Ok(start.elapsed().as_secs_f64() / f64::from(repeats))
