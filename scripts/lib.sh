@@ -95,6 +95,13 @@ wasm_cargo() { RUSTC_WORKSPACE_WRAPPER="" PATH=$WASM_PATH CARGO_TARGET_DIR=$TARG
 
 node_is_recent() { have npm && at_least "$(node --version)" v20.19; }
 
+need_node_26() {
+  if ! at_least "$(node --version 2>/dev/null)" v26; then
+    conda_env node26 nodejs=26 || fail "Node.js 26 or later is needed: see https://nodejs.org"
+    PATH=$TOOLS/node26/bin:$PATH
+  fi
+}
+
 need_node() {
   node_is_recent || PATH=$TOOLS/node/bin:$PATH
   if ! node_is_recent && ! conda_env node nodejs; then

@@ -1,8 +1,10 @@
 """Records tests/fixtures: seeded tiny models, and what independent implementations make of them.
 
 Needs transformers, tokenizers, sentencepiece, jinja2, gguf and numpy, with llama-cpp-python for the RWKV models, torch
-for the others, and torchvision and Pillow for the images. The mixtures of experts also need llama.cpp's converter:
-set LLAMA_CPP_SOURCE to its source folder (recorded with f5e6915c2). The tests need none of them, only the files.
+for the others, and torchvision and Pillow for the images. `retrieval` needs sentence-transformers, and `peft` needs PEFT.
+The mixtures of experts, `families` and `retrieval` also need llama.cpp's converter: set LLAMA_CPP_SOURCE to its source
+folder (recorded with f5e6915c2, and the last two with that in llama-cpp-python 0.3.38).
+ The tests need none of them, only the files.
 
     python scripts/record_fixtures.py [NAME ...]
 """
@@ -19,7 +21,7 @@ RECORDERS = {
     "tokenizers": "tokenizers",
     "templates": "templates",
     **dict.fromkeys(["llama", "qwen2", "qwen3", "gpt2", "qwen35", "lfm2"], "with_transformers"),
-    **dict.fromkeys(["gemma3", "gemma4", "qwen3vl"], "with_transformers"),
+    **dict.fromkeys(["gemma3", "gemma4", "granitehybrid", "qwen3vl"], "with_transformers"),
     **dict.fromkeys(["rwkv6qwen2", "rwkv7"], "with_llama_cpp"),
     **dict.fromkeys(["qwen3moe", "qwen35moe", "qwen3next", "qwen4exp", "kimi-linear"], "experts"),
     **dict.fromkeys(["deepseek2", "deepseek32", "deepseek4", "glm-dsa", "hy_v4"], "experts"),
@@ -30,6 +32,9 @@ RECORDERS = {
     **dict.fromkeys(["bert", "embeddings"], "embeddings"),
     "vision": "vision",
     "lora": "lora",
+    "families": "families",
+    "retrieval": "retrieval",
+    "peft": "peft_adapters",
 }
 
 

@@ -6,6 +6,9 @@ use crate::gpu::GpuBackend;
 use crate::graph::{Batch, Draw, Graph, Lora, MAX_STEP_ROWS, Pool, TokenMask, TokenRecord};
 use crate::platform::{CPU_STEP_ROWS, pause};
 
+/// Encoders are small, and decode their weights once a step.
+const CPU_ENCODER_ROWS: u32 = 256;
+
 pub enum AnyBackend {
     Cpu(Box<CpuBackend>),
     Gpu(Box<GpuBackend>),
@@ -58,6 +61,7 @@ impl AnyBackend {
     /// The rows that a step from this depth should have: those `wanted`, as far as the backend can take them.
     pub fn step_rows(&self, depth: u32, wanted: Option<u32>) -> u32 {
         match (self, wanted) {
+            (Self::Cpu(cpu), None) if cpu.graph.is_encoder() => CPU_ENCODER_ROWS,
             (Self::Cpu(_), _) => wanted.unwrap_or(CPU_STEP_ROWS).min(MAX_STEP_ROWS),
             (Self::Gpu(gpu), Some(wanted)) => wanted.min(gpu.layout.step_rows()),
             (Self::Gpu(gpu), None) => gpu.step_rows(depth),

@@ -56,8 +56,8 @@ mod web;
 
 pub use engine::{
     Answer, Autotune, Backend, EmbedOptions, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation,
-    LoadOptions, Logprobs, Message, Model, Part, Pooling, Quantization, Row, Sampling, Sequence, SharedModel,
-    Speculation, Tables, TokenLogprob, ToolCall, Truncation, Usage,
+    LoadOptions, Logprobs, Message, Model, Part, Pooling, Quantization, Ranked, RerankOptions, Row, Sampling, Sequence,
+    SharedModel, Speculation, Tables, TokenLogprob, ToolCall, Truncation, Usage,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;

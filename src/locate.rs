@@ -90,7 +90,7 @@ pub fn locate(name: &str, options: &LoadOptions) -> Result<Location> {
     }
     match (path.parent(), path.file_name().map(|file| file.to_string_lossy())) {
         (Some(parent), Some(file)) if path.exists() => {
-            if file.ends_with(".safetensors") || file == "config.json" {
+            if file.ends_with(".safetensors") || file.ends_with("config.json") {
                 bail!(InvalidInput, "{name} is one part of a checkpoint; give the folder that holds it");
             }
             Ok(Location { folder: Box::new(Directory(parent.into())), gguf: Some(file.into_owned()) })

@@ -17,9 +17,15 @@ def preset_shaders(options: Options) -> list[Shader]:
         return []
     weft = options.weft or cargo.build_weft()
     presets = shaders.preset_names(weft) if options.presets in ([], ["all"]) else options.presets
-    widths = sorted({width for compiler in options.compilers for width in compiler.widths})
     say("writing the presets' shaders")
-    return [shader for preset in presets for shader in shaders.of_preset(weft, preset, widths)]
+    return [shader for preset in presets for shader in shaders.of_preset(weft, preset, options.widths)]
+
+
+def model_shaders(options: Options) -> list[Shader]:
+    if not options.models:
+        return []
+    weft = options.weft or cargo.build_weft()
+    return [shader for model in options.models for shader in shaders.of_model(weft, model, options.widths)]
 
 
 def op_table_shaders(options: Options) -> list[Shader]:
@@ -31,6 +37,7 @@ def op_table_shaders(options: Options) -> list[Shader]:
 
 def share_out(options: Options) -> dict[Compiler, list[Shader]]:
     files, presets, op_table = shaders.of_files(options.files), preset_shaders(options), op_table_shaders(options)
+    presets += model_shaders(options)
     shares = {}
     for compiler in options.compilers:
         share = [shader for shader in files if compiler.takes_file(shader)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .compiler import Figures
 from .loops import Loop
 from .report import Results
-from .shaders import Shader
+from .shaders import MODELS, Shader
 
 PRESETS = ("qwen3.5-0.8b", "smollm2-135m", "llama-3.2-1b", "gemma4-e2b")
 DISPATCHES = {"gemma4-e2b": 300, "qwen3.5-0.8b": 160, "smollm2-135m": 190}
@@ -66,6 +66,8 @@ def of_matvec(shader: Shader, figures: Figures) -> Iterator[Figure]:
     dtypes = shader.path.stem.split("-")[2:-1]
     # Both sides of a branch count, so a loop for two types has the instructions of both.
     instructions = max(loop.counts["valu"] for loop in figures.loops) / MATVEC_WEIGHTS
+    if not MATVEC_INSTRUCTIONS.keys() >= set(dtypes):
+        return
     limit = sum(MATVEC_INSTRUCTIONS[dtype] for dtype in dtypes)
     yield Figure(f"matvec {' + '.join(dtypes)}: vector instructions a weight", instructions, limit)
 
@@ -160,13 +162,17 @@ def of_shader(compiler: str, shader: Shader, figures: Figures) -> Iterator[Figur
             yield from ON_AMD[shader.kernel](shader, figures)
 
 
+def has_budgets(shader: Shader) -> bool:
+    return shader.preset in PRESETS or shader.name.startswith(MODELS)
+
+
 def judge(results: Results) -> int:
     """Prints the worst figure of each budget, and every shader that misses one. Gives the number of misses."""
     found: dict[str, list[tuple[Figure, Shader]]] = {}
     misses = 0
     for compiler, own in results.items():
         for result in own:
-            for shader in (shader for shader in result.shaders if shader.preset in PRESETS and result.accepted):
+            for shader in (shader for shader in result.shaders if has_budgets(shader) and result.accepted):
                 try:
                     for figure in of_shader(compiler.name, shader, result.figures):
                         found.setdefault(figure.budget, []).append((figure, shader))

@@ -15,7 +15,7 @@ COMPILERS = {compiler.name: compiler for compiler in (Amd(), Intel(), Nvidia(), 
 
 DESCRIPTION = """Compiles Weft's kernels with the compilers of real GPUs, and fails unless all are accepted and
 within their budgets.
-With no files, --presets or --op-table, it takes every preset and the op table."""
+With no files, --presets, --models or --op-table, it takes every preset and the op table."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Options:
     files: list[Path]
     compilers: list[Compiler]
     presets: list[str]
+    models: list[str]
     op_table: bool
     only: str
     loops: bool
@@ -34,8 +35,12 @@ class Options:
     variants: Path | None
 
     @property
+    def widths(self) -> list[int]:
+        return sorted({width for compiler in self.compilers for width in compiler.widths})
+
+    @property
     def everything(self) -> bool:
-        return not (self.files or self.presets or self.op_table)
+        return not (self.files or self.presets or self.models or self.op_table)
 
 
 def names(text: str) -> list[str]:
@@ -78,6 +83,7 @@ def parse() -> Options:
     add("files", nargs="*", type=file, metavar="FILE.wgsl", help="compile these files")
     add("--compilers", type=compilers, default=",".join(COMPILERS), metavar="A,B", help="default: %(default)s")
     add("--presets", type=names, default=[], metavar="A,B", help="compile these presets of `weft synth`, or `all`")
+    add("--models", type=names, default=[], metavar="A,B", help="compile these models, and hold them to the budgets")
     add("--op-table", action="store_true", help="compile the op table's variants, with FXC and DXC")
     add("--only", default="", metavar="TEXT", help="keep the shaders whose names contain this")
     add("--loops", action="store_true", help="show the counts of each shader and each of its loops")

@@ -17,6 +17,8 @@ from .process import require, text
 # More than any preset's header, and more than any whole preset.
 HEADER_BYTES = 32 << 20
 MODEL_BYTES = 64 << 30
+# What the name of a model that is no preset starts with.
+MODELS = "models/"
 
 OPTIONAL_FEATURE = re.compile(r"^enable |\bsubgroup[A-Z]\w*\(|@builtin\(\w*subgroup", re.MULTILINE)
 
@@ -68,19 +70,29 @@ def write_hollow_model(weft: Path, preset: str, path: Path) -> None:
 
 
 def of_preset(weft: Path, preset: str, widths: Iterable[int]) -> list[Shader]:
-    shaders = []
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "model.gguf"
         write_hollow_model(weft, preset, model)
-        for width in widths:
-            folder = SHADERS / preset / f"w{width}"
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            require([weft, "inspect", model, "--shaders", folder, "--subgroup", str(width)])
-            paths = sorted(folder.glob("*.wgsl"))
-            if not paths:
-                sys.exit(f"error: weft wrote no shaders for {preset}")
-            shaders += [Shader(f"{preset}/w{width}/{path.stem}", path, preset, width) for path in paths]
+        return written([weft, "inspect", model], preset, widths)
+
+
+def of_model(weft: Path, model: str, widths: Iterable[int]) -> list[Shader]:
+    """A checkpoint is taken in Q8_0."""
+    flags = [] if model.endswith(".gguf") else ["--quant", "q8_0"]
+    return written([weft, "inspect", model, *flags], f"{MODELS}{Path(model).name}", widths)
+
+
+def written(inspect: list[str | Path], name: str, widths: Iterable[int]) -> list[Shader]:
+    shaders = []
+    for width in widths:
+        folder = SHADERS / name / f"w{width}"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        require([*inspect, "--shaders", folder, "--subgroup", str(width)])
+        paths = sorted(folder.glob("*.wgsl"))
+        if not paths:
+            sys.exit(f"error: weft wrote no shaders for {name}")
+        shaders += [Shader(f"{name}/w{width}/{path.stem}", path, name, width) for path in paths]
     return shaders
 
 

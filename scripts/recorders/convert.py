@@ -1,6 +1,8 @@
 """Turns a transformers model into a GGUF file with llama.cpp's converter, found through LLAMA_CPP_SOURCE."""
 
+import contextlib
 import importlib
+import json
 import os
 import re
 import sys
@@ -77,6 +79,29 @@ def convert(model: Any, settings: dict[str, Any], path: Path) -> None:
         converter.ftype = gguf.LlamaFileType.MOSTLY_F16
         converter.prepare_metadata(vocab_only=False)
         finish(converter.gguf_writer, path)
+
+
+def convert_folder(folder: Path, path: Path, **options: Any) -> None:
+    """The converter as it is, on a saved checkpoint. It leaves out the tokenizer, since it knows only released ones."""
+    gguf = llama_cpp_module("gguf")
+    conversion = llama_cpp_module("conversion")
+    config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    base = conversion.get_model_class(config["architectures"][0])
+    if "layer_types" in config and config["model_type"] == "granitemoehybrid":
+        names = {"full_attention": "attention", "linear_attention": "mamba"}
+        options["hparams"] = config | {"layer_types": [names.get(kind, kind) for kind in config["layer_types"]]}
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.dict(gguf.TensorNameMap.block_mappings_cfg))
+        if not (folder / "tokenizer.json").exists():
+            # Gemma's converter counts the tokens.
+            vocabulary = dict.fromkeys(map(str, range(config.get("vocab_size", 0))), 0)
+            listed = {"model": {"vocab": vocabulary}, "added_tokens": []}
+            (folder / "tokenizer.json").write_text(json.dumps(listed), encoding="utf-8")
+            patches.callback((folder / "tokenizer.json").unlink)
+        for kind in [base, *(inner for inner in vars(base).values() if hasattr(inner, "set_vocab"))]:
+            patches.enter_context(mock.patch.object(kind, "set_vocab", lambda self: None))
+            patches.enter_context(mock.patch.object(kind, "no_mtp", True, create=True))
+        base(folder, gguf.LlamaFileType.MOSTLY_F16, path, eager=True, model_name=folder.name, **options).write()
 
 
 def finish(writer: Any, path: Path) -> None:

@@ -86,6 +86,12 @@ PROCESSOR = {
     "patch_size": 4,
     "merge_size": 2,
 }
+GRANITE_FACTORS = {
+    "embedding_multiplier": 0.5,
+    "residual_multiplier": 0.7,
+    "attention_multiplier": 0.2,
+    "logits_scaling": 0.8,
+}
 
 
 class Recipe(NamedTuple):
@@ -167,6 +173,20 @@ RECIPES = {
         seed=13,
         decisive=True,
     ),
+    "granitehybrid": Recipe(
+        transformers.GraniteMoeHybridConfig(
+            **HYBRID | {"num_hidden_layers": 3, "num_local_experts": 0, "num_experts_per_tok": 0} | GRANITE_FACTORS,
+            layer_types=["mamba", "attention", "mamba"],
+            shared_intermediate_size=64,
+            mamba_expand=1,
+            mamba_n_heads=4,
+            mamba_d_state=24,
+        ),
+        "gpt-2",
+        torch.bfloat16,
+        seed=1,
+        decisive=True,
+    ),
     "qwen3vl": Recipe(
         transformers.Qwen3VLConfig(
             text_config=QWEN3VL_TEXT, vision_config=QWEN3VL_VISION, tie_word_embeddings=True, **cases.IMAGE_IDS
@@ -187,6 +207,8 @@ def seeded_values(random: Any, family: str, name: str, shape: tuple[int, ...]) -
         return 0.05 * values
     if len(shape) == 2:
         return values * (1.5 / np.sqrt(shape[0 if ".c_" in name else 1]))
+    if len(shape) > 2 and ".experts." in name:
+        return values * (1.5 / np.sqrt(shape[1 if family == "gpt_oss" else 2]))
     if len(shape) > 2:
         return 0.5 * values
     if name.endswith("A_log"):
@@ -197,7 +219,10 @@ def seeded_values(random: Any, family: str, name: str, shape: tuple[int, ...]) -
     if family == "gemma4_text" and name.endswith(("q_norm.weight", "k_norm.weight")):
         # Its attention is not scaled.
         return 0.1 * values + 0.5
-    stored_less_one = family in ("qwen3_5", "gemma3_text") and ".visual." not in name and ".linear_attn." not in name
+    if name.endswith(("scale", ".D", "sinks")):
+        return 0.5 * values + 1
+    families = ("qwen3_5", "qwen3_5_moe_text", "gemma2", "gemma3_text")
+    stored_less_one = family in families and ".visual." not in name and ".linear_attn." not in name
     return 0.2 * values + (name.endswith("weight") and not stored_less_one)
 
 

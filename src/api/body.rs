@@ -1,7 +1,8 @@
 //! The bodies of OpenAI's routes: what one asks for, and the text of its answer. The server and `llm.fetch` share this.
 
+use super::Retrieval;
 use super::failure::Failure;
-use super::request::{EmbeddingRequest, PartSource, Request, RequestPrompt, RowSource};
+use super::request::{EmbeddingRequest, PartSource, Request, RequestPrompt, RerankRequest, RowSource};
 use super::responses::{self, RecentItems, ResponseWriter};
 use crate::error::{Result, error};
 use serde_json::Value as Json;
@@ -18,13 +19,14 @@ pub enum Endpoint {
     Chat,
     Completion,
     Embeddings,
+    Rerank,
     Responses,
 }
 
 /// A checked request.
 pub enum Work {
     Generate(Box<Request>, Writer),
-    Embed(EmbeddingRequest),
+    Retrieve(Retrieval),
 }
 
 /// Turns the request layer's responses into the text of a body.
@@ -39,7 +41,8 @@ impl Work {
         let request = match endpoint {
             Endpoint::Chat => Request::chat(body)?,
             Endpoint::Completion => Request::completion(body)?,
-            Endpoint::Embeddings => return EmbeddingRequest::read(body).map(Self::Embed),
+            Endpoint::Embeddings => return Ok(Self::Retrieve(Retrieval::Embed(EmbeddingRequest::read(body)?))),
+            Endpoint::Rerank => return Ok(Self::Retrieve(Retrieval::Rerank(RerankRequest::read(body)?))),
             Endpoint::Responses => {
                 let request = Request::chat(&responses::as_chat_request(body, recent_items)?)?;
                 return Ok(Self::Generate(

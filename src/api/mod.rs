@@ -1,6 +1,6 @@
 //! OpenAI's requests, responses, chunks and error codes, for any transport.
 //!
-//! `request` checks a body and gives it types. [`start`] and [`embed`] run it on a shared model, and `response` shapes
+//! `request` checks a body and gives it types. [`start`] and [`Retrieval`] run it on a shared model, and `response` shapes
 //! what comes back.
 
 pub mod body;
@@ -10,10 +10,12 @@ mod inputs;
 pub mod request;
 pub mod response;
 pub mod responses;
+mod retrieval;
 mod serve;
 
 pub use inputs::{Attachments, read_rows};
-pub use serve::{Responses, count_tokens, embed, enqueue_answer, start};
+pub use retrieval::Retrieval;
+pub use serve::{Responses, count_tokens, enqueue_answer, start};
 
 use crate::error::ErrorKind;
 

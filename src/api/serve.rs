@@ -1,12 +1,11 @@
-//! Runs a checked request on a shared model.
+//! Runs a checked request for answers on a shared model.
 
 use super::inputs::{Attachments, read_messages, read_rows};
-use super::request::{EmbeddingInput, EmbeddingRequest, Request, RequestPrompt, StreamOptions};
-use super::response::{Choice, Delta, EmbeddingResponse, Endpoint, Response, Shaper, Totals};
-use crate::engine::execute::embedding::ProgressListener;
+use super::request::{Request, RequestPrompt, StreamOptions};
+use super::response::{Choice, Delta, Endpoint, Response, Shaper, Totals};
 use crate::engine::model::{Call, Input};
 use crate::engine::schedule::CallKind;
-use crate::engine::{Answer, EmbedOptions, GenerateOptions, Message, Model, Row, SharedModel, Truncation, Usage};
+use crate::engine::{Answer, GenerateOptions, Message, Row, SharedModel, Truncation, Usage};
 use crate::error::{Result, bail};
 use web_time::Instant;
 
@@ -146,33 +145,4 @@ impl Responses {
         let prompt_time = first_token_at - self.started;
         Totals { usage, truncates: self.truncates, prompt_time, answer_time: ended - first_token_at }
     }
-}
-
-pub async fn embed(
-    call: Call,
-    request: EmbeddingRequest,
-    model: &str,
-    on_progress: Option<ProgressListener>,
-) -> Result<EmbeddingResponse> {
-    let EmbeddingRequest { model: requested, input, encoding, dimensions, truncate } = request;
-    let options = EmbedOptions { truncate, on_progress };
-    let mut tokens = 0;
-    let tokenize = |model: &Model| {
-        let texts = match input {
-            EmbeddingInput::Texts(texts) => model.embedding_tokens(&texts, &options)?,
-            EmbeddingInput::Tokens(mut texts) => {
-                texts.iter_mut().filter(|_| truncate).for_each(|ids| ids.truncate(model.context() as usize));
-                texts
-            }
-        };
-        tokens = texts.iter().map(Vec::len).sum();
-        Ok(texts)
-    };
-    let vectors = call.embed(&options, tokenize).await?;
-    let mut response =
-        EmbeddingResponse { model: requested.unwrap_or_else(|| model.into()), vectors, encoding, tokens };
-    if let Some(dimensions) = dimensions {
-        response.shorten(dimensions as usize)?;
-    }
-    Ok(response)
 }

@@ -4,7 +4,7 @@ use super::builder::TestBuilder;
 use super::rowwise::ROPE_TOLERANCE;
 use super::{Case, GraphTest};
 use crate::error::Result;
-use crate::graph::{Expr, KvType, NormKind, Pairing, Reach, Rope};
+use crate::graph::{Attention, Expr, Growth, KvType, LongRope, NormKind, Pairing, Reach, RelativeBias, Rope};
 
 #[derive(Clone, Copy)]
 struct Setup {
@@ -14,6 +14,13 @@ struct Setup {
     rope: Option<Pairing>,
     norms: bool,
     reach: Reach,
+    cap: Option<f32>,
+    /// Scores have a bias for each distance up to this.
+    bias_distance: Option<u32>,
+    /// Every other sequence is a long one of LongRoPE.
+    has_long_rope: bool,
+    /// Of the queries.
+    growth: Option<Growth>,
     /// A second layer reads the cache, for some of the rows.
     shared: bool,
     query_deviation: f32,
@@ -28,6 +35,10 @@ const PLAIN: Setup = Setup {
     rope: None,
     norms: false,
     reach: Reach::Causal,
+    cap: None,
+    bias_distance: None,
+    has_long_rope: false,
+    growth: None,
     shared: false,
     query_deviation: 2.0,
     value_deviation: 1.0,
@@ -39,7 +50,22 @@ pub fn cases() -> Vec<Case> {
     let half = Setup { kv: KvType::F16, ..PLAIN };
     let normed = Setup { rope: Some(Pairing::Halves), norms: true, ..half };
     let short: &[&[u32]] = &[&[1], &[69], &[2]];
+    let whole: &[&[u32]] = &[&[200, 1, 17, 64, 0], &[0, 0, 0, 0, 3]];
+    let growth = Some(Growth { rate: 0.4, period: 9 });
     let setups = [
+        ("a soft cap", Setup { cap: Some(1.5), steps: short, ..PLAIN }),
+        ("a soft cap on huge scores", Setup { cap: Some(1.5), query_deviation: 600.0, steps: short, ..PLAIN }),
+        ("queries that grow with position", Setup { rope: Some(Pairing::Adjacent), growth, steps: short, ..PLAIN }),
+        (
+            "LongRoPE for a short sequence and a long one",
+            Setup { rope: Some(Pairing::Halves), has_long_rope: true, steps: &[&[9, 70], &[1, 1]], ..PLAIN },
+        ),
+        ("a short window on both sides", Setup { reach: Reach::Around(3), steps: whole, ..PLAIN }),
+        ("a window on both sides over pages", Setup { reach: Reach::Around(70), steps: whole, ..PLAIN }),
+        (
+            "biases by distance",
+            Setup { heads: [3, 3, 64], reach: Reach::Bidirectional, bias_distance: Some(20), steps: whole, ..PLAIN },
+        ),
         ("f32 cache across a page's edge", PLAIN),
         ("f16 cache with RoPE", Setup { rope: Some(Pairing::Adjacent), ..half }),
         ("head norms and heads of 128", Setup { heads: [4, 2, 128], rope: Some(Pairing::Halves), norms: true, ..half }),
@@ -148,11 +174,21 @@ fn build(setup: Setup) -> Result<GraphTest> {
     if setup.norms && setup.shared {
         v = builder.norm(v, NormKind::Rms, head_size)?;
     }
-    let rope = setup.rope.map(|pairing| Rope::new(head_size, head_size, 10_000.0, pairing));
+    let divisors = setup.has_long_rope.then(|| builder.vector(head_size / 2, 4.0)).transpose()?;
+    let long = divisors.map(|divisors| LongRope { short_length: 1, divisors });
+    let rope = setup.rope.map(|pairing| Rope { long, ..Rope::new(head_size, head_size, 10_000.0, pairing) });
     let scale = (head_size as f32).powf(-0.5);
     let rotated = |builder: &mut TestBuilder, x| rope.as_ref().map_or(Ok(x), |rope| builder.graph.rope(x, rope));
-    let heads = [rotated(&mut builder, q)?, rotated(&mut builder, k)?, v];
-    let mut y = builder.graph.attention(heads, head_size, scale, setup.reach)?;
+    let mut attention = Attention { cap: setup.cap, ..Attention::scaled(scale) };
+    if let Some(max_distance) = setup.bias_distance {
+        attention.bias =
+            Some(RelativeBias { table: builder.vector(heads * (2 * max_distance + 1), 0.0)?, max_distance });
+    }
+    if let Some(rope) = &rope {
+        q = builder.graph.rope(q, &Rope { growth: setup.growth, ..rope.clone() })?;
+    }
+    let heads = [q, rotated(&mut builder, k)?, v];
+    let mut y = builder.graph.attention_with(heads, head_size, setup.reach, attention)?;
     if setup.shared {
         y = builder.graph.select_rows(y);
         y = rotated(&mut builder, y)?;
@@ -167,6 +203,9 @@ fn build(setup: Setup) -> Result<GraphTest> {
         for (batch, _) in &mut test.steps {
             batch.outputs.retain(|row| row % 3 != 1);
         }
+    }
+    for row in test.steps.iter_mut().flat_map(|(batch, _)| &mut batch.rows) {
+        row.is_long = row.sequence % 2 == 1;
     }
     test.config.kv = setup.kv;
     test.binding_bytes = setup.binding_bytes;

@@ -190,8 +190,7 @@ impl GraphTest {
     }
 
     fn stepwise(&self) -> Vec<(Batch, Vec<Draw>)> {
-        let merges =
-            |node: &Node| matches!(node.op, Op::SelectRows { x } if self.graph[x].shape.width < node.shape.width);
+        let merges = |node: &Node| matches!(node.op, Op::SelectRows { x, averages } if averages || self.graph[x].shape.width < node.shape.width);
         // Their rows need those after them.
         if self.graph.is_encoder() || self.graph.nodes.iter().any(merges) {
             return self.steps.clone();

@@ -3,12 +3,16 @@
 use super::builder::TestBuilder;
 use super::{Case, GraphTest, exact};
 use crate::error::Result;
-use crate::graph::{Expr, HeadOrder, Norm, NormKind, Recurrence, Rule, Streams, Unary, ValueId};
+use crate::graph::{Expr, HeadOrder, Norm, NormKind, Recurrence, Rule, Streams, Unary, ValueId, WeightId};
 use crate::random::Random;
 
 const DELTA: Rule = Rule::Delta { epsilon: 1e-6 };
 const LINEAR: Rule = Rule::Linear { balanced: false };
 const RWKV7: Rule = Rule::Rwkv7 { bonus: None };
+/// A case gives it its own `skip`.
+const fn mamba2(key_size: u32) -> Rule {
+    Rule::Mamba2 { key_size, skip: WeightId(0) }
+}
 /// Different inputs that a case goes through. It is prime, so that chunks differ.
 const TOKENS: usize = 251;
 const TOLERANCE: f64 = 1e-7;
@@ -47,7 +51,7 @@ type Steps = &'static [&'static [u32]];
 
 impl Setup {
     fn new(rule: Rule, heads: u32, size: u32) -> Self {
-        let channel_decay = !matches!(rule, Rule::Delta { .. });
+        let channel_decay = !matches!(rule, Rule::Delta { .. } | Rule::Mamba2 { .. });
         Self { rule, heads: [heads, heads, heads, size], order: HeadOrder::Tiled, channel_decay, data: Data::Ordinary }
     }
 
@@ -66,6 +70,8 @@ pub fn cases() -> Vec<Case> {
         ("gated_delta", "per-channel gates", per_channel, Form::Sequential),
         ("gated_linear", "step", Setup::new(LINEAR, 2, 128), Form::Sequential),
         ("gated_linear", "chunked", Setup::new(LINEAR, 2, 128), Form::Chunked),
+        ("mamba2", "step", Setup::new(mamba2(128), 2, 64), Form::Sequential),
+        ("mamba2", "chunked", Setup::new(mamba2(128), 2, 64), Form::Chunked),
         ("rwkv7", "step", Setup::new(RWKV7, 2, 64), Form::Sequential),
     ] {
         for (name, setup, steps) in variations(base) {
@@ -78,6 +84,7 @@ pub fn cases() -> Vec<Case> {
     }
     cases.push(Case::new("gated_delta", "fused with convolutions and gates", || fused(DELTA, NormKind::Rms)));
     cases.push(Case::new("gated_linear", "fused with convolutions and gates", || fused(LINEAR, NormKind::Layer)));
+    cases.push(Case::new("mamba2", "fused with convolutions and gates", || fused(mamba2(48), NormKind::Rms)));
     cases.push(Case::new("rwkv7", "fused with its norm and bonus", || fused(RWKV7, NormKind::Layer)));
     cases.push(Case::new("convolve", "4 taps between two gates", || convolution(4, 1)));
     cases.push(Case::new("convolve", "2 taps with six results a channel", || convolution(2, 6)));
@@ -110,6 +117,13 @@ fn variations(base: Setup) -> Vec<(String, Setup, Steps)> {
     } else {
         all.push(("rates of 0 and 1".into(), with(Data::RatesOfZeroAndOne), &[&[129]]));
     }
+    if let Rule::Mamba2 { .. } = base.rule {
+        for (key_size, size) in [(128, 32), (16, 64), (20, 12), (128, 8), (100, 80), (32, 128)] {
+            let setup = Setup { rule: mamba2(key_size), heads: [2, 2, 6, size], order: HeadOrder::Grouped, ..base };
+            all.push((format!("2 groups of {key_size} over 6 heads of {size}"), setup, SHORT));
+        }
+        return all;
+    }
     if base.rule == DELTA {
         for (name, order) in [("tiled", HeadOrder::Tiled), ("grouped", HeadOrder::Grouped)] {
             all.push((format!("2 key heads {name} over 6"), Setup { heads: [2, 2, 6, size], order, ..base }, SHORT));
@@ -131,9 +145,9 @@ fn token_inputs(setup: &Setup, recurrence: &Recurrence, token: usize) -> TokenIn
         Data::ZeroKeys if token.is_multiple_of(3) => vec![0.0; width as usize],
         _ => random.normals(width as usize, 0.0, 1.0),
     };
-    let k = key(&mut random, k_heads * size);
+    let k = key(&mut random, k_heads * recurrence.key_size());
     let erase = key(&mut random, recurrence.width());
-    let q = random.normals((q_heads * size) as usize, 0.0, 1.0);
+    let q = random.normals((q_heads * recurrence.key_size()) as usize, 0.0, 1.0);
     let v = random.normals((v_heads * size) as usize, 0.0, 1.0);
     let decay_width = if setup.channel_decay { recurrence.width() } else { recurrence.heads };
     let log_decay = (0..decay_width).map(|_| match setup.data {
@@ -163,7 +177,9 @@ pub fn recurrence_only(
     let Setup { rule, order, heads: [q, k, v, head_size], .. } = setup;
     let mut builder = TestBuilder::new();
     let scale = (head_size as f32).powf(-0.5);
-    let recurrence = Recurrence { rule, heads: q.max(k).max(v), head_size, order, scale, norm: None };
+    let heads = q.max(k).max(v);
+    let rule = with_skip(&mut builder, rule, heads)?;
+    let recurrence = Recurrence { rule, heads, head_size, order, scale, norm: None };
     let table: Vec<_> = (0..TOKENS).map(|token| token_inputs(&setup, &recurrence, token)).collect();
     let values: Vec<f32> = table.iter().flat_map(Streams::iter).flatten().copied().collect();
     let weight = builder.values((values.len() / TOKENS) as u32, &values)?;
@@ -184,6 +200,12 @@ pub fn recurrence_only(
         Form::Either => {}
     }
     Ok((test, recurrence, table))
+}
+
+fn with_skip(builder: &mut TestBuilder, rule: Rule, heads: u32) -> Result<Rule> {
+    let Rule::Mamba2 { key_size, .. } = rule else { return Ok(rule) };
+    let skip = builder.values(heads, &Vec::from_iter((0..heads as usize).map(exact::skip_of)))?;
+    Ok(Rule::Mamba2 { key_size, skip })
 }
 
 fn against_f64(setup: Setup, form: Form, steps: Steps) -> Result<GraphTest> {
@@ -208,7 +230,9 @@ fn fused(rule: Rule, kind: NormKind) -> Result<GraphTest> {
     let head_size = 32;
     let width = heads * head_size;
     let key_heads = if rule == RWKV7 { heads } else { 2 };
-    let key_width = key_heads * head_size;
+    let rule = with_skip(&mut builder, rule, heads)?;
+    let own_key_size = if let Rule::Mamba2 { key_size, .. } = rule { Some(key_size) } else { None };
+    let key_width = key_heads * own_key_size.unwrap_or(head_size);
     let mut input = |width, taps, function, factor| {
         let mut x = builder.input(width, 0.0, 1.5)?;
         if taps > 0 {
@@ -216,7 +240,7 @@ fn fused(rule: Rule, kind: NormKind) -> Result<GraphTest> {
         }
         builder.graph.map(Expr::from(x).then(function) * Expr::Constant(factor))
     };
-    let gates = if rule == DELTA { heads } else { width };
+    let gates = if rule == DELTA || own_key_size.is_some() { heads } else { width };
     let streams = Streams {
         q: input(key_width, 4, Unary::Silu, 1.0)?,
         k: input(key_width, 3, Unary::Silu, 1.0)?,
@@ -230,6 +254,7 @@ fn fused(rule: Rule, kind: NormKind) -> Result<GraphTest> {
     let weight = builder.vector(length, 1.0)?;
     let bias = (kind == NormKind::Layer).then(|| builder.vector(length, 0.0));
     let norm = Some(Norm { kind, size: head_size, epsilon: 1e-4, weight, bias: bias.transpose()? });
+    let norm = norm.filter(|_| own_key_size.is_none());
     let rule = if rule == RWKV7 { Rule::Rwkv7 { bonus: Some(builder.vector(width, 0.0)?) } } else { rule };
     let order = if rule == DELTA { HeadOrder::Tiled } else { HeadOrder::Grouped };
     let y = builder.graph.recur(streams, Recurrence { rule, heads, head_size, order, scale: 0.2, norm })?;

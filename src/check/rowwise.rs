@@ -47,6 +47,8 @@ pub fn cases() -> Vec<Case> {
     cases.push(Case::new("rope", "adjacent pairs", || rope(Pairing::Adjacent, 64)));
     cases.push(Case::new("rope", "split halves of part of a head", || rope(Pairing::Halves, 22)));
     cases.push(Case::new("select_rows", "some rows of a slice and then a slice of those", selection));
+    cases.push(Case::new("select_rows", "means of rows that differ by segment", pooling));
+    cases.push(Case::new("map", "runs of a vector by number", lookup));
     cases
 }
 
@@ -137,4 +139,31 @@ fn selection() -> Result<GraphTest> {
     test.steps[0].0.outputs = vec![0, 17, 39];
     test.steps[1].0.outputs.clear();
     Ok(test)
+}
+
+fn pooling() -> Result<GraphTest> {
+    let mut builder = TestBuilder::new();
+    let x = builder.input(70, 0.0, 1.0)?;
+    let table = builder.matrix(DType::F32, 70, 2)?;
+    let segments = builder.graph.gather(table, GatherIndex::Segment);
+    let sum = builder.graph.map(Expr::from(x) + segments)?;
+    let output = builder.graph.pool_rows(sum);
+    let mut test = builder.build(output, &[40]);
+    let batch = &mut test.steps[0].0;
+    batch.rows[9..30].iter_mut().for_each(|row| row.segment = 1);
+    batch.outputs = vec![0, 17, 18, 32];
+    for (&first, count) in batch.outputs.iter().zip([17, 1, 9, 8]) {
+        batch.rows[first as usize].pooled = count;
+    }
+    Ok(test)
+}
+
+fn lookup() -> Result<GraphTest> {
+    let mut builder = TestBuilder::new();
+    let x = builder.input(3 * 30, 0.0, 1.0)?;
+    let numbers = builder.values(3, &Vec::from_iter((0..3 * 7).map(|at| (at * at % 5) as f32)))?;
+    let value = builder.rows_of(numbers);
+    let table = builder.vector(5 * 30, 0.0)?;
+    let output = builder.graph.map(Expr::from(x) + Expr::Lookup { value, each: 30, table })?;
+    Ok(builder.build(output, &[7, 1]))
 }

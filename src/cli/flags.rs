@@ -116,7 +116,7 @@ impl Lora {
     /// Downloads the adapter, if it is not here.
     pub async fn pull(&self, options: &LoadOptions) -> Result<()> {
         let Some(name) = &self.lora else { return Ok(()) };
-        locate(name, options)?.open_gguf().await.map(drop).map_err(|cause| cause.about(name))
+        locate(name, options)?.open_adapter().await.map(drop).map_err(|cause| cause.about(name))
     }
 
     pub async fn apply(&self, mut model: Model) -> Result<Model> {

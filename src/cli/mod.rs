@@ -15,6 +15,7 @@ mod inspect;
 mod io;
 mod perplexity;
 mod progress;
+mod rerank;
 mod run;
 mod sampling;
 #[cfg(feature = "server")]
@@ -36,6 +37,8 @@ use std::process::ExitCode;
 ///
 /// MODEL is a GGUF file (or its first shard), a Hugging Face folder, a hub id (owner/repo, owner/repo:Q4_K_M,
 /// owner/repo/file.gguf) or a URL.
+///
+/// An adapter for --lora is named likewise, and may be a folder that PEFT saved.
 #[derive(Parser)]
 #[command(name = "weft", version)]
 struct Arguments {
@@ -63,6 +66,8 @@ enum Command {
     Eval(eval::Eval),
     /// Give the embedding of each text
     Embed(embed::Embed),
+    /// Order documents by how well they answer a query
+    Rerank(rerank::Rerank),
     /// Turn stdin into a JSON array of token ids
     Tokenize(text::Tokenize),
     /// Turn {"messages", "tools", "variables"} on stdin into the exact prompt
@@ -94,14 +99,19 @@ async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
     let lora = &shared.lora;
     let runs_model = matches!(
         command,
-        Command::Run(_) | Command::Eval(_) | Command::Embed(_) | Command::Bench(_) | Command::Perplexity(_)
+        Command::Run(_)
+            | Command::Eval(_)
+            | Command::Embed(_)
+            | Command::Rerank(_)
+            | Command::Bench(_)
+            | Command::Perplexity(_)
     );
     #[cfg(feature = "server")]
     let runs_model = runs_model || matches!(command, Command::Serve(_));
     ensure!(
         runs_model || !lora.is_given(),
         InvalidInput,
-        "--lora applies to run, eval, embed, bench and perplexity, and to serve"
+        "--lora applies to run, eval, embed, bench and perplexity, and to rerank and serve"
     );
     match command {
         #[cfg(feature = "server")]
@@ -119,6 +129,7 @@ async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
         Command::Tokenize(command) => command.run(options).await,
         Command::Template(command) => command.run(options).await,
         Command::Count(command) => command.run(options).await,
+        Command::Rerank(command) => command.run(options, lora).await,
         Command::Embed(command) => command.run(options, lora).await,
         Command::Bench(command) => command.run(shared.preferring_gpu(options), lora).await,
         Command::Perplexity(command) => command.run(options, lora).await,

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure};
 use crate::format::file::OutputFile;
 use crate::format::{Container, Tensor, gguf_write};
 use crate::locate::locate;
-use crate::models::checkpoint::DECODER_POOLING;
+use crate::models::retrieval::keys::DECODER_POOLING;
 use crate::models::{self, synth};
 use crate::text::import::describe_synthetic;
 use crate::{LoadOptions, Quantization};

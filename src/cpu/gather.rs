@@ -49,6 +49,7 @@ impl Inputs<'_> {
             let (stored, factor) = match index {
                 GatherIndex::Token => (table.row(self.tokens[row] as usize), scale),
                 GatherIndex::Position => (table.row(self.batch.rows[row].position[0] as usize), scale),
+                GatherIndex::Segment => (table.row(self.batch.rows[row].segment as usize), scale),
                 GatherIndex::Fetched => (&self.batch.fetched[row * length..][..length], scale),
                 GatherIndex::Listed(list) => (table.row(values[list.0][row].to_bits() as usize), scale),
                 GatherIndex::Weighted(column) => {

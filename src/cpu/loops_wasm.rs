@@ -2,8 +2,9 @@
 
 #![allow(clippy::extra_unused_type_parameters)]
 
-use super::simd::Simd;
 use super::simd::wasm::mul_add as add_product;
+use super::simd::{ROUNDER, Simd, unrolled};
+use crate::format::blocks::UNIT;
 use bytemuck::cast;
 use std::arch::wasm32::*;
 
@@ -28,4 +29,31 @@ pub fn scale_and_add<S: Simd>(sums: &mut [f32], kept: f32, factor: f32, values: 
         *sum = cast(add_product(f32x4_splat(factor), cast(*value), f32x4_mul(f32x4_splat(kept), cast(*sum))));
     }
     sums_rest.iter_mut().zip(values_rest).for_each(|(sum, value)| *sum = factor * value + kept * *sum);
+}
+
+#[inline(always)]
+pub fn round_unit(values: &[f32; UNIT], bytes: &mut [i8; UNIT]) -> (f32, [i32; 2]) {
+    let mut quads: [v128; 8] = cast(*values);
+    let mut most = u32x4_splat(0);
+    unrolled!(at in [0, 1, 2, 3, 4, 5, 6, 7] {
+        most = u32x4_max(most, f32x4_abs(quads[at]));
+    });
+    let [a, b, c, d]: [u32; 4] = cast(most);
+    let largest = f32::from_bits(a.max(b).max(c.max(d)));
+    let factor = f32x4_splat(if largest > 1e-30 { 127.0 / largest } else { 0.0 });
+    let rounder = f32x4_splat(ROUNDER);
+    unrolled!(at in [0, 1, 2, 3, 4, 5, 6, 7] {
+        quads[at] = i32x4_sub(f32x4_add(f32x4_mul(quads[at], factor), rounder), rounder);
+    });
+    let mut halves = [rounder, rounder];
+    let mut sums = [0, 0];
+    unrolled!(half in [0, 1] {
+        let low = i16x8_narrow_i32x4(quads[4 * half], quads[4 * half + 1]);
+        let high = i16x8_narrow_i32x4(quads[4 * half + 2], quads[4 * half + 3]);
+        halves[half] = i8x16_narrow_i16x8(low, high);
+        let [a, b, c, d]: [i32; 4] = cast(i32x4_extadd_pairwise_i16x8(i16x8_add(low, high)));
+        sums[half] = a + b + c + d;
+    });
+    *bytes = cast(halves);
+    (largest, sums)
 }

@@ -1,9 +1,11 @@
 //! Element-wise expressions.
 
+use super::exponentials::exact_gelu;
+use super::loops::scale_and_add;
 use super::math::exp;
 use super::simd::vectorized;
 use super::weights::Weights;
-use crate::graph::{Binary, Expr, MAX_EXPONENT, Unary};
+use crate::graph::{Binary, Expr, MAX_EXPONENT, Unary, WeightId};
 use crate::platform::for_each_chunk;
 use std::borrow::Cow;
 
@@ -21,9 +23,13 @@ pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weight
             let widen = |row| (0..columns).map(move |column| values[value.0][row * width + column / each % width]);
             (0..rows).flat_map(widen).collect()
         }
-        Expr::Vector(parts) => {
-            parts.iter().flat_map(|part| weights.vector(*part)).copied().cycle().take(length).collect()
+        Expr::Lookup { value, each, table } => {
+            let each = *each as usize;
+            let run = |number: &f32| &weights.vector(*table)[*number as usize * each..][..each];
+            let numbers = values[value.0].chunks_exact((values[value.0].len() / rows.max(1)).max(1));
+            numbers.flat_map(|row| row.iter().flat_map(run).take(columns)).copied().collect()
         }
+        Expr::Vector(parts) => joined(parts, weights).repeat(rows),
         Expr::Constant(constant) => vec![*constant; length],
         Expr::Product(_) => unreachable!("the graph builder refuses products"),
         Expr::Unary(function, x) => {
@@ -33,24 +39,37 @@ pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weight
         }
         Expr::Binary(op, left, right) => {
             let mut out = inner(left);
-            let right = match **right {
-                Expr::Value(id) => Cow::Borrowed(&values[id.0]),
-                _ => Cow::Owned(inner(right)),
+            // What is alike for all rows is made for one.
+            let (right, stride) = match &**right {
+                Expr::Value(id) => (Cow::Borrowed(&values[id.0]), columns),
+                alike @ (Expr::Vector(_) | Expr::Constant(_)) => {
+                    (Cow::Owned(map(alike, [1, columns], values, weights)), 0)
+                }
+                other => (Cow::Owned(inner(other)), columns),
             };
-            for_each_chunk(&mut out, TASK_VALUES, |task, left| combine(*op, left, &right[task * TASK_VALUES..]));
+            let task_rows = TASK_VALUES.div_ceil(columns);
+            for_each_chunk(&mut out, task_rows * columns, |task, left| {
+                for (row, left) in (task * task_rows..).zip(left.chunks_exact_mut(columns)) {
+                    combine(*op, left, &right[row * stride..][..columns]);
+                }
+            });
             out
         }
     }
 }
 
-fn combine(op: Binary, left: &mut [f32], right: &[f32]) {
-    for (left, &right) in left.iter_mut().zip(right) {
+fn joined(parts: &[WeightId], weights: &Weights) -> Vec<f32> {
+    Vec::from_iter(parts.iter().map(|part| weights.vector(*part))).concat()
+}
+
+vectorized! {
+    fn combine(op: Binary, left: &mut [f32], right: &[f32]) {
         match op {
-            Binary::Add => *left += right,
-            Binary::Sub => *left -= right,
-            Binary::Mul => *left *= right,
-            Binary::AtMost => *left = left.clamp(f32::MIN, right),
-            Binary::AtLeast => *left = left.clamp(right, f32::MAX),
+            Binary::Add => scale_and_add::<S>(left, 1.0, 1.0, right),
+            Binary::Sub => scale_and_add::<S>(left, 1.0, -1.0, right),
+            Binary::Mul => left.iter_mut().zip(right).for_each(|(left, right)| *left *= right),
+            Binary::AtMost => left.iter_mut().zip(right).for_each(|(left, &right)| *left = left.clamp(f32::MIN, right)),
+            Binary::AtLeast => left.iter_mut().zip(right).for_each(|(left, &right)| *left = left.clamp(right, f32::MAX)),
         }
     }
 }
@@ -70,6 +89,7 @@ vectorized! {
                     *x /= 1.0 + exp::<S>(-2.0 * gelu_argument(*x));
                 }
             }
+            Unary::ExactGelu => exact_gelu::<S>(values),
             _ => values.iter_mut().for_each(|x| *x = apply(function, *x)),
         }
     }

@@ -1,7 +1,7 @@
 //! Sums, products and the exponential, for use inside vectorised functions.
 
 use super::loops::{accumulate, mul_add};
-use super::simd::{Simd, unrolled};
+use super::simd::{ROUNDER, Simd, unrolled};
 use bytemuck::Zeroable;
 use std::array::from_fn;
 
@@ -12,8 +12,22 @@ pub type Tile<S> = [<S as Simd>::Floats; TILE_ROWS];
 /// A dot product has this many sums, which take its terms in turn. A tile keeps to that, so that the two agree in every bit.
 pub const PHASES: usize = 8;
 
-/// Adding it rounds a number to a whole one, which is then in the sum's low bits.
-pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+/// The first part has so few bits that its product with an exponent is exact.
+pub const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
+
+/// See [`normal_share`].
+pub const ERFC_FIT: [f32; 10] = [
+    0.170_872_77,
+    -0.822_152_23,
+    1.488_515_9,
+    -1.135_204,
+    0.278_868_07,
+    -0.186_288_06,
+    0.096_784_18,
+    0.374_091_96,
+    1.000_023_7,
+    -1.265_512_2,
+];
 
 /// `sums[row] += Σ factors(k)[row] · panel[k]`.
 #[inline(always)]
@@ -36,27 +50,55 @@ pub fn add_tiles<S: Simd>(mut sums: Tile<S>, other: Tile<S>) -> Tile<S> {
     sums
 }
 
+/// Writes the values, times `scale`, into one lane of a panel as [`tile_of_dots`] reads it: phase by phase.
+#[inline(always)]
+pub fn fill_panel_lane<S: Simd>(panel: &mut [f32], lane: usize, values: &[f32], scale: f32) {
+    let phase_length = panel.len() / PHASES;
+    for (column, value) in values.iter().enumerate() {
+        panel[column % PHASES * phase_length + column / PHASES * S::LANES + lane] = scale * value;
+    }
+}
+
 /// For each row and lane, exactly what [`dot`] gives. The rows start `stride` apart, and all lengths are whole phases.
 #[inline(always)]
 pub fn tile_of_dots<S: Simd>(rows: &[f32], stride: usize, panel: &[S::Floats]) -> Tile<S> {
-    let panel = panel.as_chunks::<PHASES>().0;
-    let row = |row: usize| &rows[row * stride..].as_chunks::<PHASES>().0[..panel.len()];
-    let rows = [row(0), row(1), row(2), row(3)];
+    assert!(panel.len() >= PHASES && (TILE_ROWS - 1) * stride + panel.len() <= rows.len());
     let mut total = Tile::<S>::zeroed();
     for pair in 0..PHASES / 2 {
-        let mut both = Tile::<S>::zeroed();
-        for phase in [pair, pair + PHASES / 2] {
-            let mut sums = Tile::<S>::zeroed();
-            for (k, lanes) in panel.iter().enumerate() {
-                unrolled!(row in [0, 1, 2, 3] {
-                    sums[row] = S::mul_add(S::splat(rows[row][k][phase]), lanes[phase], sums[row]);
-                });
-            }
-            both = add_tiles::<S>(both, sums);
-        }
-        total = add_tiles::<S>(total, both);
+        // SAFETY: the lengths were checked just above.
+        let (low, high) = unsafe {
+            (phase_of_dots::<S>(rows, stride, panel, pair), phase_of_dots::<S>(rows, stride, panel, pair + PHASES / 2))
+        };
+        total = add_tiles::<S>(total, add_tiles::<S>(low, high));
     }
     total
+}
+
+/// The sums of every eighth term. A build for size would keep any check of bounds in this loop. It must not be unrolled
+/// either: V8 then issues all the loads first, and runs out of registers.
+///
+/// # Safety
+/// Each of the tile's rows is as long as the panel, which has at least one term for each phase.
+#[inline(always)]
+unsafe fn phase_of_dots<S: Simd>(rows: &[f32], stride: usize, panel: &[S::Floats], phase: usize) -> Tile<S> {
+    let terms = panel.len() / PHASES;
+    let mut sums = Tile::<S>::zeroed();
+    // SAFETY: every read is within the slices, by the caller's promise.
+    unsafe {
+        let mut factors = rows.as_ptr().add(phase);
+        let mut lanes = panel.as_ptr().add(phase * terms);
+        let end = lanes.add(terms);
+        loop {
+            unrolled!(row in [0, 1, 2, 3] {
+                sums[row] = S::mul_add(S::splat(*factors.add(row * stride)), *lanes, sums[row]);
+            });
+            lanes = lanes.add(1);
+            if lanes == end {
+                return sums;
+            }
+            factors = factors.add(PHASES);
+        }
+    }
 }
 
 #[inline(always)]
@@ -88,8 +130,6 @@ pub fn scalar_dot(a: &[f32], b: &[f32]) -> f32 {
 /// Below -87 it gives 0, and above 88 infinity.
 #[inline(always)]
 pub fn exp<S: Simd>(x: f32) -> f32 {
-    // The first part has so few bits that its product with the exponent is exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
     let shifted = mul_add::<S>(x, std::f32::consts::LOG2_E, ROUNDER);
     let exponent = shifted - ROUNDER;
     let rest = mul_add::<S>(-exponent, LN_2[1], mul_add::<S>(-exponent, LN_2[0], x));
@@ -100,6 +140,20 @@ pub fn exp<S: Simd>(x: f32) -> f32 {
     let result = series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
     let result = if x < -87.0 { 0.0 } else { result };
     if x > 88.0 { f32::INFINITY } else { result }
+}
+
+/// The share of a normal distribution that lies below `x`, from a Chebyshev fit of the error function's complement, which
+/// is within 2e-7 of itself. A loop around it is vectorised.
+#[inline(always)]
+pub fn normal_share<S: Simd>(x: f32) -> f32 {
+    let size = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
+    let t = 1.0 / mul_add::<S>(size, 0.5, 1.0);
+    let mut series = ERFC_FIT[0];
+    unrolled!(term in [1, 2, 3, 4, 5, 6, 7, 8, 9] {
+        series = mul_add::<S>(series, t, ERFC_FIT[term]);
+    });
+    let tail = 0.5 * t * exp::<S>(series - size * size);
+    if x < 0.0 { tail } else { 1.0 - tail }
 }
 
 pub fn softmax(scores: &mut [f32]) {
@@ -113,6 +167,16 @@ pub fn softmax(scores: &mut [f32]) {
 mod tests {
     use super::*;
     use crate::cpu::simd::Baseline;
+
+    #[test]
+    fn the_normal_distribution_agrees_with_that_of_f64() {
+        for x in (-9000..=9000).map(|step| step as f32 / 1000.0) {
+            let wanted = 0.5 * libm::erfc(-f64::from(x) / 2f64.sqrt());
+            let error = (f64::from(normal_share::<Baseline>(x)) - wanted).abs();
+            assert!(error < 3e-7 && error < 2e-5 * wanted, "{x}");
+        }
+        assert_eq!([f32::MIN, f32::MAX].map(normal_share::<Baseline>), [0.0, 1.0]);
+    }
 
     #[test]
     fn the_exponential_agrees_with_that_of_f64() {

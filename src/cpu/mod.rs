@@ -5,6 +5,8 @@ mod attention;
 mod cache;
 mod convolve;
 mod experts;
+#[cfg_attr(target_feature = "simd128", path = "exponentials_wasm.rs")]
+mod exponentials;
 mod gather;
 #[cfg_attr(target_feature = "simd128", path = "loops_wasm.rs")]
 mod loops;
@@ -153,7 +155,8 @@ impl CpuBackend {
                     let caches = caches_of(&parts).into_iter().map(|cache| states.pages(cache)).collect();
                     let sinks = attention.sinks.map(|sinks| weights.vector(sinks));
                     let flags = attention.mask.map(|mask| value(mask.flags));
-                    AttentionOp { attention, caches, sinks, flags }.run(&parts, batch, shape.space)
+                    let biases = attention.bias.map_or(&[][..], |bias| weights.vector(bias.table));
+                    AttentionOp { attention, caches, sinks, flags, biases }.run(&parts, batch, shape.space)
                 }
                 Op::Select { heads, weights, keep } => {
                     states.store(heads.map(value), batch);
@@ -183,7 +186,8 @@ impl CpuBackend {
                     let streams = streams.map(|x| (&values[x.0][..], graph[x].shape.width as usize));
                     recurrence::recur(&streams, recurrence, weights, &spans, states.slot_state(*state))
                 }
-                Op::SelectRows { x } => {
+                Op::SelectRows { x, averages: true } => streams::pool(value(*x), width, batch),
+                Op::SelectRows { x, averages: false } => {
                     let row = |&row: &u32| &values[x.0][row as usize * graph[*x].shape.width as usize..][..width];
                     batch.outputs.iter().flat_map(row).copied().collect()
                 }

@@ -1,5 +1,6 @@
 //! RMS norm and layer norm.
 
+use super::simd::unrolled;
 use super::weights::Weights;
 use crate::graph::{Norm, NormKind};
 use crate::platform::for_each_chunk;
@@ -17,8 +18,11 @@ pub fn norm(x: &[f32], norm: &Norm, weights: &Weights) -> Vec<f32> {
             NormKind::Layer => mean_of(run, |value| value),
         };
         let scale = (mean_of(run, |value| (value - center).powi(2)) + norm.epsilon).sqrt().recip();
-        for (i, value) in (start..).zip(run) {
-            *value = (*value - center) * scale * weight[i] + bias.map_or(0.0, |bias| bias[i]);
+        for (value, weight) in run.iter_mut().zip(&weight[start..]) {
+            *value = (*value - center) * scale * weight;
+        }
+        for (value, bias) in run.iter_mut().zip(bias.map_or(&[][..], |bias| &bias[start..])) {
+            *value += bias;
         }
     };
     let size = norm.size as usize;
@@ -30,5 +34,14 @@ pub fn norm(x: &[f32], norm: &Norm, weights: &Weights) -> Vec<f32> {
 }
 
 fn mean_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
-    (values.iter().map(|&value| f64::from(term(value))).sum::<f64>() / values.len() as f64) as f32
+    // Four sums, so that an addition need not wait for the one before.
+    let (quads, rest) = values.as_chunks::<4>();
+    let mut sums = [0.0; 4];
+    for quad in quads {
+        unrolled!(at in [0, 1, 2, 3] {
+            sums[at] += f64::from(term(quad[at]));
+        });
+    }
+    let rest: f64 = rest.iter().map(|&value| f64::from(term(value))).sum();
+    ((sums.iter().sum::<f64>() + rest) / values.len() as f64) as f32
 }

@@ -1,5 +1,7 @@
 //! What mixing residual streams takes beyond element-wise ops.
 
+use crate::graph::Batch;
+
 use super::math::softmax;
 
 /// Rows of `x` have `from` columns, and those of the result `to`.
@@ -27,4 +29,14 @@ pub fn sinkhorn(x: &[f32], iterations: u32, epsilon: f32) -> Vec<f32> {
         }
     }
     out
+}
+
+/// For each output row, the mean of the rows that it pools.
+pub fn pool(x: &[f32], width: usize, batch: &Batch) -> Vec<f32> {
+    let mean = |&first: &u32| {
+        let count = batch.rows[first as usize].pooled as usize;
+        let rows = &x[first as usize * width..][..count * width];
+        sum(rows, count * width, width).into_iter().map(move |sum| sum / count as f32)
+    };
+    batch.outputs.iter().flat_map(mean).collect()
 }

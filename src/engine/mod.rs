@@ -18,4 +18,4 @@ pub use cache::Sequence;
 pub use cache::raw::{EncodedImage, Row};
 pub use generate::{FinishReason, GenerateOptions, Logprobs, Message, Part, TokenLogprob, ToolCall, Truncation, Usage};
 pub use load::{Autotune, Backend, Event, LoadOptions, Pooling, Quantization, Sampling, Speculation, Tables};
-pub use model::{Answer, EmbedOptions, Exclusive, Generation, Model, SharedModel};
+pub use model::{Answer, EmbedOptions, Exclusive, Generation, Model, Ranked, RerankOptions, SharedModel};

@@ -13,6 +13,8 @@ enum Transform {
     Values(Change),
     /// Each run of this many rows is transposed.
     Transposes(u32),
+    /// Matrices of its own shape and type follow it.
+    Followed(Vec<Tensor>),
 }
 
 struct Derived {
@@ -26,6 +28,21 @@ impl Tensor {
         let rows: Vec<_> = rows.into_iter().collect();
         ensure!(rows.iter().all(|&row| row < self.rows()), InvalidModel, "its shape {:?} lacks rows", self.shape);
         self.derive(self.dtype, &[self.columns().into(), rows.len() as u64], Transform::Rows(rows))
+    }
+
+    /// It is `count` matrices. This takes the rows `rows` of each.
+    pub fn pick_rows_of_each(&self, count: u32, rows: impl Iterator<Item = u32> + Clone) -> Result<Self> {
+        let each = self.rows() / count;
+        let picked = self.pick_rows((0..count).flat_map(|matrix| rows.clone().map(move |row| matrix * each + row)))?;
+        picked.reshaped(&[self.columns(), picked.rows() / count, count])
+    }
+
+    /// This matrix and others like it, one after another.
+    pub fn followed_by(&self, others: Vec<Self>) -> Result<Self> {
+        let is_alike = |other: &Self| (other.dtype, &other.shape) == (self.dtype, &self.shape);
+        ensure!(others.iter().all(is_alike), InvalidModel, "its matrices differ in shape or type");
+        let shape = [self.columns().into(), self.rows().into(), 1 + others.len() as u64];
+        self.derive(self.dtype, &shape, Transform::Followed(others))
     }
 
     /// The same shape, with its columns in this order.
@@ -51,7 +68,12 @@ impl Tensor {
         length: u64,
         change: impl Fn(Vec<f32>) -> Vec<f32> + Send + Sync + 'static,
     ) -> Result<Self> {
-        self.derive(DType::F32, &[length], Transform::Values(Box::new(change)))
+        self.remade(&[length], change)
+    }
+
+    /// The same in any shape.
+    pub fn remade(&self, shape: &[u64], change: impl Fn(Vec<f32>) -> Vec<f32> + Send + Sync + 'static) -> Result<Self> {
+        self.derive(DType::F32, shape, Transform::Values(Box::new(change)))
     }
 
     /// A vector of the values, each changed. For small tensors.
@@ -104,8 +126,17 @@ impl ByteSource for Derived {
                         bytes.extend(lines.iter().flat_map(column).flat_map(|value| value.to_le_bytes()));
                     }
                 }
+                Transform::Followed(others) => {
+                    let height = from.rows() as usize;
+                    for at in first / height..(first + count).div_ceil(height) {
+                        let matrix = at.checked_sub(1).map_or(from, |at| &others[at]);
+                        let rows = [first, first + count].map(|row| row.saturating_sub(at * height).min(height) as u32);
+                        bytes.extend(matrix.read_rows(rows[0]..rows[1]).await?);
+                    }
+                }
                 Transform::Values(change) => {
-                    bytes.extend_from_slice(bytemuck::cast_slice(&change(from.read_values().await?)))
+                    let values = change(from.read_values().await?);
+                    bytes.extend(bytemuck::cast_slice::<_, u8>(&values).iter().skip(offset as usize).take(length));
                 }
             }
             Ok(bytes)

@@ -15,6 +15,7 @@ const FIRST_READ_BYTES: u64 = 1 << 20;
 
 pub mod tag {
     pub const U32: u32 = 4;
+    pub const U8: u32 = 0;
     pub const I32: u32 = 5;
     pub const F32: u32 = 6;
     pub const BOOL: u32 = 7;

@@ -35,7 +35,15 @@ fn header(container: &Container) -> Vec<u8> {
     out.extend((entries.len() as u64).to_le_bytes());
     for (key, entry) in entries {
         text(&mut out, key);
-        value(&mut out, entry);
+        match entry {
+            // llama.cpp takes this one only as bytes.
+            Value::Array(Array::Ints(bytes)) if key.ends_with(".precompiled_charsmap") => {
+                out.extend([tag::ARRAY, tag::U8].into_iter().flat_map(u32::to_le_bytes));
+                out.extend((bytes.len() as u64).to_le_bytes());
+                out.extend(bytes.iter().map(|&byte| byte as u8));
+            }
+            _ => value(&mut out, entry),
+        }
     }
     let mut offset = 0u64;
     for (name, tensor) in &container.tensors {

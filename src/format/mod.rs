@@ -14,6 +14,7 @@ pub mod gguf;
 mod gguf_header;
 pub mod gguf_write;
 mod metadata;
+mod mxfp4;
 mod names;
 #[cfg(not(target_arch = "wasm32"))]
 mod output;

@@ -101,6 +101,12 @@ impl Layout {
         for state in layout.graph.states.clone() {
             layout.add_pool(state)?;
         }
+        let constant_bytes = 4 * u64::from(layout.constant_words);
+        ensure!(
+            constant_bytes <= capabilities.binding_bytes.max(Capabilities::BASELINE.binding_bytes),
+            Unsupported,
+            "the model's norms and biases, {constant_bytes} bytes, are too large for this GPU's bindings"
+        );
         let largest = layout.slots.bytes(config.state_slots).into_iter().max().unwrap_or(0);
         ensure!(
             largest <= capabilities.binding_bytes,
@@ -233,6 +239,7 @@ impl Layout {
             Stage::Attention { .. } | Stage::Select { .. } => {
                 if let Stage::Attention { attention, .. } = stage {
                     self.add_vector(attention.sinks);
+                    self.add_vector(attention.bias.map(|bias| bias.table));
                 }
                 for HeadInput { norm, rope, .. } in stage.heads() {
                     if let Some(norm) = norm {
@@ -248,9 +255,7 @@ impl Layout {
                 if let Some(norm) = &recurrence.norm {
                     self.add_norm(norm);
                 }
-                if let Rule::Rwkv7 { bonus: Some(bonus) } = recurrence.rule {
-                    self.add_constant(Constant::Vector(vec![bonus]));
-                }
+                self.add_vector(recurrence.bypass());
                 self.add_feeds(stage, Some(*state))?;
             }
             Stage::Raw { .. } | Stage::SelectRows { .. } | Stage::Unfused(_) => {}
@@ -289,8 +294,10 @@ impl Layout {
 
     fn add_expr_vectors(&mut self, expr: &Expr) {
         for leaf in expr.leaves() {
-            if let Expr::Vector(parts) = leaf {
-                self.add_constant(Constant::Vector(parts.clone()));
+            match leaf {
+                Expr::Vector(parts) => self.add_vector(parts.iter().copied()),
+                Expr::Lookup { table, .. } => self.add_vector([*table]),
+                _ => {}
             }
         }
     }
@@ -299,7 +306,7 @@ impl Layout {
         if self.constant(&constant).is_none() {
             let words: u32 = match &constant {
                 Constant::Vector(parts) => parts.iter().map(|part| self.graph[*part].columns()).sum(),
-                Constant::Rope(rope) => 2 * rope.pairs() + 3,
+                Constant::Rope(rope) => 2 * rope.pairs() + 5,
                 Constant::Codebooks => codebooks::TABLE.len() as u32 / 4,
             };
             self.constants.push((constant, self.constant_words));

@@ -15,6 +15,8 @@ mod frames;
 mod kernels;
 pub mod layout;
 pub mod measure;
+#[cfg(any(target_arch = "wasm32", test))]
+mod minify;
 pub mod needs;
 mod pacer;
 mod pages;

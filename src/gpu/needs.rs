@@ -59,7 +59,7 @@ pub fn multiply_adds(layout: &Layout, rows: u32, depth: u32) -> f64 {
                 .map(|(cache, keys)| keys * f64::from(attention.heads * (cache.key_size + cache.value_size())))
                 .sum(),
             // The state is read for the key, updated, and read for the query.
-            Stage::Recurrence { recurrence, .. } => f64::from(3 * recurrence.width() * recurrence.head_size),
+            Stage::Recurrence { recurrence, .. } => f64::from(3 * recurrence.width() * recurrence.key_size()),
             _ => 0.0,
         };
         (depth + first..=depth + rows).map(of_row).sum::<f64>()

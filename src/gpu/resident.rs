@@ -9,7 +9,7 @@ use super::shards::Shard;
 use super::step;
 use crate::error::Result;
 use crate::format::codebooks;
-use crate::graph::{Graph, Rope, Weight};
+use crate::graph::{Graph, Rope, Weight, WeightId};
 use std::f64::consts::TAU;
 
 /// Writes are staged in host memory until the queue runs, so it is awaited this often.
@@ -113,21 +113,32 @@ async fn constant_words(graph: &Graph, constant: &Constant) -> Result<Vec<u32>> 
                 words.extend(values.into_iter().map(f32::to_bits));
             }
         }
-        Constant::Rope(rope @ Rope { divisors, axes, .. }) => {
-            let divisors = match divisors {
-                Some(divisors) => Some(graph[*divisors].read_values().await?),
-                None => None,
+        Constant::Rope(rope) => {
+            let seconds = match rope.long {
+                Some(long) => turns(graph, rope, Some(long.divisors)).await?,
+                None => rope.axes.iter().map(|&axis| axis.into()).collect(),
             };
-            for (pair, axis) in axes.iter().enumerate() {
-                let turns = (rope.frequency(pair, divisors.as_deref()) / TAU).rem_euclid(1.0);
-                crate::error::ensure!(turns.is_finite(), InvalidModel, "a RoPE frequency is not finite");
-                words.extend([(turns * 4_294_967_296.0).round() as u64 as u32, u32::from(*axis)]);
-            }
+            words.extend(turns(graph, rope, rope.divisors).await?.into_iter().zip(seconds).flat_map(<[u32; 2]>::from));
             words.extend([rope.magnitude.to_bits(), rope.offset, rope.lag]);
+            words.extend(rope.growth.map_or([0; 2], |growth| [growth.rate.to_bits(), growth.period]));
         }
         Constant::Codebooks => words = bytemuck::pod_collect_to_vec(&codebooks::TABLE),
     }
     Ok(words)
+}
+
+/// For each pair, its turns a position as a 32-bit fraction.
+async fn turns(graph: &Graph, rope: &Rope, divisors: Option<WeightId>) -> Result<Vec<u32>> {
+    let divisors = match divisors {
+        Some(divisors) => Some(graph[divisors].read_values().await?),
+        None => None,
+    };
+    let of_pair = |pair| {
+        let turns = (rope.frequency(pair, divisors.as_deref()) / TAU).rem_euclid(1.0);
+        crate::error::ensure!(turns.is_finite(), InvalidModel, "a RoPE frequency is not finite");
+        Ok((turns * 4_294_967_296.0).round() as u64 as u32)
+    };
+    (0..rope.pairs() as usize).map(of_pair).collect()
 }
 
 /// Writes to buffers with bounded staging memory.

@@ -1,5 +1,7 @@
 //! Renders the templates of `wgsl/` into WGSL.
 
+#[cfg(target_arch = "wasm32")]
+use super::minify::minified as template;
 use crate::error::{Result, error};
 use crate::format::DType;
 use crate::format::codebooks::Codebook;
@@ -10,8 +12,18 @@ use std::sync::LazyLock;
 /// A grid wider than this continues in its third dimension.
 pub const GRID_FOLD: u32 = 1 << 15;
 
+/// Natively the templates keep their layout, since `weft inspect --shaders` shows it.
+#[cfg(not(target_arch = "wasm32"))]
+macro_rules! template {
+    ($source:expr) => {
+        $source
+    };
+}
+
 macro_rules! files {
-    ($($name:literal)*) => { &[$((concat!($name, ".wgsl"), include_str!(concat!("../../wgsl/", $name, ".wgsl")))),*] };
+    ($($name:literal)*) => {
+        &[$((concat!($name, ".wgsl"), template!(include_str!(concat!("../../wgsl/", $name, ".wgsl"))))),*]
+    };
 }
 
 /// The path and text of each template. Those in a `lib` folder are only included, and each of the others is a kernel.
@@ -24,7 +36,8 @@ pub const FILES: &[(&str, &str)] = files! {
     "projection/matvec_rows" "projection/narrow" "projection/quantize" "projection/lib/dtypes" "projection/lib/matmul"
     "projection/lib/projection" "projection/lib/register_tile" "projection/lib/rounded"
     "projection/lib/rounding" "projection/lib/staged_row"
-    "recurrence/chunk_delta" "recurrence/chunk_finish" "recurrence/chunk_linear" "recurrence/chunk_scan"
+    "recurrence/chunk_delta" "recurrence/chunk_finish" "recurrence/chunk_linear" "recurrence/chunk_mamba2"
+    "recurrence/chunk_scan" "recurrence/lib/chunk_decays"
     "recurrence/chunk_stage" "recurrence/convolve" "recurrence/recurrence" "recurrence/lib/chunk_tiles"
     "recurrence/lib/chunks" "recurrence/lib/feeds" "recurrence/lib/head_norm" "recurrence/lib/recurrence"
     "rowwise/gather" "rowwise/hash" "rowwise/map" "rowwise/norm" "rowwise/raw" "rowwise/rope" "rowwise/select_rows"

@@ -39,6 +39,9 @@ pub struct RowRecord {
     pub page_table: u32,
     pub position: [u32; 3],
     pub span: u32,
+    pub segment: u32,
+    pub pooled: u32,
+    pub is_long: u32,
 }
 
 /// The rows of one sequence, with the state slot that they read and the one that they write.
@@ -173,6 +176,9 @@ pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, Step
                 page_table: page_tables[row.sequence],
                 position: row.position,
                 span: span_index,
+                segment: row.segment,
+                pooled: row.pooled,
+                is_long: row.is_long.into(),
             };
             append(&mut words, record);
         }

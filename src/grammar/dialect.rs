@@ -14,6 +14,8 @@ pub struct Dialect {
     /// What sets calls off from the text before them. Without one, calls are the whole answer.
     pub trigger: Option<&'static str>,
     pub after_name: &'static str,
+    /// What a model may write in its place.
+    pub other_after_names: &'static [&'static str],
     /// `None` is a JSON object.
     pub fields: Option<Fields>,
     /// `None` if an answer holds one call at most.
@@ -58,6 +60,7 @@ pub const HERMES: Dialect = Dialect {
     starts: &["<tool_call>\n{\"name\": \""],
     trigger: Some("<tool_call>"),
     after_name: "\", \"arguments\": ",
+    other_after_names: &[],
     fields: None,
     between: Some("}\n</tool_call>\n<tool_call>\n{\"name\": \""),
     end: "}\n</tool_call>",
@@ -70,6 +73,7 @@ pub const QWEN35: Dialect = Dialect {
     starts: &["<tool_call>\n<function="],
     trigger: Some("<tool_call>"),
     after_name: ">",
+    other_after_names: &[],
     fields: Some(Fields {
         before_key: "\n<parameter=",
         after_key: ">\n",
@@ -89,6 +93,7 @@ pub const GEMMA4: Dialect = Dialect {
     starts: &["<|tool_call>call:"],
     trigger: Some("<|tool_call>"),
     after_name: "{",
+    other_after_names: &[],
     fields: Some(Fields {
         before_key: "",
         after_key: ":",
@@ -113,6 +118,7 @@ pub const LLAMA3: Dialect = Dialect {
     ],
     trigger: None,
     after_name: "\", \"parameters\": ",
+    other_after_names: &[],
     fields: None,
     between: None,
     end: "}",
@@ -125,6 +131,7 @@ pub const LFM2: Dialect = Dialect {
     starts: &["<|tool_call_start|>["],
     trigger: Some("<|tool_call_start|>"),
     after_name: "(",
+    other_after_names: &[],
     fields: Some(Fields {
         before_key: "",
         after_key: "=",
@@ -150,6 +157,7 @@ const DEEPSEEK_V3: Dialect = Dialect {
     starts: &["<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>"],
     trigger: Some("<｜tool▁calls▁begin｜>"),
     after_name: "\n```json\n",
+    other_after_names: &[],
     fields: None,
     between: Some("\n```<｜tool▁call▁end｜>\n<｜tool▁call▁begin｜>function<｜tool▁sep｜>"),
     end: "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
@@ -171,6 +179,7 @@ const DEEPSEEK_V32: Dialect = Dialect {
     starts: &["<｜DSML｜function_calls>\n<｜DSML｜invoke name=\""],
     trigger: Some("<｜DSML｜"),
     after_name: "\">",
+    other_after_names: &[],
     fields: Some(Fields {
         before_key: "\n<｜DSML｜parameter name=\"",
         after_key: "\" string=\"",
@@ -214,6 +223,7 @@ const GLM47: Dialect = Dialect {
     starts: &["<tool_call>"],
     trigger: Some("<tool_call>"),
     after_name: "",
+    other_after_names: &[],
     fields: Some(GLM_FIELDS),
     between: Some("<tool_call>"),
     end: "",
@@ -240,6 +250,7 @@ pub const KIMI: Dialect = Dialect {
     starts: &["<|tool_calls_section_begin|><|tool_call_begin|>functions."],
     trigger: Some("<|tool_calls_section_begin|>"),
     after_name: ":\u{1}<|tool_call_argument_begin|>",
+    other_after_names: &[],
     fields: None,
     between: Some("<|tool_call_end|><|tool_call_begin|>functions."),
     end: "<|tool_call_end|><|tool_calls_section_end|>",
@@ -252,6 +263,7 @@ const MISTRAL: Dialect = Dialect {
     starts: &["[TOOL_CALLS]"],
     trigger: Some("[TOOL_CALLS]"),
     after_name: "[ARGS]",
+    other_after_names: &[],
     fields: None,
     between: Some("[TOOL_CALLS]"),
     end: "",
@@ -271,8 +283,29 @@ const MISTRAL_NEMO: Dialect = Dialect {
 
 const MISTRAL_7B: Dialect = Dialect { name: "Mistral 7B", starts: &["[TOOL_CALLS] [{\"name\": \""], ..MISTRAL_NEMO };
 
+/// The recipient may stand before the channel or after it.
+pub const HARMONY: Dialect = Dialect {
+    name: "Harmony",
+    markers: &["<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"],
+    starts: &["to=functions."],
+    trigger: Some("to="),
+    after_name: "<|channel|>commentary json<|message|>",
+    other_after_names: &[
+        " <|constrain|>json<|message|>",
+        "<|constrain|>json<|message|>",
+        " json<|message|>",
+        "<|message|>",
+        "<|channel|>commentary <|constrain|>json<|message|>",
+        "<|channel|>commentary<|message|>",
+    ],
+    fields: None,
+    between: None,
+    end: "",
+    handover: None,
+};
+
 /// Llama 3 has no marker, so its text may be a part of another's, and it comes last.
-pub const DIALECTS: [&Dialect; 16] = [
+pub const DIALECTS: [&Dialect; 17] = [
     &HERMES,
     &QWEN35,
     &GEMMA4,
@@ -288,8 +321,15 @@ pub const DIALECTS: [&Dialect; 16] = [
     &MISTRAL_SMALL,
     &MISTRAL_NEMO,
     &MISTRAL_7B,
+    &HARMONY,
     &LLAMA3,
 ];
+
+impl Dialect {
+    pub fn after_names(&self) -> impl Iterator<Item = &'static str> {
+        [self.after_name].into_iter().chain(self.other_after_names.iter().copied())
+    }
+}
 
 /// The bytes of a tool's name.
 pub fn is_in_name(byte: u8) -> bool {

@@ -81,11 +81,18 @@ pub enum Reach {
     Window(u32),
     /// All of its sequence, which must then be whole in the batch.
     Bidirectional,
+    /// Those of a whole sequence that are at most so far from it, on either side.
+    Around(u32),
 }
 
 impl Reach {
     pub fn window(self) -> Option<u32> {
         if let Self::Window(window) = self { Some(window) } else { None }
+    }
+
+    /// Whether rows attend to later ones.
+    pub fn is_bidirectional(self) -> bool {
+        matches!(self, Self::Bidirectional | Self::Around(_))
     }
 
     pub fn pool(self) -> Pool {
@@ -135,6 +142,31 @@ pub struct Attention {
     pub sinks: Option<WeightId>,
     /// It applies to the last cache. A row that is left with no key gives zeros.
     pub mask: Option<Mask>,
+    /// A soft cap: a score becomes `cap · tanh(score / cap)`.
+    pub cap: Option<f32>,
+    pub bias: Option<RelativeBias>,
+}
+
+impl Attention {
+    /// The builder counts the heads.
+    pub fn scaled(scale: f32) -> Self {
+        Self { heads: 0, scale, sinks: None, mask: None, cap: None, bias: None }
+    }
+}
+
+/// What is added to a score, by how far the key is after the query. Each head needs keys of its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RelativeBias {
+    /// One vector: for each head, a number for each distance from `-max_distance` to `max_distance`.
+    pub table: WeightId,
+    /// Keys that are further away count as this far.
+    pub max_distance: u32,
+}
+
+impl RelativeBias {
+    pub fn head_values(&self) -> u32 {
+        2 * self.max_distance + 1
+    }
 }
 
 /// Which entries of a cache each row reads.

@@ -23,6 +23,18 @@ pub struct Row {
     pub index: u32,
     /// RoPE positions: time, height and width.
     pub position: [u32; 3],
+    /// 1 in the second text of a pair, for a model that tells the two apart.
+    pub segment: u32,
+    /// How many rows of its sequence, from this one on, a graph that pools takes the mean of.
+    pub pooled: u32,
+    /// Whether its sequence has the long factors of LongRoPE.
+    pub is_long: bool,
+}
+
+impl Row {
+    pub fn new(input: Input, sequence: usize, index: u32) -> Self {
+        Self { input, sequence, index, position: [index; 3], segment: 0, pooled: 1, is_long: false }
+    }
 }
 
 /// Where a sequence's state lives: its page tables, and its slots of recurrent state.
@@ -96,7 +108,7 @@ impl Batch {
     pub fn push_text(&mut self, view: SequenceView, start: u32, inputs: impl IntoIterator<Item = Input>) {
         let sequence = self.sequences.len();
         self.sequences.push(view);
-        let row = |(index, input)| Row { input, sequence, index, position: [index; 3] };
+        let row = |(index, input)| Row::new(input, sequence, index);
         self.rows.extend((start..).zip(inputs).map(row));
     }
 

@@ -12,6 +12,12 @@ pub enum Expr {
         each: u32,
         width: u32,
     },
+    /// Runs of `each` numbers from a vector. Column `c` reads the run that column `c / each` of the value names.
+    Lookup {
+        value: ValueId,
+        each: u32,
+        table: WeightId,
+    },
     /// One number a column, alike for all rows: these vectors, end to end.
     Vector(Vec<WeightId>),
     Constant(f32),
@@ -80,7 +86,7 @@ impl Expr {
     /// The values read, once for each time that they appear.
     pub fn values(&self) -> Vec<ValueId> {
         let value = |leaf: &Expr| match *leaf {
-            Self::Value(value) | Self::Spread { value, .. } => Some(value),
+            Self::Value(value) | Self::Spread { value, .. } | Self::Lookup { value, .. } => Some(value),
             _ => None,
         };
         self.leaves().into_iter().filter_map(value).collect()

@@ -14,14 +14,14 @@ mod recurrence;
 mod sampling;
 mod state;
 
-pub use attention::{Attention, Cache, Heads, Mask, PAGE_ROWS, Pool, Reach, Values, caches_of};
+pub use attention::{Attention, Cache, Heads, Mask, PAGE_ROWS, Pool, Reach, RelativeBias, Values, caches_of};
 pub use batch::{Batch, Carry, Input, NO_PAGE, Precision, Row, SequenceView, Span};
 pub use builder::Builder;
 pub use experts::{Groups, Routing, Scoring};
 pub use expr::{Binary, Expr, MAX_EXPONENT, Unary};
 pub use lora::{Delta, Lora};
 pub use ngrams::{NGramHead, NGrams};
-pub use op::{GatherIndex, Norm, NormKind, Op, Pairing, Rope};
+pub use op::{GatherIndex, Growth, LongRope, Norm, NormKind, Op, Pairing, Rope};
 pub use recurrence::{Convolution, HeadOrder, L2_NORM_EPSILON, Recurrence, Rule, Streams, Summary};
 pub use sampling::{BANNED, Draw, MASKED, SamplingRule, TokenMask, TokenRecord};
 pub use state::{KvType, MAX_STEP_ROWS, State, StateConfig, StateSize};
@@ -74,8 +74,10 @@ pub struct Weight {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Output {
     Logits,
-    /// The last hidden state, from which logits and embeddings are made.
+    /// The last hidden state, after any layers that are only for embeddings. An encoder's is pooled.
     Hidden,
+    /// What a reranker's head gives.
+    Scores,
     /// The rows that an encoder of media gives to a language model.
     Features,
 }
@@ -124,7 +126,14 @@ impl Graph {
 
     /// Whether each sequence must be whole in its batch.
     pub fn is_encoder(&self) -> bool {
-        self.states.iter().any(|state| state.cache().is_some_and(|cache| cache.reach == Reach::Bidirectional))
+        self.states.iter().any(|state| state.cache().is_some_and(|cache| cache.reach.is_bidirectional()))
+    }
+
+    /// The most tokens of a sequence whose rows are not [`Row::is_long`].
+    pub fn short_length(&self) -> usize {
+        let long =
+            self.nodes.iter().find_map(|node| if let Op::Rope { rope, .. } = &node.op { rope.long } else { None });
+        long.map_or(usize::MAX, |long| long.short_length as usize)
     }
 
     pub fn cache(&self, id: StateId) -> Cache {

@@ -94,6 +94,8 @@ pub enum Op {
     /// Keeps the rows whose logits are wanted. If the result is wider than `x`, the rows after each fill the rest.
     SelectRows {
         x: ValueId,
+        /// Each gives the mean of its [`Row::pooled`] rows.
+        averages: bool,
     },
     /// Values side by side. Nothing else may read them, so that they can be written in place.
     Concat(Vec<ValueId>),
@@ -111,7 +113,7 @@ impl Op {
             | Self::Convolve { x, .. }
             | Self::Sum { x }
             | Self::Sinkhorn { x, .. }
-            | Self::SelectRows { x } => vec![*x],
+            | Self::SelectRows { x, .. } => vec![*x],
             Self::Map(expr) => expr.values(),
             Self::Raw { x, .. } => x.iter().copied().collect(),
             Self::Concat(parts) => parts.clone(),
@@ -134,6 +136,7 @@ pub enum GatherIndex {
     /// A raw row takes the first row, as padding does.
     Token,
     Position,
+    Segment,
     /// The table stays in its file, and the batch brings the rows of its tokens.
     Fetched,
     /// The row whose number is in this column of the raw row, times the next column.
@@ -194,6 +197,23 @@ pub struct Rope {
     pub offset: u32,
     /// Subtracted from each position.
     pub lag: u32,
+    pub growth: Option<Growth>,
+    pub long: Option<LongRope>,
+}
+
+/// LongRoPE: every row of a long sequence has other divisors. All its pairs follow the first position.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LongRope {
+    /// The most tokens of a sequence that is not long.
+    pub short_length: u32,
+    pub divisors: WeightId,
+}
+
+/// A further factor on the channels that rotate: `1 + rate · ln(1 + ⌊position / period⌋)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Growth {
+    pub rate: f32,
+    pub period: u32,
 }
 
 impl Rope {
@@ -202,7 +222,18 @@ impl Rope {
         let frequencies: Vec<_> =
             (0..rotated / 2).map(|i| base.powf(-2.0 * f64::from(i) / f64::from(rotated))).collect();
         let axes = vec![0; frequencies.len()];
-        Self { head_size, pairing, axes, frequencies, divisors: None, magnitude: 1.0, offset: 0, lag: 0 }
+        Self {
+            head_size,
+            pairing,
+            axes,
+            frequencies,
+            divisors: None,
+            magnitude: 1.0,
+            offset: 0,
+            lag: 0,
+            growth: None,
+            long: None,
+        }
     }
 
     /// The same rotation of the last channels of heads of this size.
@@ -212,6 +243,11 @@ impl Rope {
 
     pub fn pairs(&self) -> u32 {
         self.frequencies.len() as u32
+    }
+
+    pub fn magnitude_at(&self, position: u32) -> f32 {
+        let grown = |Growth { rate, period }| 1.0 + rate * ((position / period) as f32).ln_1p();
+        self.magnitude * self.growth.map_or(1.0, grown)
     }
 
     pub fn frequency(&self, pair: usize, divisors: Option<&[f32]>) -> f64 {

@@ -40,6 +40,9 @@ pub enum Rule {
     /// RWKV-7: `S ← wS − (rate ⊙ e)(Sᵀe)ᵀ + kvᵀ`, where `e` is `erase` at unit length.
     /// After the norm, `v · Σ(q ⊙ k ⊙ bonus)` is added to the result.
     Rwkv7 { bonus: Option<WeightId> },
+    /// Mamba-2: `S ← wS + rate · kvᵀ`, with one decay for a head. Its B, C, x and Δ are `k`, `q`, `v` and `rate`.
+    /// Queries and keys have a size of their own. `v` times the head's number in `skip` is added to the result.
+    Mamba2 { key_size: u32, skip: WeightId },
 }
 
 /// The smallest epsilon of an L2 norm. It keeps a key of zeros at zero.
@@ -70,12 +73,31 @@ impl Recurrence {
         self.heads * self.head_size
     }
 
-    /// The column at which an input of this width starts to serve `head`.
-    pub fn start(&self, head: u32, width: u32) -> u32 {
-        let own = width / self.head_size;
+    /// The channels of a head of queries or keys. `head_size` is that of values and results.
+    pub fn key_size(&self) -> u32 {
+        if let Rule::Mamba2 { key_size, .. } = self.rule { key_size } else { self.head_size }
+    }
+
+    /// The heads that queries, keys and values of these widths have.
+    pub fn shared_heads(&self, [q, k, v]: [u32; 3]) -> [u32; 3] {
+        [q / self.key_size(), k / self.key_size(), v / self.head_size]
+    }
+
+    /// The vector of the term that bypasses the matrix.
+    pub fn bypass(&self) -> Option<WeightId> {
+        match self.rule {
+            Rule::Rwkv7 { bonus } => bonus,
+            Rule::Mamba2 { skip, .. } => Some(skip),
+            Rule::Delta { .. } | Rule::Linear { .. } => None,
+        }
+    }
+
+    /// The column at which an input of this width, with heads of `size`, starts to serve `head`.
+    pub fn start(&self, head: u32, width: u32, size: u32) -> u32 {
+        let own = width / size;
         match self.order {
-            HeadOrder::Tiled => head % own * self.head_size,
-            HeadOrder::Grouped => head / (self.heads / own) * self.head_size,
+            HeadOrder::Tiled => head % own * size,
+            HeadOrder::Grouped => head / (self.heads / own) * size,
         }
     }
 }
@@ -88,7 +110,7 @@ pub struct Streams<T> {
     pub v: T,
     /// One for each head, or for each channel of each head.
     pub log_decay: T,
-    /// The delta rule's β for each head, or RWKV-7's learning rate for each channel.
+    /// The delta rule's β or Mamba-2's Δ for each head, or RWKV-7's learning rate for each channel.
     pub rate: Option<T>,
     pub erase: Option<T>,
     /// Multiplies the result, last of all.

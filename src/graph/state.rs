@@ -22,6 +22,7 @@ pub enum State {
     /// A recurrence's matrices, as `[head][key channel][value channel]`. They live in state slots too.
     Matrices {
         heads: u32,
+        key_size: u32,
         head_size: u32,
     },
 }
@@ -40,7 +41,7 @@ impl State {
         match self {
             Self::Cache(_) => 0,
             Self::History { rows, width } => rows as usize * width as usize,
-            Self::Matrices { heads, head_size } => heads as usize * (head_size as usize).pow(2),
+            Self::Matrices { heads, key_size, head_size } => heads as usize * key_size as usize * head_size as usize,
         }
     }
 }

@@ -51,8 +51,9 @@ pub fn list() -> BTreeMap<String, u64> {
         let Some(id) = folder.strip_prefix("models--").map(|id| id.replacen("--", "/", 1)) else { continue };
         let mut files = files_of(&Cache::new(&hub_cache, &id));
         files.retain(|file| file.path.exists());
-        let has_checkpoint =
-            files.iter().any(|file| file.name.starts_with("model") && file.name.ends_with(".safetensors"));
+        let has_checkpoint = files.iter().any(|file| {
+            file.name.trim_start_matches("adapter_").starts_with("model") && file.name.ends_with(".safetensors")
+        });
         for file in files {
             if is_gguf(&file.name) {
                 models.entry(format!("{id}/{}", first_shard(&file.name))).or_default().push(file);

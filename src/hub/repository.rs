@@ -48,7 +48,7 @@ impl Repository {
 
     /// GGUF repositories often carry a `config.json` too, so the weights decide.
     pub fn has_checkpoint(&self) -> Result<bool> {
-        for file in ["model.safetensors", "model.safetensors.index.json"] {
+        for file in ["model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors"] {
             let pin = self.pin(file)?;
             if self.cache.snapshot(&pin.commit).join(file).exists() || self.head(pin, file)?.is_some() {
                 return Ok(true);

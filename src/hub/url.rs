@@ -50,7 +50,9 @@ pub fn folder_of(url: &str, settings: &Settings) -> PathBuf {
 
 /// Most checkpoints lack these.
 fn is_optional(name: &str) -> bool {
-    ["adapter_config.json", "modules.json", "1_Pooling/config.json"].contains(&name)
+    let of_embedders =
+        ["modules.json", "1_Pooling/config.json", "config_sentence_transformers.json", "sentence_bert_config.json"];
+    name == "adapter_config.json" || of_embedders.contains(&name)
 }
 
 fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {

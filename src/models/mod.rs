@@ -6,6 +6,7 @@ mod families;
 pub mod lora;
 mod net;
 pub mod ollama;
+pub mod retrieval;
 pub mod synth;
 pub mod towers;
 mod unread;
@@ -14,8 +15,8 @@ pub use families::FAMILIES;
 pub use unread::warning;
 
 use crate::error::{Result, bail, ensure};
-use crate::format::{Container, Value};
-use crate::graph::{GatherIndex, Graph, Op, Output, WeightId};
+use crate::format::Container;
+use crate::graph::{GatherIndex, Graph, Op, WeightId};
 use net::Net;
 
 pub struct Architecture {
@@ -35,7 +36,7 @@ pub fn build(container: &Container) -> Result<Architecture> {
     let family = match metadata.text("general.architecture")? {
         None => bail!(InvalidModel, "the file does not name its architecture (general.architecture)"),
         Some("clip") => bail!(InvalidModel, "this is a vision projector (mmproj), not a language model"),
-        Some(name) => families::find(ollama::family_name(name))?,
+        Some(name) => families::find(ollama::family_name(name, container))?,
     };
     ensure!(!container.tensors.is_empty(), InvalidModel, "the file holds no weights");
     if let Some(key) = metadata.0.keys().find(|key| key.starts_with("prism.hadamard.")) {
@@ -46,27 +47,19 @@ pub fn build(container: &Container) -> Result<Architecture> {
     net.ignored.extend(ollama::TOWER_TENSORS.map(String::from));
     let trained_context = net.size("context_length")?;
     let last = (family.build)(&mut net)?;
-    let window = long_window(&net, trained_context)?.map(|window| (window, "its sliding window is not supported"));
+    let window = net.long_window()?.map(|window| (window, "its sliding window is not supported"));
+    if window.is_some() {
+        net.int("attention.sliding_window")?;
+    }
     let unused = unread::unused(&net, container)?;
     let large_table = net.large_table;
-    // A decoder has named its hidden state on the way to its logits. An encoder ends in its own.
-    let name = if net.graph.outputs.is_empty() { Output::Hidden } else { Output::Logits };
-    let graph = net.graph.finish_as(name, last);
+    let graph = net.graph.finish_as(net.last_output, last);
     let positions = graph.nodes.iter().find_map(|node| match node.op {
         Op::Gather { table, index: GatherIndex::Position, .. } => {
             Some((graph[table].rows(), "its positions are learned"))
         }
         _ => None,
     });
-    let context_limit = positions.into_iter().chain(window).min();
+    let context_limit = positions.into_iter().chain(window).chain(net.context_limit).min();
     Ok(Architecture { graph, trained_context, context_limit, unused, large_table })
-}
-
-/// A sliding window that the family does not apply. Within it nothing slides, so a long one only bounds the context.
-fn long_window(net: &Net, trained_context: u32) -> Result<Option<u32>> {
-    const SETTING: &str = "attention.sliding_window";
-    let is_long = |(_, setting, value): (_, &str, &Value)| {
-        setting == SETTING && matches!(value, Value::Int(window) if *window >= trained_context.min(4096).into())
-    };
-    if net.unread_settings().any(is_long) { net.int(SETTING) } else { Ok(None) }
 }

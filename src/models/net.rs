@@ -5,7 +5,7 @@
 
 use crate::error::{Result, ensure, error};
 use crate::format::{Container, Metadata, Value};
-use crate::graph::{Builder, Mask, WeightId};
+use crate::graph::{Builder, Mask, Output, WeightId};
 use std::cell::RefCell;
 use std::collections::HashSet;
 
@@ -21,6 +21,12 @@ pub struct Net<'a> {
     pub deepstack: u32,
     /// The family's RoPE base, for a file that states none.
     pub rope_base: f64,
+    /// Whether YaRN's ramp starts and ends at whole pairs, for a file that does not say.
+    pub truncates_yarn: bool,
+    /// The most tokens that the graph is right for, and why.
+    pub context_limit: Option<(u32, &'static str)>,
+    /// What the value that the family's `build` returns is.
+    pub last_output: Output,
     /// A table so large, and so little read, that it may stay in its file.
     pub large_table: Option<WeightId>,
     /// The keys that the last indexer picked, which later layers may reuse.
@@ -41,6 +47,9 @@ impl<'a> Net<'a> {
             layers: 0,
             deepstack: 0,
             rope_base: 10_000.0,
+            truncates_yarn: true,
+            context_limit: None,
+            last_output: Output::Logits,
             large_table: None,
             last_indexer_mask: None,
             ignored: Vec::new(),
@@ -64,6 +73,16 @@ impl<'a> Net<'a> {
     pub fn unread_settings(&self) -> impl Iterator<Item = (&'a str, &'a str, &'a Value)> {
         let unread = self.metadata.0.iter().filter(|(key, _)| !self.read_keys.borrow().contains(*key));
         unread.filter_map(|(key, value)| Some((&**key, key.strip_prefix(self.family)?.strip_prefix('.')?, value)))
+    }
+
+    /// A long sliding window that nothing has read. Within it nothing slides, so it need only bound the context.
+    pub fn long_window(&self) -> Result<Option<u32>> {
+        let shortest = self.size("context_length")?.min(4096);
+        let window = self.unread_settings().find_map(|(_, setting, value)| match value {
+            Value::Int(window) if setting == "attention.sliding_window" => u32::try_from(*window).ok(),
+            _ => None,
+        });
+        Ok(window.filter(|&window| window >= shortest))
     }
 
     pub fn required<T>(&self, setting: &str, value: Option<T>) -> Result<T> {

@@ -20,11 +20,14 @@ const HARMLESS: &str = "attention.compress_rope_freq_base attention.decay_lora_r
     attention.indexer.key_length attention.indexer.types attention.key_length attention.key_length_mla \
     attention.key_length_swa attention.layer_norm_epsilon attention.layer_norm_rms_epsilon \
     attention.sliding_window_pattern attention.temperature_length attention.value_length attention.value_length_mla \
-    attention.value_length_swa attention.value_residual_mix_lora_rank embedding_length_out expert_feed_forward_length \
+    attention.value_length_swa attention.value_residual_mix_lora_rank classifier.activation \
+    classifier.output_labels classifier.pooling_type dense_2_feat_in dense_2_feat_out dense_3_feat_in dense_3_feat_out \
+    embedding_length_out expert_feed_forward_length \
     expert_gating_func expert_group_count expert_group_used_count expert_shared_count expert_shared_feed_forward_length \
     expert_used_count expert_weights_norm expert_weights_scale feed_forward_length normalize_embeddings pooling_type \
     rescale_every_n_layers rope.dimension_count rope.dimension_count_swa rope.dimension_sections rope.freq_base \
-    rope.freq_base_swa rope.scaling.finetuned rope.scaling.original_context_length rope.scaling.yarn_attn_factor \
+    rope.freq_base_swa rope.scaling.finetuned rope.scaling.mscale \
+    rope.scaling.original_context_length rope.scaling.yarn_attn_factor \
     rope.scaling.yarn_beta_fast rope.scaling.yarn_beta_slow rope.scaling.yarn_ext_factor ssm.conv_kernel \
     ssm.group_count ssm.inner_size ssm.state_size ssm.time_step_rank tensor_data_layout time_decay_extra_dim \
     token_shift_count vocab_size";

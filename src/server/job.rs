@@ -2,9 +2,10 @@
 
 use super::pictures::Pictures;
 use super::record::Record;
+use crate::api::Retrieval;
 use crate::api::body::{Work, Writer};
 use crate::api::failure::Failure;
-use crate::api::request::{EmbeddingRequest, Request};
+use crate::api::request::Request;
 use crate::api::{self, Responses};
 use crate::engine::SharedModel;
 use crate::engine::schedule::CallKind;
@@ -34,8 +35,8 @@ impl Job {
                         .await;
                 (writer, answered)
             }
-            Work::Embed(request) => {
-                (Writer::Whole, unless_closed(&sender, embed(model, request, name, &mut body, &record)).await)
+            Work::Retrieve(request) => {
+                (Writer::Whole, unless_closed(&sender, retrieve(model, request, name, &mut body, &record)).await)
             }
         };
         match answered {
@@ -107,15 +108,15 @@ async fn generate(
     Ok(())
 }
 
-async fn embed(
+async fn retrieve(
     model: &SharedModel,
-    request: EmbeddingRequest,
+    request: Retrieval,
     name: &str,
     body: &mut Body<'_>,
     record: &Record,
 ) -> Result<()> {
-    let response = api::embed(model.enqueue(CallKind::Pass)?, request, name, None).await?;
+    let response = request.run(model.enqueue(CallKind::Pass)?, name, None).await?;
     record.set_embedded(response.tokens as u32);
-    body.send(response.to_json_text());
+    body.send(response.text);
     Ok(())
 }

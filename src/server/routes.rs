@@ -34,10 +34,14 @@ enum Route {
     Ask(Endpoint),
 }
 
-const ROUTES: [(&str, Route); 7] = [
+const ROUTES: [(&str, Route); 10] = [
     ("/v1/chat/completions", Route::Ask(Endpoint::Chat)),
     ("/v1/completions", Route::Ask(Endpoint::Completion)),
     ("/v1/embeddings", Route::Ask(Endpoint::Embeddings)),
+    ("/v1/rerank", Route::Ask(Endpoint::Rerank)),
+    // Where Cohere's newer clients ask, and llama-server's older ones.
+    ("/v2/rerank", Route::Ask(Endpoint::Rerank)),
+    ("/rerank", Route::Ask(Endpoint::Rerank)),
     ("/v1/responses", Route::Ask(Endpoint::Responses)),
     ("/v1/models", Route::Models),
     ("/health", Route::Health),

@@ -1,13 +1,14 @@
 //! From a request to its prompt, and to what reads and constrains the answer.
 
 use super::calls::{CallReader, ToolStyle};
+use super::harmony::{self, Headers};
 use super::markers::Markers;
 use super::placeholders::Placeholders;
-use super::sections::{Layout, Sections};
+use super::sections::{Layout, Section, Sections};
 use super::thinking::{THINKING, Thinking};
 use super::{ChatTemplate, Grammars, Matcher, Reply, Request, TextStream, Tokenizer, Tool, ToolChoice};
 use crate::error::{Result, bail, ensure};
-use crate::grammar::dialect::Dialect;
+use crate::grammar::dialect::{Dialect, HARMONY};
 use crate::jinja::{Attributed, Author};
 use serde_json::{Map, Value as Json, json};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub struct Conversation<'a> {
     request: Request<'a>,
     style: Option<ToolStyle>,
     thinking: Option<&'static Thinking>,
+    is_harmony: bool,
 }
 
 impl<'a> Conversation<'a> {
@@ -36,7 +38,8 @@ impl<'a> Conversation<'a> {
             .find(|thinking| [thinking.open, thinking.close].iter().any(|marker| template.mentions(marker)));
         let thinking =
             mentioned.or_else(|| THINKING.iter().find(|thinking| tokenizer.marker(thinking.close).is_some()));
-        Ok(Self { template, tokenizer, request, style, thinking })
+        let is_harmony = harmony::is_used(template, tokenizer);
+        Ok(Self { template, tokenizer, request, style, thinking: thinking.filter(|_| !is_harmony), is_harmony })
     }
 
     /// What the user should know of how the prompt is made.
@@ -58,6 +61,9 @@ impl<'a> Conversation<'a> {
             && thinking.is_opened_by(&prompt)
         {
             prompt.push(&["\n", thinking.close, thinking.gap].concat(), Author::Template);
+        }
+        if self.is_harmony && self.request.reasoning == Some(false) {
+            prompt.push(harmony::NO_REASONING, Author::Template);
         }
         Ok(prompt)
     }
@@ -83,6 +89,9 @@ impl<'a> Conversation<'a> {
         let mut variables = Map::from_iter([("add_generation_prompt".to_owned(), opens_answer.into())]);
         if let Some(is_on) = self.request.reasoning {
             variables.extend(["enable_thinking", "thinking"].map(|name| (name.to_owned(), is_on.into())));
+        }
+        if let Some(level) = self.request.reasoning_effort.filter(|_| self.is_harmony) {
+            variables.insert("reasoning_effort".into(), harmony::effort(level).into());
         }
         variables.extend(self.request.variables.clone());
         let render = |messages: Vec<Json>, tools| self.template.render_attributed(messages.into(), tools, variables);
@@ -118,10 +127,15 @@ impl<'a> Conversation<'a> {
             close.zip(text_parser.as_ref()).is_some_and(|(close, parser)| parser.about.named_tokens.contains(&close));
 
         let tools = request.callable();
-        let dialect = self.style.map(|style| style.dialect).filter(|_| !tools.is_empty());
+        let own_dialect = |style: ToolStyle| if self.is_harmony { &HARMONY } else { style.dialect };
+        let dialect = self.style.map(own_dialect).filter(|_| !tools.is_empty());
         let names = thinking.into_iter().flat_map(|thinking| [thinking.open, thinking.close]);
+        let marked = if self.is_harmony { Some(&HARMONY) } else { dialect };
         let markers =
-            Markers::new(tokenizer, names.chain(dialect.into_iter().flat_map(|dialect| dialect.markers).copied()));
+            Markers::new(tokenizer, names.chain(marked.into_iter().flat_map(|dialect| dialect.markers).copied()));
+        let first_section = if request.continue_final_message { Section::Text } else { Section::Header };
+        let headers = (self.is_harmony && is_constrained)
+            .then(|| Headers::new(tokenizer, request.reasoning != Some(false), format.is_some(), dialect.is_some()));
         let call_parser =
             dialect.map(|dialect| grammars.parser(tokenizer, &self.call_grammar(dialect, &markers))).transpose()?;
         let calls = dialect.map(|dialect| CallReader::new(dialect, tools.to_vec(), &markers));
@@ -130,6 +144,7 @@ impl<'a> Conversation<'a> {
         let sections = Sections::new(Layout {
             markers,
             thinking,
+            harmony: self.is_harmony.then_some(first_section),
             starts_reasoning,
             triggers,
             calls_come_first,
@@ -138,6 +153,9 @@ impl<'a> Conversation<'a> {
         });
         let mut matcher = (is_constrained || dialect.is_some())
             .then(|| Matcher::new(tokenizer.clone(), Tokenizer::ends_turn, sections.clone(), text_parser, call_parser));
+        if let Some(matcher) = &mut matcher {
+            matcher.headers = headers;
+        }
         if let (Some(text), Some(matcher), false) = (begun, &mut matcher, starts_reasoning) {
             matcher.go_on_from(text)?;
         }

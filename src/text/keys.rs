@@ -12,6 +12,7 @@ pub const ADDS_EOS: &str = "tokenizer.ggml.add_eos_token";
 pub const ADDS_SPACE: &str = "tokenizer.ggml.add_space_prefix";
 pub const PREPEND_SCHEME: &str = "tokenizer.ggml.metaspace.prepend_scheme";
 pub const SQUEEZES_SPACES: &str = "tokenizer.ggml.remove_extra_whitespaces";
+pub const CHARSMAP: &str = "tokenizer.ggml.precompiled_charsmap";
 pub const COMPOSES: &str = "tokenizer.ggml.normalizer.nfc";
 pub const LOWERCASES: &str = "tokenizer.ggml.normalizer.lowercase";
 pub const STRIPS_ACCENTS: &str = "tokenizer.ggml.normalizer.strip_accents";
@@ -19,6 +20,11 @@ pub const END_TOKENS: &str = "tokenizer.ggml.eos_token_ids";
 pub const TEMPLATE: &str = "tokenizer.chat_template";
 pub const IGNORES_MERGES: &str = "tokenizer.weft.ignore_merges";
 pub const SPLITS_AT_SPACES: &str = "tokenizer.weft.metaspace.split";
+pub const KEEPS_LAST_SPACE: &str = "tokenizer.weft.keep_trailing_space";
+/// How many separators stand between the texts of a pair.
+pub const PAIR_SEPARATORS: &str = "tokenizer.weft.pair.separator_count";
+/// Whether the second text of a pair is of the second segment.
+pub const PAIR_HAS_SEGMENTS: &str = "tokenizer.weft.pair.has_segments";
 
 /// Special tokens: the name in transformers, then in GGUF, which misspells one.
 pub const NAMED_TOKENS: [(&str, &str); 6] =

@@ -2,6 +2,7 @@
 //!
 //! Reasoning and the text before a call are free, and never reach a parser.
 
+use super::harmony::Headers;
 use super::sections::{Section, Sections};
 use super::{Piece, Tokenizer};
 use crate::error::{Error, Result, ensure, error};
@@ -17,6 +18,8 @@ pub struct Matcher {
     calls: Option<Parser>,
     /// The white space that is still to come between the reasoning and a grammar.
     gap: Vec<u32>,
+    /// Where a grammar holds for Harmony's messages.
+    pub(super) headers: Option<Headers>,
     /// The answer's text, and each call's tool and arguments, for the check of what the grammars have relaxed.
     written_text: String,
     written_calls: Vec<(String, String)>,
@@ -47,6 +50,7 @@ impl Matcher {
             text,
             calls,
             gap: Vec::new(),
+            headers: None,
             written_text: String::new(),
             written_calls: Vec::new(),
         }
@@ -107,6 +111,10 @@ impl Matcher {
             let mut mask = self.filled(false);
             set(&mut mask, token, true);
             mask
+        } else if let Some(headers) = self.headers.as_ref().filter(|_| self.sections.section == Section::Header) {
+            let mut mask = self.filled(false);
+            headers.next_tokens().for_each(|token| set(&mut mask, token, true));
+            mask
         } else if self.is_parsing() {
             self.parsers_mask()?
         } else if self.sections.layout.is_constrained {
@@ -136,6 +144,11 @@ impl Matcher {
         let was_parsing = self.is_parsing();
         let calls = self.follow(token);
         let layout = self.sections.layout.clone();
+        if let (Some(headers), Section::Header) = (&mut self.headers, before) {
+            headers.push(token, self.sections.section != Section::Header);
+            // The header has decided between the two grammars.
+            self.calls.take_if(|_| self.sections.section == Section::Text);
+        }
         match (before, self.sections.section) {
             _ if !self.gap.is_empty() => {
                 self.gap.remove(0);
@@ -171,6 +184,7 @@ impl Matcher {
             Section::Reasoning => self.sections.layout.parses_reasoning,
             Section::Start | Section::Text => self.sections.layout.is_constrained,
             Section::Calls => true,
+            Section::Header => false,
         }
     }
 

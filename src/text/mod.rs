@@ -3,8 +3,10 @@
 mod added;
 mod byte_level;
 mod calls;
+mod charsmap;
 mod conversation;
 mod grammars;
+mod harmony;
 pub mod import;
 mod index;
 mod keys;
@@ -25,6 +27,7 @@ mod template;
 mod thinking;
 mod tokenizer;
 mod trie;
+mod unigram;
 mod vocabulary;
 mod wordpiece;
 

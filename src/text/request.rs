@@ -81,6 +81,8 @@ pub struct Request<'a> {
     pub tool_choice: &'a ToolChoice,
     pub parallel_tool_calls: bool,
     pub reasoning: Option<bool>,
+    /// One of OpenAI's levels.
+    pub reasoning_effort: Option<&'a str>,
     pub variables: &'a Map<String, Json>,
     pub strict: bool,
     pub continue_final_message: bool,

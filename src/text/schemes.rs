@@ -139,6 +139,8 @@ impl Scheme {
         let ends_at = |id: usize| tokens.get(id).is_some_and(|token| token == "<|endoftext|>");
         Ok(Self::named(match metadata.text(keys::FAMILY)? {
             Some("lfm2") => "lfm2",
+            Some("gptoss") => "gpt-4o",
+            Some("mistral3") => "tekken",
             Some("glm4moelite") => "glm4",
             _ if has("<|start_header_id|>") && has("<|eot_id|>") => "llama-bpe",
             _ if ends_at(151_643) => "qwen2",

@@ -1,5 +1,6 @@
 //! Cuts an answer into its reasoning, its text and its tool calls. The reader and the matcher each follow a copy.
 
+use super::harmony;
 use super::markers::Markers;
 use super::thinking::Thinking;
 use std::sync::Arc;
@@ -8,6 +9,8 @@ use std::sync::Arc;
 pub enum Section {
     /// Reasoning may yet begin.
     Start,
+    /// That of one of Harmony's messages.
+    Header,
     Reasoning,
     Text,
     /// From the trigger, which is part of it, to the end.
@@ -18,6 +21,8 @@ pub enum Section {
 pub struct Layout {
     pub markers: Markers,
     pub thinking: Option<&'static Thinking>,
+    /// For an answer in Harmony's messages, the section that it starts in.
+    pub harmony: Option<Section>,
     /// The prompt has opened the reasoning.
     pub starts_reasoning: bool,
     pub triggers: Vec<Vec<u8>>,
@@ -50,7 +55,7 @@ impl Sections {
         let section = match layout.thinking {
             Some(_) if layout.starts_reasoning => Section::Reasoning,
             Some(_) => Section::Start,
-            None => Section::Text,
+            None => layout.harmony.unwrap_or(Section::Text),
         };
         let awaits_calls = !layout.triggers.is_empty();
         Self { layout: Arc::new(layout), section, open, close, skipped_prefix: "", held: Vec::new(), awaits_calls }
@@ -63,11 +68,20 @@ impl Sections {
     /// What `out` is given does not depend on how the bytes were cut.
     pub fn push(&mut self, bytes: &[u8], out: &mut dyn FnMut(Section, &[u8])) {
         self.held.extend(bytes);
-        while self.skip_prefix() && self.advance(out) {}
+        match self.layout.harmony {
+            Some(_) => while self.advance_in_harmony(out) {},
+            None => while self.skip_prefix() && self.advance(out) {},
+        }
     }
 
     pub fn finish(&mut self, out: &mut dyn FnMut(Section, &[u8])) {
-        out(if self.section == Section::Start { Section::Text } else { self.section }, &std::mem::take(&mut self.held));
+        let held = std::mem::take(&mut self.held);
+        match self.section {
+            Section::Header if self.layout.markers.printed(&held) != held => {}
+            // A header with no marker is the text of a model that has left the format.
+            Section::Start | Section::Header => out(Section::Text, &held),
+            section => out(section, &held),
+        }
     }
 
     /// The places in [`Self::held`] where a trigger stands within the reasoning.
@@ -84,6 +98,11 @@ impl Sections {
 
     /// The missing ends of markers that have begun, and after which a grammar takes over.
     pub fn awaited(&self) -> Vec<&[u8]> {
+        if self.layout.harmony.is_some() {
+            let triggers = self.layout.triggers.iter().filter(|_| self.section == Section::Header);
+            let ends = triggers.flat_map(|trigger| (1..trigger.len()).map(|length| trigger.split_at(length)));
+            return ends.filter(|(begun, _)| self.held.ends_with(begun)).map(|(_, rest)| rest).collect();
+        }
         let markers = match self.section {
             Section::Reasoning if self.layout.is_constrained => std::slice::from_ref(&self.close),
             Section::Start | Section::Text if self.awaits_calls => &self.layout.triggers,
@@ -106,6 +125,32 @@ impl Sections {
         self.held.drain(..if self.held.starts_with(prefix) { prefix.len() } else { newlines() });
         self.skipped_prefix = "";
         true
+    }
+
+    /// [`Self::advance`] for Harmony's messages.
+    fn advance_in_harmony(&mut self, out: &mut dyn FnMut(Section, &[u8])) -> bool {
+        let markers = &self.layout.markers;
+        let find = |marker| harmony::find(&self.held, &markers.of_markup(marker));
+        let (next, end) = match self.section {
+            Section::Header => {
+                let message = find(harmony::MESSAGE);
+                let header = &self.held[..message.unwrap_or(self.held.len())];
+                match (self.layout.triggers.iter().find_map(|trigger| harmony::find(header, trigger)), message) {
+                    // The trigger stays, as the start of the calls.
+                    (Some(at), _) => (Section::Calls, at),
+                    (None, Some(at)) if harmony::is_of_reasoning(header, markers) => (Section::Reasoning, at + 1),
+                    (None, Some(at)) => (Section::Text, at + 1),
+                    (None, None) => return false,
+                }
+            }
+            section => {
+                let end = find(harmony::END).filter(|_| section != Section::Calls);
+                out(section, &self.held[..end.unwrap_or(self.held.len())]);
+                end.map_or((section, self.held.len()), |at| (Section::Header, at + 1))
+            }
+        };
+        self.held.drain(..end);
+        std::mem::replace(&mut self.section, next) != next
     }
 
     /// Gives `out` the bytes up to the next marker. Returns whether another section has begun.
@@ -157,7 +202,7 @@ impl Sections {
                 self.skipped_prefix = layout.thinking.map_or("", |thinking| thinking.gap);
                 self.held.drain(..at + length);
             }
-            Section::Text | Section::Calls => {
+            Section::Header | Section::Text | Section::Calls => {
                 self.section = Section::Calls;
                 self.skipped_prefix = "";
                 // The trigger stays, as the start of the calls.

@@ -92,8 +92,52 @@ const MISTRAL: &str = r"
     {%- endif %}
 {%- endfor %}";
 
+const HARMONY: &str = r"
+{{- '<|start|>system<|message|>You are ChatGPT, a large language model trained by OpenAI.\nKnowledge cutoff: 2024-06\n' }}
+{{- 'Current date: ' + strftime_now('%Y-%m-%d') + '\n\nReasoning: ' + (reasoning_effort or 'medium') + '\n\n' }}
+{{- '# Valid channels: analysis, commentary, final. Channel must be included for every message.' }}
+{{- '\nCalls to these tools must go to the commentary channel: \'functions\'.' if tools }}
+{{- '<|end|>' }}
+{%- set has_system = messages[0].role in ['system', 'developer'] %}
+{%- if has_system or tools %}
+    {{- '<|start|>developer<|message|>' }}
+    {{- '# Instructions\n\n' + messages[0].content + '\n\n' if has_system }}
+    {{- '# Tools\n\n## functions\n\nnamespace functions {\n\n' if tools }}
+    {%- for tool in tools or [] %}
+        {{- '// ' + tool.function.description + '\n' if tool.function.description }}
+        {{- 'type ' + tool.function.name + ' = (_: ' + tool.function.parameters | tojson + ') => any;\n\n' }}
+    {%- endfor %}
+    {{- '} // namespace functions' if tools }}
+    {{- '<|end|>' }}
+{%- endif %}
+{%- set last = namespace(name='') %}
+{%- for message in (messages[1:] if has_system else messages) %}
+    {%- if message.tool_calls %}
+        {%- set last.name = message.tool_calls[0].function.name %}
+        {{- '<|start|>assistant<|channel|>analysis<|message|>' + message.thinking + '<|end|>' if message.thinking }}
+        {{- '<|start|>assistant to=functions.' + last.name + '<|channel|>commentary json<|message|>' }}
+        {{- message.tool_calls[0].function.arguments | tojson + '<|call|>' }}
+    {%- else %}
+        {{- '<|start|>' + ('functions.' + last.name + ' to=assistant<|channel|>commentary' if message.role == 'tool' else message.role) }}
+        {{- ('<|channel|>final' if message.role == 'assistant' else '') + '<|message|>' + message.content + '<|end|>' }}
+    {%- endif %}
+{%- endfor %}
+{{- '<|start|>assistant' if add_generation_prompt }}";
+
+const PHI3: &str = r"
+{%- for message in messages %}
+    {{- '<|' + message.role + '|>' + message.content + '<|end|>' }}
+{%- endfor %}
+{{- '<|assistant|>' if add_generation_prompt }}";
+
+const GRANITE: &str = r"
+{%- for message in messages %}
+    {{- '<|start_of_role|>' + message.role + '<|end_of_role|>' + message.content + '<|end_of_text|>\n' }}
+{%- endfor %}
+{{- '<|start_of_role|>assistant<|end_of_role|>' if add_generation_prompt }}";
+
 /// A model that was tuned to ChatML keeps the tokens of its base, so that comes early.
-const TEMPLATES: [StandardTemplate; 8] = [
+const TEMPLATES: [StandardTemplate; 11] = [
     StandardTemplate { name: "Kimi", tokens: &["<|im_middle|>", "<|im_user|>"], source: KIMI },
     StandardTemplate { name: "ChatML", tokens: &["<|im_start|>", "<|im_end|>"], source: CHATML },
     StandardTemplate { name: "DeepSeek", tokens: &["<｜User｜>", "<｜Assistant｜>"], source: DEEPSEEK },
@@ -101,6 +145,9 @@ const TEMPLATES: [StandardTemplate; 8] = [
     StandardTemplate { name: "Gemma 4", tokens: &["<|turn>", "<turn|>"], source: GEMMA4 },
     StandardTemplate { name: "Gemma 3", tokens: &["<start_of_turn>", "<end_of_turn>"], source: GEMMA3 },
     StandardTemplate { name: "GLM", tokens: &["[gMASK]", "<|assistant|>"], source: GLM },
+    StandardTemplate { name: "Harmony", tokens: &["<|channel|>", "<|message|>"], source: HARMONY },
+    StandardTemplate { name: "Phi-3", tokens: &["<|user|>", "<|assistant|>", "<|end|>"], source: PHI3 },
+    StandardTemplate { name: "Granite", tokens: &["<|start_of_role|>", "<|end_of_role|>"], source: GRANITE },
     StandardTemplate { name: "Mistral", tokens: &["[INST]", "[/INST]"], source: MISTRAL },
 ];
 

@@ -47,7 +47,7 @@ impl ChatTemplate {
         let has_think_token = metadata.texts(keys::TOKENS)?.unwrap_or_default().iter().any(|token| token == "</think>");
         template.special_tokens.insert("has_think_token".into(), has_think_token.into());
         // Its text must not suggest reasoning that the model has no tokens for.
-        template.source.clear();
+        template.source = template.source.replace("think", "");
         template.notice = Some(format!(
             "the model has no chat template, so it gets the standard one of {}; {} gives another",
             standard.name,

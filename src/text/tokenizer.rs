@@ -6,6 +6,7 @@ use super::longest::{self, LongestMatch};
 use super::schemes::Scheme;
 use super::sentencepiece::{self, Prefix, SPACE, SentencePiece};
 use super::stream::TextStream;
+use super::unigram::Unigram;
 use super::vocabulary::{Kind, Vocabulary, spellings};
 use super::wordpiece::{self, WordPiece};
 use super::{Table, keys};
@@ -27,6 +28,9 @@ pub struct Tokenizer {
     pub adds_bos: bool,
     /// What [`Self::with_special_tokens`] puts last.
     closing: Option<u32>,
+    /// How many of those stand between the texts of a pair.
+    pair_separators: usize,
+    pair_has_segments: bool,
     end_tokens: Vec<u32>,
     control_names: Table<u32, Box<str>>,
     vocabulary: Vocabulary,
@@ -39,6 +43,7 @@ pub struct Tokenizer {
 enum Method {
     ByteLevel(ByteLevel),
     SentencePiece(SentencePiece),
+    Unigram(Unigram),
     WordPiece(WordPiece),
     LongestMatch(LongestMatch),
 }
@@ -59,6 +64,10 @@ impl Method {
                 let adds_space = !names.into_iter().flatten().any(|name| name.starts_with("gemma"));
                 (Self::SentencePiece(SentencePiece::new(metadata, &vocabulary, adds_space)?), vocabulary, true)
             }
+            Some("t5") => {
+                let vocabulary = Vocabulary::new(metadata, sentencepiece::print)?;
+                (Self::Unigram(Unigram::new(metadata, &vocabulary)?), vocabulary, true)
+            }
             Some("bert") => {
                 let vocabulary = Vocabulary::new(metadata, wordpiece::print)?;
                 (Self::WordPiece(WordPiece::new(metadata, &vocabulary)?), vocabulary, true)
@@ -69,7 +78,10 @@ impl Method {
             }
             None | Some("none" | "no_vocab") => bail!(InvalidModel, "the model has no tokenizer"),
             Some(other) => {
-                bail!(Unsupported, "the tokenizer {other:?} is not supported (gpt2, llama, gemma4, bert and rwkv are)")
+                bail!(
+                    Unsupported,
+                    "the tokenizer {other:?} is not supported (gpt2, llama, gemma4, t5, bert and rwkv are)"
+                )
             }
         })
     }
@@ -82,6 +94,7 @@ impl Method {
         match self {
             Self::ByteLevel(method) if method.composes => composed(text),
             Self::SentencePiece(method) => method.normalize(text).into(),
+            Self::Unigram(method) => method.normalize(text).into(),
             Self::WordPiece(method) => method.normalize(text).into(),
             Self::ByteLevel(_) | Self::LongestMatch(_) => text.into(),
         }
@@ -105,11 +118,15 @@ impl Tokenizer {
         // The oldest files name no tokens.
         let bos = bos.or_else(|| spelled(if is_bert { "[CLS]" } else { "<s>" }).filter(|_| adds_bos));
         // llama.cpp closes BERT's input whatever add_eos_token says, so its files may say false.
-        let closes = is_bert || metadata.flag(keys::ADDS_EOS)? == Some(true);
+        let closes = is_bert || metadata.flag(keys::ADDS_EOS)?.unwrap_or(matches!(method, Method::Unigram(_)));
+        // RoBERTa and its relatives have two separators, and one segment.
+        let is_roberta = eos.is_some() && eos == spelled("</s>");
         Ok(Self {
             bos,
             adds_bos: metadata.flag(keys::ADDS_BOS)?.unwrap_or(adds_bos),
             closing: eos.or_else(|| spelled("[SEP]")).filter(|_| closes),
+            pair_separators: metadata.int(keys::PAIR_SEPARATORS)?.unwrap_or(1 + u32::from(is_roberta)).min(2) as usize,
+            pair_has_segments: metadata.flag(keys::PAIR_HAS_SEGMENTS)?.unwrap_or(!is_roberta),
             end_tokens: vocabulary.ends(metadata)?,
             control_names,
             vocabulary,
@@ -184,6 +201,7 @@ impl Tokenizer {
         match &self.method {
             Method::ByteLevel(method) => method.encode(text, &self.vocabulary, ids),
             Method::SentencePiece(method) => method.encode(text, wants_space, &self.vocabulary, ids),
+            Method::Unigram(method) => method.encode(text, &self.vocabulary, ids),
             Method::WordPiece(method) => method.encode(text, &self.vocabulary, ids),
             Method::LongestMatch(method) => method.encode(text.as_bytes(), ids),
         }
@@ -203,6 +221,18 @@ impl Tokenizer {
         self.bos.filter(|_| self.adds_bos).into_iter().chain(ids).chain(self.closing).collect()
     }
 
+    /// Two texts as one input of up to `most` tokens, for which the longer is cut first. Also gives where the second
+    /// segment starts, if the model has one.
+    pub fn pair(&self, first: &[u32], second: &[u32], most: usize) -> (Vec<u32>, Option<usize>) {
+        let separators = Vec::from_iter(self.closing).repeat(self.pair_separators);
+        let room = most.saturating_sub(self.with_special_tokens(separators.clone()).len());
+        let share = if first.len() > second.len() { room.div_ceil(2) } else { room / 2 };
+        let first = &first[..first.len().min(share.max(room.saturating_sub(second.len())))];
+        let second = &second[..second.len().min(room - first.len())];
+        let start = self.with_special_tokens(first.into()).len();
+        (self.with_special_tokens([first, &separators, second].concat()), self.pair_has_segments.then_some(start))
+    }
+
     pub fn size(&self) -> u32 {
         self.vocabulary.size()
     }
@@ -220,7 +250,11 @@ impl Tokenizer {
     /// For the bytes of the tokens that follow `before`. If they start the text, the space that encoding put in front
     /// of it is dropped.
     pub fn stream(&self, before: &[u32], stops: &[String]) -> TextStream {
-        let adds_space = self.method.prefix() != Prefix::Never || matches!(self.method, Method::WordPiece(_));
+        let adds_space = match &self.method {
+            Method::WordPiece(_) => true,
+            Method::Unigram(method) => method.adds_space,
+            method => method.prefix() != Prefix::Never,
+        };
         let is_start = before.iter().all(|&id| self.bytes(id).is_empty());
         TextStream::new(stops).dropping_space(adds_space && is_start)
     }

@@ -10,7 +10,7 @@ pub const MAX_TOKENS: usize = 1 << ID_BITS;
 const MAX_TOKEN_BYTES: usize = 4096;
 
 /// Added tokens that end a turn. Exporters often leave them out of the metadata, or do not type them as control.
-const TURN_ENDS: [&str; 14] = [
+const TURN_ENDS: [&str; 15] = [
     "<|im_end|>",
     "<|eot_id|>",
     "<|eom_id|>",
@@ -19,6 +19,7 @@ const TURN_ENDS: [&str; 14] = [
     "<|endoftext|>",
     "<|end_of_text|>",
     "<|return|>",
+    "<|call|>",
     "<|EOT|>",
     "</s>",
     "<eos>",
@@ -145,12 +146,13 @@ impl Vocabulary {
         // In gpt-oss, whose turns end with `<|return|>`, `<|end|>` only closes a channel.
         let returns = controls.clone().any(|(_, text)| text == "<|return|>");
         let is_end = |text: &str| TURN_ENDS.contains(&text) && !(returns && text == "<|end|>");
-        let mut ends: Vec<_> = controls.filter(|(_, text)| is_end(text)).map(|(id, _)| id).collect();
+        let mut ends: Vec<_> = controls.clone().filter(|(_, text)| is_end(text)).map(|(id, _)| id).collect();
         for name in ["eos", "eot", "eom"] {
             ends.extend(self.named(metadata, name)?);
         }
         let listed = metadata.ints(keys::END_TOKENS)?.unwrap_or_default();
         ends.extend(listed.iter().filter_map(|&id| u32::try_from(id).ok()).filter(|&id| id < self.size()));
+        ends.retain(|&id| !controls.clone().any(|(own, text)| own == id && returns && text == "<|end|>"));
         Ok(ends)
     }
 }

@@ -5,7 +5,7 @@ use super::files::{JsFolder, fetched};
 use super::{cancellable, parse, tell};
 use crate::Model;
 use crate::api;
-use crate::api::request::{self, EmbeddingRequest, Request};
+use crate::api::request::{self, EmbeddingRequest, Request, RerankRequest};
 use crate::engine::model;
 use crate::error::Result;
 use js_sys::{Array, Float32Array, Function, Promise, Uint8Array};
@@ -65,16 +65,19 @@ impl Call {
         })
     }
 
-    /// Resolves to the response.
+    /// Embeds or reranks. Resolves to the response.
     #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
-    pub fn embed(&self, body: String, model: String, listener: Function, cancel: Promise) -> Promise {
+    pub fn retrieve(&self, reranks: bool, body: String, model: String, listener: Function, cancel: Promise) -> Promise {
         let call = self.0.clone();
         cancellable(cancel, async move {
-            let request = EmbeddingRequest::read(&parse(&body)?)?;
+            let request = match reranks {
+                true => api::Retrieval::Rerank(RerankRequest::read(&parse(&body)?)?),
+                false => api::Retrieval::Embed(EmbeddingRequest::read(&parse(&body)?)?),
+            };
             let on_progress = Arc::new(move |done: usize, total: usize| {
                 tell(&listener, &json!({ "progress": { "phase": "embed", "loaded": done, "total": total } }));
             });
-            Ok(api::embed(call, request, &model, Some(on_progress)).await?.to_json_text().into())
+            Ok(request.run(call, &model, Some(on_progress)).await?.text.into())
         })
     }
 

@@ -65,7 +65,9 @@ impl Engine {
     #[wasm_bindgen(unchecked_return_type = "Promise<null>")]
     pub fn serve(
         &self,
-        #[wasm_bindgen(unchecked_param_type = "'chat/completions' | 'completions' | 'embeddings' | 'responses'")]
+        #[wasm_bindgen(
+            unchecked_param_type = "'chat/completions' | 'completions' | 'embeddings' | 'rerank' | 'responses'"
+        )]
         route: &str,
         body: String,
         model: String,
@@ -76,10 +78,12 @@ impl Engine {
         let endpoint = match route {
             "completions" => Endpoint::Completion,
             "embeddings" => Endpoint::Embeddings,
+            "rerank" => Endpoint::Rerank,
             "responses" => Endpoint::Responses,
             _ => Endpoint::Chat,
         };
-        let call = self.model.enqueue(if endpoint == Endpoint::Embeddings { CallKind::Pass } else { CallKind::Answer });
+        let is_pass = matches!(endpoint, Endpoint::Embeddings | Endpoint::Rerank);
+        let call = self.model.enqueue(if is_pass { CallKind::Pass } else { CallKind::Answer });
         let exchange =
             Exchange { endpoint, body, model, recent_items: self.recent_items.clone(), attachments, listener };
         cancellable(cancel, async move {
@@ -94,7 +98,7 @@ impl Engine {
         api::enqueue_answer(&self.model).map(Call)
     }
 
-    /// A place for `embed` or `countTokens`.
+    /// A place for `retrieve` or `countTokens`.
     #[wasm_bindgen(js_name = enqueueEmbedding)]
     pub fn enqueue_embedding(&self) -> Result<Call> {
         self.model.enqueue(CallKind::Pass).map(Call)

@@ -37,8 +37,8 @@ impl Exchange {
         let is_streamed = work.is_streamed();
         let image_urls = Vec::from_iter(work.image_urls().into_iter().map(String::from));
         match work {
-            Work::Embed(request) => {
-                self.send(200, false, &api::embed(call?, request, &self.model, None).await?.to_json_text());
+            Work::Retrieve(request) => {
+                self.send(200, false, &request.run(call?, &self.model, None).await?.text);
                 Ok(())
             }
             Work::Generate(request, writer) => {

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { cache, load } from 'weft-llm';
-import { assertClose, expected, filesOf, fixtures, readNpy, temporaryFolder } from './fixtures.js';
+import { asFiles, assertClose, expected, filesOf, fixtures, readNpy, temporaryFolder } from './fixtures.js';
 import { mockServer } from './mock-server.js';
 import { rejects } from './rejects.js';
 
@@ -64,4 +64,16 @@ test('an adapter that does not fit is refused, and the last one stays', async (t
   await rejects(llm.scaleAdapter(1e6), 'invalid_input', /-1000 to 1000/);
   await assertGives(llm, 'lora/first-1');
   await rejects(load(`${fixtures}/llama`, { ...cpu, lora: first }), 'invalid_model', /for a qwen3 model/);
+});
+
+test("PEFT's adapter loads from files, a folder's URL and the hub", async (t) => {
+  const server = await mockServer({ ...filesOf('peft/llama', '/a/'), ...filesOf('peft/llama', '/hub/') });
+  t.after(server.close);
+  const llm = await load(`${fixtures}/llama`, { ...cpu, hub: server.url });
+  t.after(llm.dispose);
+  for (const source of [asFiles(filesOf('peft/llama', '')), `${server.url}/a/`, 'owner/repo', `${fixtures}/peft/llama`]) {
+    await llm.loadAdapter(source);
+    assertClose(await llm.logits(expected('peft').input), readNpy(`${fixtures}/peft/llama/logits.npy`));
+    await llm.removeAdapter();
+  }
 });

@@ -2,9 +2,9 @@
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
-import { Output, embed, embedMany, generateText, stepCountIs, streamText, tool } from 'ai';
+import { Output, embed, embedMany, generateText, rerank, stepCountIs, streamText, tool } from 'ai';
 import { load } from 'weft-llm';
-import { embeddingModel, languageModel } from 'weft-llm/ai-sdk';
+import { embeddingModel, languageModel, rerankingModel } from 'weft-llm/ai-sdk';
 import { z } from 'zod';
 import { END, agentModel, saying } from './agent.js';
 import { answer, assertClose, expected, fixtures, question } from './fixtures.js';
@@ -195,6 +195,16 @@ test('embeddings are those of transformers', async () => {
   assert.deepEqual((await embedMany({ model, values: [] })).embeddings, []);
   await assert.rejects(embed({ model, value: 'a', abortSignal: AbortSignal.abort() }), { name: 'AbortError' });
   assert.throws(() => embeddingModel(Promise.resolve(plain)), { code: 'invalid_input', message: /await load/ });
+});
+
+test('a ranking is that of sentence-transformers', async () => {
+  const model = rerankingModel(await open(`${fixtures}/retrieval/bert-reranker`));
+  const { query, texts, logits } = expected('retrieval');
+  const [best] = [...logits['bert-reranker'].entries()].sort((a, b) => b[1] - a[1]);
+  const { ranking } = await rerank({ model, query, documents: texts, topN: 2 });
+  assert.deepEqual([ranking.length, ranking[0].document], [2, texts[best[0]]]);
+  assertClose([[ranking[0].score]], [1 / (1 + Math.exp(-best[1]))]);
+  assert.equal((await rerank({ model, query, documents: [{ title: 'a' }] })).ranking.length, 1);
 });
 
 test("T7: an abort is the SDK's own kind, and it or a cancelled stream frees the model", async () => {

@@ -239,22 +239,22 @@ scenario(
   },
 );
 
-const unigram = JSON.stringify({ model: { type: 'Unigram', vocab: [] } });
+const wordLevel = JSON.stringify({ model: { type: 'WordLevel', vocab: {} } });
 const padded = Buffer.concat([checkpoint('')['model.safetensors'], Buffer.alloc(100e6)]);
 
 scenario(
   'a model that cannot run is refused from its headers, by probe and load alike, and nothing is kept',
   {
     ...checkpoint('/hub/'),
-    '/hub/tokenizer.json': Buffer.from(unigram),
+    '/hub/tokenizer.json': Buffer.from(wordLevel),
     '/hub/model.safetensors': padded,
     '/m.gguf': Buffer.concat([readFileSync(`${fixtures}/blocks/blocks.gguf`), Buffer.alloc(100e6)]),
   },
   async ({ page, server, load, list }) => {
     const hub = { hub: server.url };
     const { shouldRun, reasons } = await page.evaluate((hub) => weft.probe('owner/repo', hub), hub);
-    assert.ok(!shouldRun && /Unigram/.test(reasons.join()), reasons.join());
-    assert.match(await load(hub, 'owner/repo'), /^unsupported: .*Unigram/);
+    assert.ok(!shouldRun && /WordLevel/.test(reasons.join()), reasons.join());
+    assert.match(await load(hub, 'owner/repo'), /^unsupported: .*WordLevel/);
     assert.match(await load(), /^unsupported: .*"blocks"/);
     assert.ok(server.sent < 90e6, `${server.sent} bytes`);
     assert.deepEqual(await list(), []);

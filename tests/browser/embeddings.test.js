@@ -1,9 +1,10 @@
-// `embeddings.create`, under Node on the CPU.
+// `embeddings.create` and `rerank`, under Node on the CPU.
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { load } from 'weft-llm';
-import { asFiles, assertClose, expected, filesOf, fixtures } from './fixtures.js';
+import { serveSite } from '../../scripts/web/site.js';
+import { asFiles, assertClose, expected, filesOf, fixtures, temporaryFolder } from './fixtures.js';
 import { rejects } from './rejects.js';
 
 const { texts, models } = expected('embeddings');
@@ -67,4 +68,33 @@ test('by default a text is not cut short, and an encoder writes none', async () 
     await rejects(bert.embeddings.create(params), code, pattern);
   await rejects(bert.completions.create({ prompt: 'a' }), 'unsupported', /embedding model/);
   await rejects(bert.logits([1]), 'unsupported', /embedding model/);
+});
+
+const recorded = expected('retrieval');
+
+test('a checkpoint with Dense modules and prompts loads from a URL, and from the cache without its server', async () => {
+  process.env.XDG_CACHE_HOME = temporaryFolder();
+  const { server, url } = await serveSite(0, { '/': `${fixtures}/retrieval` });
+  for (const isOnline of [true, false]) {
+    const llm = await load(`${url}gemma-embedding/`, { ...cpu, onNotice() {} }).finally(() => isOnline && server.close());
+    const vectors = await embed(llm, { input: recorded.texts, prompt_name: 'query' }).finally(llm.dispose);
+    assertClose(vectors, recorded.as_query['gemma-embedding'].flat());
+  }
+});
+
+test('rerank gives the logits of sentence-transformers, best first, and so does its route', async (t) => {
+  const llm = await load(`${fixtures}/retrieval/xlm-roberta-reranker`, cpu);
+  t.after(llm.dispose);
+  const request = { query: recorded.query, documents: recorded.texts, top_n: 3, return_documents: true };
+  const best = [...recorded.logits['xlm-roberta-reranker'].entries()].sort((a, b) => b[1] - a[1]).slice(0, 3);
+  const routed = await llm.fetch('http://weft/v1/rerank', { method: 'POST', body: JSON.stringify(request) });
+  for (const { results } of [await llm.rerank(request), await routed.json()]) {
+    assert.deepEqual(
+      results.map(({ index, document }) => [index, document.text]),
+      best.map(([index]) => [index, recorded.texts[index]]),
+    );
+    assertClose([results.map(({ logit }) => logit)], best.map(([, logit]) => logit));
+  }
+  await rejects(llm.rerank({ query: 'a', documents: [1] }), 'invalid_input', /^documents/);
+  await rejects(bert.rerank(request), 'unsupported', /no reranker/);
 });

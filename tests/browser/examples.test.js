@@ -28,9 +28,12 @@ test('the tool loop calls its function, and ends', async () => {
   assert.match(await run('tools', model), /^get_time\(\{\s*"zone":\s*"\w+\/\w+"\s*\}\) = \d\d:\d\d\n/);
 });
 
-test('search puts a document first when it is the query', async () => {
-  const lines = (await run('search', `${fixtures}/bert`, 'The shop is closed on Sundays.')).trim().split('\n');
-  assert.deepEqual([lines[0], lines.length], ['1.00 The shop is closed on Sundays.', 4]);
+test('search finds a document that is the query, and prints three by their scores', async () => {
+  const query = 'The shop is closed on Sundays.';
+  const lines = (await run('search', `${fixtures}/bert`, query, `${fixtures}/retrieval/bert-reranker`)).trim().split('\n');
+  const scores = lines.map(parseFloat);
+  assert.deepEqual([lines.length, scores], [3, scores.toSorted((a, b) => b - a)]);
+  assert.ok(lines.some((line) => line.endsWith(query)));
 });
 
 test("the extension's service worker holds an answer to a pattern, and recovers from a failed load", async (t) => {

@@ -188,6 +188,7 @@ fn request<'a>(options: &'a GenerateOptions, variables: &'a serde_json::Map<Stri
         tool_choice,
         parallel_tool_calls,
         reasoning,
+        reasoning_effort: options.reasoning_effort.as_deref(),
         variables,
         strict,
         continue_final_message,

@@ -248,7 +248,7 @@ fn pictures_of_different_requests_stay_apart() {
 fn embeddings_take_their_steps_between_those_of_running_answers() {
     let requests = [request(1, 150), request(2, 150)];
     let long = "Thread the loom. ".repeat(25);
-    let texts = ["warp", &long, "weft"];
+    let texts = ["warp", &long, &long, "weft"];
     for (name, backend) in KINDS.map(|name| (name, Backend::Cpu)).into_iter().chain([("qwen35", Backend::Gpu)]) {
         let mut options = sized(Backend::Cpu, 1024);
         options.pooling = Some(Pooling::Mean);

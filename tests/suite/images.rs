@@ -1,5 +1,9 @@
 use crate::support::*;
+use serde_json::json;
 use weft_llm::internals::image::{Preparation, patches};
+use weft_llm::internals::models::synth;
+use weft_llm::internals::text::Tokenizer;
+use weft_llm::internals::text::import::describe_synthetic;
 use weft_llm::{ErrorKind, Image};
 
 fn preparation(of: &str) -> Preparation {
@@ -112,4 +116,15 @@ fn the_limits_apply_before_anything_is_decoded() {
     let sparse = tempfile::NamedTempFile::new().unwrap();
     sparse.as_file().set_len((256 << 20) + 1).unwrap();
     assert_mentions(Image::open(sparse.path()).unwrap_err(), "256 MiB");
+}
+
+#[test]
+fn the_synthetic_vision_model_has_a_place_for_a_picture_in_its_prompt() {
+    let mut metadata = synth::preset("qwen3-vl-2b").unwrap().container(Some(1), None).unwrap().metadata;
+    describe_synthetic(300, &mut metadata);
+    let tokenizer = Tokenizer::new(&metadata).unwrap().into();
+    let stage = crate::answers::Stage::new(metadata.text("tokenizer.chat_template").unwrap().unwrap(), &tokenizer);
+    let messages = json!([{ "role": "user", "content": [{ "type": "image" }, { "type": "text", "text": "a" }] }]);
+    let (text, tokens) = stage.prompt(&messages, &Default::default());
+    assert_eq!((&*text, &tokens[..3]), ("<|vision_start|><|image_pad|><|vision_end|>a\n", &[297, 298, 299][..]));
 }

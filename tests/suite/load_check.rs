@@ -144,7 +144,9 @@ fn a_kernel_that_is_wrong_in_every_form_sends_the_model_to_the_cpu_unless_the_gp
 #[test]
 fn the_probes_use_every_kernel_and_weight_type_of_every_model() {
     let presets = synth::PRESETS.iter().map(|preset| preset.container(Some(10), None).unwrap());
-    let models = presets.chain(FIXTURES.into_iter().chain(["bert"]).map(container));
+    let small = crate::families::NAMES.map(|name| container(&format!("families/{name}")));
+    let encoders = ["bert", "retrieval/bert-reranker", "retrieval/mpnet", "retrieval/modern-bert"];
+    let models = presets.chain(FIXTURES.into_iter().chain(encoders).map(container)).chain(small);
     let projector = synth::preset("qwen3-vl-2b").unwrap().projector(Some(1)).unwrap();
     let graphs = models.map(|model| models::build(&model).unwrap().graph);
     let config = StateConfig { kv: KvType::F16, pages: 128, ring_pages: 29, slots: 1, state_slots: 4 };

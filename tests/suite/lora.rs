@@ -30,6 +30,8 @@ fn adapter_and_merged(family: &str, model: &Container) -> [Container; 2] {
     merged.tensors.entry("output.weight".into()).or_insert(model.tensors["token_embd.weight"].clone());
     let is_matrix = |name: &str, tensor: &Tensor| {
         tensor.shape.len() == 2
+            && tensor.columns() > 1
+            && !name.contains("ssm_norm")
             && !["conv", "lerp", "_ape", "tid2eid", "output_a", "ssm_a", "blk.0.time_mix_v1", "blk.0.time_mix_v2"]
                 .iter()
                 .any(|part| name.contains(part))

@@ -46,7 +46,7 @@ fn what_would_be_ignored_is_refused_by_name() {
     let mut both_ways = read_json(fixture("qwen2").join("config.json"));
     both_ways["is_causal"] = false.into();
     for (name, json, cause) in [
-        ("modules.json", json!([module("2_Dense", "Dense")]), "models.Dense is not supported"),
+        ("modules.json", json!([module("2_LSTM", "LSTM")]), "models.LSTM is not supported"),
         ("1_Pooling/config.json", json!({ "pooling_mode_weightedmean_tokens": true }), "weightedmean"),
         ("config.json", both_ways, "is_causal = false"),
         ("adapter_config.json", json!({ "peft_type": "LORA" }), "PEFT adapter (adapter_config.json)"),

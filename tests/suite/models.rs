@@ -1,4 +1,5 @@
 use crate::support::*;
+use std::collections::BTreeSet;
 use weft_llm::internals::format::DType;
 use weft_llm::internals::models::{self, synth};
 use weft_llm::wgpu::Features;
@@ -14,7 +15,11 @@ fn check_fixtures(mut options: LoadOptions, kv: KvType, tolerance: f64) {
 
 #[test]
 fn every_family_has_a_fixture() {
-    assert_eq!(models::FAMILIES.map(|family| family.name)[..], [&["bert"][..], &FIXTURES].concat());
+    let small = crate::families::NAMES.map(|name| format!("families/{name}"));
+    let encoders = crate::retrieval::EMBEDDERS.map(|name| format!("retrieval/{name}"));
+    let all = FIXTURES.map(String::from).into_iter().chain(small).chain(encoders);
+    let family_of = |name: String| container(&name).metadata.text("general.architecture").unwrap().unwrap().to_owned();
+    assert_eq!(BTreeSet::from_iter(all.map(family_of)), models::FAMILIES.map(|family| family.name.to_owned()).into());
 }
 
 #[test]

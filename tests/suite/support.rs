@@ -10,8 +10,8 @@ use weft_llm::{Backend, GenerateOptions, Image, LoadOptions, Model, Row, Specula
 
 pub use pollster::block_on;
 
-/// Every family that writes text.
-pub const FIXTURES: [&str; 21] = [
+/// The families that every suite runs. Those that only differ from one of them in their layers are in `families.rs`.
+pub const FIXTURES: [&str; 22] = [
     "deepseek2",
     "deepseek32",
     "deepseek4",
@@ -19,6 +19,7 @@ pub const FIXTURES: [&str; 21] = [
     "gemma4",
     "glm-dsa",
     "gpt2",
+    "granitehybrid",
     "hy_v4",
     "kimi-linear",
     "lfm2",

@@ -160,7 +160,7 @@ fn turns_end_at_each_familys_token_however_it_is_typed() {
 fn a_stage_that_weft_lacks_is_refused_by_name() {
     let cases = [
         ("gpt-2", "/normalizer", json!({ "type": "NFKC" }), "NFKC"),
-        ("gpt-2", "/model/type", json!("Unigram"), "Unigram"),
+        ("gpt-2", "/model/type", json!("WordLevel"), "WordLevel"),
         ("gpt-2", "/model/end_of_word_suffix", json!("</w>"), "end_of_word_suffix"),
         ("gpt-2", "/model/merges/0", json!(["a"]), "pair"),
         ("gpt-2", "/model/vocab/a", json!(1u64 << 40), "limit"),

@@ -14,14 +14,14 @@ fn stages() -> impl Iterator<Item = (&'static str, Stage)> {
         .flat_map(|name| TOKENIZERS.iter().map(move |tokenizer| (name, Stage::new(&own_template(name), tokenizer))))
 }
 
-fn offering(tools: Vec<Tool>, choice: ToolChoice) -> GenerateOptions {
+pub fn offering(tools: Vec<Tool>, choice: ToolChoice) -> GenerateOptions {
     let mut options = GenerateOptions::default();
     options.tools = tools;
     options.tool_choice = choice;
     options
 }
 
-fn tools() -> Vec<Tool> {
+pub fn tools() -> Vec<Tool> {
     let find = json!({ "type": "object", "required": ["query"], "properties": {
         "query": { "type": "string" },
         "limit": { "type": "integer", "minimum": 1 },
@@ -36,11 +36,11 @@ fn tools() -> Vec<Tool> {
     vec![Tool::new("find", "Finds.", find), Tool::new("find_all", "", json!({ "type": "object", "properties": {} }))]
 }
 
-fn call(name: &str, arguments: Json) -> Json {
+pub fn call(name: &str, arguments: Json) -> Json {
     json!({ "id": "call00001", "type": "function", "function": { "name": name, "arguments": arguments } })
 }
 
-fn calls_of(message: &Message) -> Vec<Json> {
+pub fn calls_of(message: &Message) -> Vec<Json> {
     let parsed = |text: &str| serde_json::from_str(text).unwrap_or_else(|cause| panic!("{cause}: {text}"));
     message.tool_calls().iter().map(|made| call(&made.name, parsed(&made.arguments))).collect()
 }

@@ -53,7 +53,7 @@ type Sampling = 'top_k' | 'min_p' | 'repetition_penalty';
 export type Additions = [
   Fits<keyof Weft.ChatParams, keyof TheirChat | Sampling | ChatAdditions>,
   Fits<keyof Weft.CompletionParams, keyof TheirCompletion | keyof TheirChat | Sampling | 'response_format'>,
-  Fits<keyof Weft.EmbeddingParams, keyof OpenAI.EmbeddingCreateParams | 'truncate'>,
+  Fits<keyof Weft.EmbeddingParams, keyof OpenAI.EmbeddingCreateParams | 'truncate' | 'prompt_name'>,
   Fits<keyof Weft.AssistantMessage, keyof OfRole<'assistant'> | 'reasoning_content'>,
   Fits<keyof Weft.ToolMessage, keyof OfRole<'tool'> | 'name'>,
   Fits<keyof Weft.ChatCompletion, keyof OpenAI.ChatCompletion | 'timings' | 'dropped_messages'>,

@@ -14,6 +14,8 @@
 #set part_quads = ((key_size + 3) // 4 + parts - 1) // parts
 #set key_turns = (part_quads + loads - 1) // loads
 #set key_batch = (part_quads + key_turns - 1) // key_turns
+#set is_padded = teams > 1 and parts == 1 and key_size < 128
+#set part_turns = ([1, 2, 4, 8, 16, 32] | select("ge", key_turns) | first) if is_padded else key_turns
 #set sets = 64 * parts // lanes
 #set value_batch = [loads, 64 // sets] | min
 
@@ -30,8 +32,11 @@ struct Params {
     stride: u32,
     space: u32,
     shard: u32,
-    window: u32, // past any context, if there is none
+    window: u32, // past any context, if there is none; with `around`, how far it reaches on either side
     is_bidirectional: u32,
+    cap: f32,
+    biases: u32,
+    max_distance: u32,
 #if masked
     @align(16) mask: Mask,
 #elif stages
@@ -49,6 +54,9 @@ struct Params {
 @group(0) @binding(6) var<storage, read> flags: array<f32>;
 @group(0) @binding(7) var<storage, read> lists: array<u32>;
 #include "lib/mask.wgsl"
+#elif biased
+@group(0) @binding(6) var<storage, read> constants: array<vec4u>;
+#include "lib/constants.wgsl"
 #endif
 
 const BYTES = vec4(0u, 8u, 16u, 24u);
@@ -56,6 +64,8 @@ const PARTS = {{ parts }}u;
 const MEMBERS = PARTS * PAGE_ROWS;
 const KEY_BATCH = {{ key_batch }}u;
 const KEY_TURNS = {{ key_turns }}u;
+// How far apart the staged queries of parts and teams lie. Unless it is a power of two, Intel's compiler spills.
+const PART_TURNS = {{ part_turns }}u;
 // Threads across the quads of a value; the sets of that many share out the keys.
 const LANES = {{ lanes }}u;
 const SETS = {{ sets }}u;
@@ -102,7 +112,7 @@ fn score_key(at: vec2u, thread: u32) -> ByQuery {
 #for u in range(key_batch)
         let loaded{{ u }} = load_cell(at, {{ ("first + " ~ u ~ "u") if parts * key_turns * key_batch * 4 == key_size else "min(first + " ~ u ~ "u, KEY_QUADS - 1u)" }});
 #endfor
-        let channels = &staged[thread / PAGE_ROWS * KEY_TURNS + turn];
+        let channels = &staged[thread / PAGE_ROWS * PART_TURNS + turn];
 #for u in range(key_batch)
 #for v in range(vectors)
         scores[{{ v }}] = add_channels(scores[{{ v }}], (*channels)[{{ u }}][{{ v }}], widen_cell(loaded{{ u }}));
@@ -115,6 +125,14 @@ fn score_key(at: vec2u, thread: u32) -> ByQuery {
 fn add_channels(scores: vec4f, channels: mat4x4f, key: vec4f) -> vec4f {
     return fma(channels[3], key.wwww, fma(channels[2], key.zzzz, fma(channels[1], key.yyyy, fma(channels[0], key.xxxx, scores))));
 }
+
+#if biased
+// For a key that is so far after a query.
+fn bias_of(head: u32, distance: i32) -> f32 {
+    let most = i32(params.max_distance);
+    return constant_value(params.biases + head * u32(2 * most + 1) + u32(clamp(distance, -most, most) + most));
+}
+#endif
 
 // A quad of weighted values for each query of the team, as the columns.
 alias Sums = array<mat4x4f, VECTORS>;
@@ -197,7 +215,15 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let is_listed = batch.depth >= params.mask.min_depth && lists[list_start(tile.row)] <= params.mask.capacity;
     if (is_listed) { keys = lists[list_start(tile.row)]; }
 #endif
+#if around or biased
+    let own_index = row_index(token);
+#endif
+#if around
+    let first_page = (own_index - min(own_index, params.window)) / PAGE_ROWS;
+    keys = min(keys, own_index + RUN_ROWS + params.window);
+#else
     let first_page = (first_index + 1u - min(first_index + 1u, params.window)) / PAGE_ROWS;
+#endif
     let own_key = thread % PAGE_ROWS;
 
 #if stages
@@ -253,8 +279,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         scores[0] += share_of(0u, thread ^ PAGE_ROWS);
 #endif
 #for v in range(vectors)
+#if capped
+        scores[{{ v }}] = params.cap * vec4({% for i in range(4) %}safe_tanh(scores[{{ v }}][{{ i }}] / params.cap), {% endfor %});
+#endif
+#if around or biased
+        let distance{{ v }} = vec4i(page * PAGE_ROWS + own_key - own_index - ((vec4(rows{{ v }}) >> BYTES) & vec4(255u)));
+#endif
+#if biased
+        scores[{{ v }}] += vec4({% for i in range(4) %}bias_of(tile.kv_head, distance{{ v }}[{{ i }}]), {% endfor %});
+#endif
 #if scattered
         let visible{{ v }} = vec4(present);
+#elif around
+        let visible{{ v }} = vec4(present) & (abs(distance{{ v }}) <= vec4(i32(params.window)));
 #else
         // The distance to a later key wraps around, past any window.
         let last_key{{ v }} = min(run_index + ((vec4(rows{{ v }}) >> BYTES) & vec4(255u)), vec4(keys - 1u));

@@ -17,7 +17,7 @@ struct Batch {
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> batch: Batch;
 
-const ROW_WORDS = 8u;
+const ROW_WORDS = 11u;
 const NONE = 0xffffffffu;
 const FIRST_RAW = 0x80000000u;
 
@@ -29,6 +29,9 @@ fn row_index(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 2u]; }
 fn row_page(row: u32, page: u32, pool: u32) -> u32 { return batch.words[batch.words[row * ROW_WORDS + 3u] + 2u * page + pool]; }
 fn row_position(row: u32, axis: u32) -> u32 { return batch.words[row * ROW_WORDS + 4u + axis]; }
 fn row_span(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 7u]; }
+fn row_segment(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 8u]; }
+fn row_pooled(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 9u]; }
+fn row_is_long(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 10u]; }
 
 fn is_raw(row: u32) -> bool { return row_token(row) >= FIRST_RAW && row_token(row) != NONE; }
 

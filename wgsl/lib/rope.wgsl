@@ -1,8 +1,11 @@
 // Rotary position embedding. A channel rotates to `own * cosine + partner's * sine`.
 //
 // `rope` is (table, pairs, whether pairs are adjacent). For each pair the table holds its turns a position, as a
-// 32-bit fraction, and its position axis. The magnitude, the first channel and the lag follow. With no pairs, nothing
-// rotates. Neither function has a branch, so a kernel can have other loads in flight with those of the first.
+// 32-bit fraction, and its position axis. With `long_rope`, its turns in a long sequence stand in place of the axis.
+// The magnitude, the first channel, the lag, and the rate and period of the magnitude's growth follow.
+//
+// With no pairs, nothing rotates. Neither function has a branch, so a kernel can have other loads in flight with those
+// of the first.
 
 struct RopePair {
     partner: u32,
@@ -29,9 +32,19 @@ fn rope_pair(rope: vec3u, channel: u32) -> RopePair {
 // at 1, and within ±π, where a GPU's sine is accurate.
 fn rotation(rope: vec3u, row: u32, pair: RopePair) -> vec2f {
     let rest = rope.x + 2u * rope.y;
+#if long_rope
+    let position = row_position(row, 0u);
+    let each = select(pair.turns, pair.axis, row_is_long(row) != 0u);
+#else
     let position = select(select(row_position(row, 0u), row_position(row, 1u), pair.axis == 1u), row_position(row, 2u), pair.axis == 2u);
-    let turns = pair.turns * (position - min(position, constant_word(rest + 2u)));
+    let each = pair.turns;
+#endif
+    let turns = each * (position - min(position, constant_word(rest + 2u)));
     let angle = f32(bitcast<i32>(turns)) * (6.283185307179586 / 4294967296.0);
-    let turn = constant_value(rest) * vec2(cos(angle), select(-1.0, 1.0, pair.is_second) * sin(angle));
+    var magnitude = constant_value(rest);
+#if grows
+    magnitude *= 1.0 + constant_value(rest + 3u) * log(f32(1u + position / max(constant_word(rest + 4u), 1u)));
+#endif
+    let turn = magnitude * vec2(cos(angle), select(-1.0, 1.0, pair.is_second) * sin(angle));
     return select(vec2(1.0, 0.0), turn, pair.rotates);
 }

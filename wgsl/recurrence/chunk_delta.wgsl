@@ -2,35 +2,9 @@
 //
 // With E[t, s] the decay from row s to row t, and A[t, s] = rate[t] · E[t, s] · (k[t] · k[s]) for s < t, it solves
 // (I + A) · [VALUE | EXTRA] = rate · [v | decay from the start · k] by forward substitution.
-#include "recurrence/lib/chunk_tiles.wgsl"
+#include "recurrence/lib/chunk_decays.wgsl"
 
-var<workgroup> gates: array<vec4f, CHUNK_ROWS>;
-var<workgroup> from_start: array<f32, CHUNK_ROWS>;
-// E, as [t][s] with a column of padding, and A in blocks.
-var<workgroup> between: array<f32, CHUNK_ROWS * (CHUNK_ROWS + 1u)>;
-var<workgroup> system: array<mat4x4f, BLOCKS * BLOCKS>;
-
-fn between_at(t: u32, s: u32) -> u32 { return t * (CHUNK_ROWS + 1u) + s; }
-
-fn decays_to(t: u32, block: u32) -> vec4f {
-    let at = between_at(t, 4u * block);
-    return vec4(between[at], between[at + 1u], between[at + 2u], between[at + 3u]);
-}
-
-// A block's log decays, rates, query factors and key factors.
-fn gates_of(block: u32) -> mat4x4f {
-    return transpose(mat4x4f(gates[4u * block], gates[4u * block + 1u], gates[4u * block + 2u], gates[4u * block + 3u]));
-}
-
-// Each sum starts afresh. The difference of two running sums would lose a slow decay that follows a fast one.
-fn fill_decays(t: u32) {
-    var sum = 0.0;
-    for (var s = CHUNK_ROWS - 1u; s < CHUNK_ROWS; s--) {
-        between[between_at(t, s)] = select(0.0, decay_of(sum), s <= t);
-        sum += select(0.0, gates[s].x, s <= t);
-    }
-    from_start[t] = decay_of(sum);
-}
+var<workgroup> system: array<mat4x4f, BLOCKS * BLOCKS>; // A, in blocks
 
 fn fill_tile(chunk: Chunk, late: u32, early: u32) {
     var keys = mat4x4f();
@@ -76,10 +50,7 @@ fn solve(chunk: Chunk, column: u32) {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let chunk = chunk_of(id.x, id.y);
-    if (thread < CHUNK_ROWS) { gates[thread] = select(vec4(0.0), records[field(chunk, thread, GATES)], thread < chunk.rows); }
-    workgroupBarrier();
-    if (thread < CHUNK_ROWS) { fill_decays(thread); }
-    workgroupBarrier();
+    stage_decays(chunk, thread);
     let late = thread / BLOCKS;
     if (thread % BLOCKS <= late && 4u * late < chunk.rows) { fill_tile(chunk, late, thread % BLOCKS); }
     workgroupBarrier();

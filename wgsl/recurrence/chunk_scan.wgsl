@@ -4,7 +4,7 @@
 // row of the chunk, then for four key channels. The chunks follow one another, so each wait for memory adds to the
 // kernel's time, and both loops issue 16 loads before they use any.
 #include "recurrence/lib/chunks.wgsl"
-#set key_turns = (head_size + 31) // 32
+#set key_turns = (key_size + 31) // 32
 
 @group(0) @binding(2) var<storage, read_write> records: array<vec4f>;
 @group(0) @binding(3) var<storage, read_write> states: array<vec4f>; // [slots, slot_size]
@@ -30,7 +30,7 @@ fn read_slab(at: u32, lane: u32) -> mat2x4f {
     // A bound that the compiler cannot see keeps it from unrolling the loop, and then spreading out the loads.
     for (var turn = 0u; turn < KEY_TURNS * min(params.heads, 1u); turn++) {
 #for u in range(8)
-        let keys{{ u }} = at + {{ ("8u * turn + " ~ u ~ "u") if head_size % 32 == 0 else "min(8u * turn + " ~ u ~ "u, QUADS - 1u)" }};
+        let keys{{ u }} = at + {{ ("8u * turn + " ~ u ~ "u") if key_size % 32 == 0 else "min(8u * turn + " ~ u ~ "u, KEY_QUADS - 1u)" }};
         let query{{ u }} = records[keys{{ u }} + QUERY];
 #if rule == "delta"
         let extra{{ u }} = records[keys{{ u }} + EXTRA];
@@ -83,8 +83,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let row = thread / 4u;
     let wanted = id.x % SLABS * 4u + lane;
     let quad = min(wanted, QUADS - 1u);
-    let has_keys = row < QUADS;
-    let keys = min(row, QUADS - 1u);
+    let has_keys = row < KEY_QUADS;
+    let keys = min(row, KEY_QUADS - 1u);
 
     if (row < 8u * KEY_TURNS) {
         var rows = mat4x4f();
@@ -99,7 +99,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let at = field(chunk, row, 0u);
         let stores = row < chunk.rows && wanted < QUADS;
         let value = records[at + VALUE + quad];
-        let decay = records[chunk.start + {{ "GATES" if rule == "delta" else "EXTRA + keys" }}];
+        let decay = records[chunk.start + {{ "EXTRA + keys" if rule == "linear" else "GATES" }}];
         workgroupBarrier();
         let read = read_slab(at, lane);
         updates[row / 16u][row / 4u % 4u][lane][row % 4u] = select(vec4(0.0), value - read[1], stores);

@@ -6,10 +6,10 @@
 // one reduction across the slices.
 //
 // The norm needs a whole head. With several slabs, the results go to the records of chunk_finish.wgsl instead.
+// Mamba-2 has no such norm.
 #include "recurrence/lib/chunks.wgsl"
-#set most_slices = 16 if slabs > 1 else 8
-#set depth = (head_size + most_slices - 1) // most_slices
-#set slices = (head_size + depth - 1) // depth
+#set slices = (key_size + depth - 1) // depth
+#set corrects = rule in ["delta", "rwkv7"]
 
 @group(0) @binding(2) var<storage, read> constants: array<vec4u>;
 @group(0) @binding(3) var<storage, read_write> states: array<f32>; // [slots, slot_size]
@@ -41,26 +41,26 @@ var<workgroup> results: array<vec4f, SLAB_QUADS>;
 // Stages a key channel and a value channel, and returns the delta rule's rate. Spare threads repeat the reads of others,
 // so that no branch comes between the loads.
 fn stage_channels(row: u32, head: u32, first_value: u32, thread: u32) -> f32 {
-    let channel = min(thread, HEAD_SIZE - 1u);
+    let channel = min(thread, KEY_SIZE - 1u);
     let column = head * HEAD_SIZE + channel;
     let at = starts_of(head) + vec3(channel, channel, first_value + thread % SLAB_SIZE);
     // Every slab reads the same keys, and the first keeps their history.
-    let keeps = thread < HEAD_SIZE && first_value == 0u;
+    let keeps = thread < KEY_SIZE && first_value == 0u;
     let keeps_scalar = keeps && thread == 0u;
 #set reads = [("q", "at.x", "keeps && owns(head).x"), ("k", "at.y", "keeps && owns(head).y"), ("v", "at.z", "thread < SLAB_SIZE && owns(head).z")]
 #set reads = reads + [("log_decay", "column", "keeps") if channel_decay else ("log_decay", "head", "keeps_scalar")]
-#set reads = reads + {"delta": [("rate", "head", "keeps_scalar")], "rwkv7": [("rate", "column", "keeps"), ("erase", "column", "keeps")], "linear": []}[rule]
+#set reads = reads + {"rwkv7": [("rate", "column", "keeps"), ("erase", "column", "keeps")], "linear": []}.get(rule, [("rate", "head", "keeps_scalar")])
 #for name, place, _ in reads
     let {{ name }} = read_{{ name }}(row, {{ place }});
 #endfor
-    let key = k.value{{ " * one_minus_exp(log_decay.value)" if balanced else "" }};
+    let key = k.value{{ " * one_minus_exp(log_decay.value)" if balanced else " * rate.value" if rule == "mamba2" else "" }};
     let staged = vec4(q.value, key, decay_of(log_decay.value), {{ "erase.value" if rule == "rwkv7" else "0.0" }});
     // The channels that pad the last slice stay zero.
-    if (thread < DEPTH * SLICES) { channels[thread] = select(vec4(0.0), staged, thread < HEAD_SIZE); }
+    if (thread < DEPTH * SLICES) { channels[thread] = select(vec4(0.0), staged, thread < KEY_SIZE); }
     if (thread < SLAB_SIZE) { values[thread] = v.value; }
 #if rule == "rwkv7"
     var bonus = 0.0;
-    if (params.bonus != NONE) { bonus = q.value * key * constant_value(params.bonus + column); }
+    if (params.bypass != NONE) { bonus = q.value * key * constant_value(params.bypass + column); }
     if (thread < DEPTH * SLICES) { extras[thread] = select(vec2(0.0), vec2(erase.value * rate.value, bonus), thread < HEAD_SIZE); }
 #endif
 #for name, place, keeps in reads
@@ -69,7 +69,7 @@ fn stage_channels(row: u32, head: u32, first_value: u32, thread: u32) -> f32 {
     return {{ "rate.value" if rule == "delta" else "0.0" }};
 }
 
-fn is_padding(channel: u32) -> bool { return DEPTH * SLICES > HEAD_SIZE && channel >= HEAD_SIZE; }
+fn is_padding(channel: u32) -> bool { return DEPTH * SLICES > KEY_SIZE && channel >= KEY_SIZE; }
 
 fn load_row(span: Span, head: u32, channel: u32, quad: u32) -> vec4f {
     let slot = select(span.before, 0u, span.before == NONE);
@@ -86,14 +86,14 @@ fn store_row(span: Span, head: u32, channel: u32, quad: u32, entries: vec4f) {
 #endfor
 }
 
-#if slabs > 1
+#if slabs > 1 and rule != "mamba2"
 fn finish_channel(row: u32, head: u32, channel: u32, bonus: f32) {
-    out[4u * (record(head, row) + VALUE) + channel] = results[channel % SLAB_SIZE / 4u][channel % 4u];
+    out[4u * (record(head, row) + VALUE) + channel] = results[channel % SLAB_SIZE / 4u][channel % 4u] + bonus;
 }
 #else
 fn finish_channel(row: u32, head: u32, channel: u32, bonus: f32) {
     let column = head * HEAD_SIZE + channel;
-    var result = results[channel / 4u][channel % 4u];
+    var result = results[channel % SLAB_SIZE / 4u][channel % 4u];
 #if norm
     var center = 0.0;
 #if norm == "layer"
@@ -121,6 +121,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #for i in range(depth)
     var s{{ i }} = load_row(span, head, first + {{ i }}u, first_quad + quad);
 #endfor
+#if rule == "mamba2"
+    let skip = constant_value(params.bypass + head);
+#endif
 
     for (var row = span.first; row < span.end; row++) {
         let rate = stage_channels(row, head, 4u * first_quad, thread);
@@ -147,14 +150,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         read += s{{ i }} * c{{ i }}.x;
 #endfor
         reads[thread / SLAB_QUADS][quad] = read;
-#if rule != "linear"
+#if corrects
         probes[thread / SLAB_QUADS][quad] = probe;
         if (quad == 0u) { slice_sums[thread / SLAB_QUADS] = sums; }
 #endif
         let own_value = values[thread % SLAB_SIZE];
         workgroupBarrier();
 
-#if rule != "linear"
+#if corrects
         probe = probes[0][quad];
         sums = slice_sums[0];
         // A bound that the compiler cannot see keeps it from reading all the slices into registers at once.
@@ -169,7 +172,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #elif rule == "rwkv7"
         let update = -probe / (sums.x + params.l2_epsilon);
 #endif
-#for i in range(depth) if rule != "linear"
+#for i in range(depth) if corrects
         s{{ i }} += update * {{ ("channels[first + " ~ i ~ "u].y") if rule == "delta" else "extras[first + " ~ i ~ "u].x" }};
 #endfor
         if (thread < SLAB_QUADS) {
@@ -182,7 +185,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             results[quad] = params.scale * read;
         }
         workgroupBarrier();
-        if (thread < SLAB_SIZE) { finish_channel(row, head, 4u * first_quad + thread, {{ "sums.z * own_value" if rule == "rwkv7" else "0.0" }}); }
+        if (thread < SLAB_SIZE) { finish_channel(row, head, 4u * first_quad + thread, {{ {"rwkv7": "sums.z * own_value", "mamba2": "skip * own_value"}.get(rule, "0.0") }}); }
     }
     // A factor that the compiler cannot see keeps it from holding the loads' addresses in registers until here.
     let stored_first = first * min(params.heads, 1u);

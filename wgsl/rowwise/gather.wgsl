@@ -51,6 +51,8 @@ fn wanted_row(row: u32, nth: u32) -> u32 {
     return listed[cell(params.indices, row, nth)];
 #elif index == "position"
     return row_position(row, 0u);
+#elif index == "segment"
+    return row_segment(row);
 #else
     return token_of(row, 0u);
 #endif

@@ -4,6 +4,7 @@
 //! lock file's version and builds no web server.
 
 mod atomics;
+mod order;
 mod relaxed;
 
 use std::error::Error;
@@ -29,9 +30,13 @@ const WRAP_EXPORTS: [(&str, &str); 2] = [
 ];
 
 fn main() -> Result<()> {
-    let [_, compiled, folder] = &Vec::from_iter(env::args())[..] else {
-        return Err("usage: weft-bindgen MODULE.wasm FOLDER".into());
+    let arguments = Vec::from_iter(env::args());
+    let (compiled, folder, is_quick) = match &arguments[1..] {
+        [compiled, folder] => (compiled, folder, false),
+        [compiled, folder, flag] if flag == "--quick" => (compiled, folder, true),
+        _ => return Err("usage: weft-bindgen MODULE.wasm FOLDER [--quick]".into()),
     };
+    let keeps_names = env::var_os("WEFT_WASM_NAMES").is_some();
     let folder = Path::new(folder);
     let mut config = ModuleConfig::new();
     config.generate_producers_section(false);
@@ -41,7 +46,7 @@ fn main() -> Result<()> {
     atomics::align_thread_locals(&mut module)?;
     let mut bindgen = Bindgen::new();
     bindgen.input_bytes("weft", module.emit_wasm()).out_name("weft").web(true)?.typescript(true);
-    bindgen.remove_name_section(env::var_os("WEFT_WASM_NAMES").is_none()).remove_producers_section(true);
+    bindgen.remove_name_section(!keeps_names).remove_producers_section(true);
     bindgen.omit_default_module_path(true).generate(folder)?;
     for (file, line) in WRAP_EXPORTS {
         fs::write(folder.join(file), fs::read_to_string(folder.join(file))? + line + "\n")?;
@@ -56,7 +61,11 @@ fn main() -> Result<()> {
         if !is_relaxed {
             relaxed::lower(&mut module)?;
         }
-        module.emit_wasm_file(folder.join(file))?;
+        let mut wasm = module.emit_wasm();
+        if !is_quick && !keeps_names {
+            wasm = order::by_similarity(&wasm)?;
+        }
+        fs::write(folder.join(file), wasm)?;
     }
     Ok(())
 }

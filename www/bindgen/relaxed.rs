@@ -36,6 +36,9 @@ impl Lowering {
                     Binop { op: BinaryOp::F32x4Add }.into(),
                 ];
             }
+            Instr::Binop(Binop { op: BinaryOp::F32x4RelaxedMax }) => {
+                return vec![Binop { op: BinaryOp::F32x4PMax }.into()];
+            }
             // The engine takes other loops unless it is told that it has this.
             Instr::Binop(Binop { op: BinaryOp::I16x8RelaxedDotI8x16I7x16S }) => return vec![Unreachable {}.into()],
             Instr::TernOp(TernOp { op }) => format!("{op:?}"),

@@ -328,6 +328,8 @@ export interface EmbeddingParams {
   dimensions?: number | null | undefined;
   /** A text that is longer than the context loses its end. By default it is an error. */
   truncate?: boolean | null | undefined;
+  /** Puts the model's prompt of this name before each text. Every model has `query` and `document`. */
+  prompt_name?: string | null | undefined;
   /** Ignored. */
   user?: string | null | undefined;
 }
@@ -337,5 +339,30 @@ export interface Embeddings<Vector = number[]> {
   model: string;
   /** In the order of the input, each of unit length. */
   data: { object: 'embedding'; index: number; embedding: Vector }[];
+  usage: { prompt_tokens: number; total_tokens: number };
+}
+
+/** OpenAI has no such request, so this is the one of Cohere and llama-server. */
+export interface RerankParams {
+  /** Only echoed. */
+  model?: string | null | undefined;
+  query: string;
+  documents: readonly (string | { text: string })[];
+  /** How many of the best to give. By default all. */
+  top_n?: number | null | undefined;
+  return_documents?: boolean | null | undefined;
+  /** If the query and a document together exceed the context, the longer loses its end. By default it is an error. */
+  truncate?: boolean | null | undefined;
+  /** Each document is cut to so many tokens. It also switches `truncate` on. */
+  max_tokens_per_doc?: number | null | undefined;
+  /** What to judge by, for Qwen3-Reranker. */
+  instruction?: string | null | undefined;
+}
+
+export interface Reranking {
+  object: 'list';
+  model: string;
+  /** The best comes first. `relevance_score`, from 0 to 1, is the sigmoid of `logit`. */
+  results: { index: number; relevance_score: number; logit: number; document?: { text: string } }[];
   usage: { prompt_tokens: number; total_tokens: number };
 }

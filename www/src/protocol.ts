@@ -51,7 +51,7 @@ export interface GenerateCall {
   model: string;
 }
 
-export type Route = 'chat/completions' | 'completions' | 'embeddings' | 'responses';
+export type Route = 'chat/completions' | 'completions' | 'embeddings' | 'rerank' | 'responses';
 
 export interface ResponsePart {
   status: number;
@@ -100,7 +100,7 @@ export interface Calls {
   countTokens: [Body, number];
   logits: [Body, Float32Array[]];
   /** Both are JSON. */
-  embed: [{ json: string; model: string }, string];
+  retrieve: [{ reranks: boolean; json: string; model: string }, string];
   saveState: [null, Uint8Array];
   restoreState: [Uint8Array, null];
   dispose: [null, null];

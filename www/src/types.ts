@@ -12,6 +12,8 @@ import type {
   EmbeddingParams,
   Embeddings,
   InputRow,
+  RerankParams,
+  Reranking,
 } from './openai.js';
 
 /**
@@ -26,7 +28,7 @@ import type {
 export type ModelSource = string | URL | Blob | readonly (string | URL)[] | readonly Blob[];
 
 export interface Progress {
-  /** `waiting` means that another tab is downloading this model. Only a request for embeddings is told `embed`. */
+  /** `waiting` means that another tab is downloading this model. Only embedding and reranking are told `embed`. */
   phase: 'waiting' | 'download' | 'load' | 'embed';
   /** The file that is being downloaded. */
   file?: string;
@@ -199,12 +201,14 @@ export interface Embedder {
   create(params: EmbeddingParams, options?: CallOptions | RequestOptions): Promise<Embeddings<number[] | string>>;
 }
 
-/** A loaded model. Answers and embeddings overlap. Any other call waits for those before it, and runs alone. */
+/** A loaded model. Answers, embeddings and reranking overlap. Any other call waits for those before it, and runs alone. */
 export interface LLM {
   readonly info: ModelInfo;
   readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };
   readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
   readonly embeddings: Embedder;
+  /** Orders documents by how well they answer a query. The model must be a reranker. */
+  rerank(params: RerankParams, options?: CallOptions | RequestOptions): Promise<Reranking>;
   /** Answers the routes of `weft serve` under any base URL, for clients that take a `fetch` of their own. */
   readonly fetch: (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
   /** Control tokens are parsed, and no BOS is added. */

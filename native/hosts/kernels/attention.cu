@@ -8,6 +8,7 @@ struct Reach { u32 first, end; };
 FUNCTION Reach reach_of(Cache cache, Row row) {
     u32 rows = row.index + 1;
     Reach reach = {cache.window ? rows - least(rows, cache.window) : 0, cache.is_whole ? row.length : rows / cache.stride};
+    if (cache.is_whole && cache.window) reach.end = least(reach.end, row.index + cache.window);
     return reach;
 }
 
@@ -49,14 +50,25 @@ struct AttentionParams {
     // Where an entry's values start: after its keys, or at 0 if the keys are the values too.
     u32 value_column;
     u32 has_sinks;
-    float scale;
+    // Without biases by distance, `bias_values` is 0. Without a soft cap, `cap` is.
+    u32 bias_values;
+    float scale, cap;
 };
+
+// `distance` is how far the key is after the query.
+FUNCTION float adjusted(AttentionParams p, float score, IN(float) biases, u32 head, int distance) {
+    if (p.cap != 0.0f) score = p.cap * (1.0f - 2.0f / (1.0f + expf(-fmaxf(-2.0f * score / p.cap, -60.0f))));
+    if (p.bias_values == 0) return score;
+    int column = distance + (int)(p.bias_values / 2);
+    return score + biases[head * p.bias_values + (column < 0 ? 0 : least((u32)column, p.bias_values - 1))];
+}
 
 #define KEY_TILE 1024
 
 // A group for each head of each row, with a running softmax. Threads score keys, then share out the value's channels.
 KERNEL(attend, AttentionParams, IN(float) q, IN(Row) rows, IN(u8) first_pool, IN(u32) first_pages, IN(u8) last_pool,
-       IN(u32) last_pages, IN(float) sinks, IN(float) flags, IN(u32) lists, IN(u32) counts, OUT(float) out) {
+       IN(u32) last_pages, IN(float) sinks, IN(float) biases, IN(float) flags, IN(u32) lists, IN(u32) counts,
+       OUT(float) out) {
     SHARED float weights[KEY_TILE];
     SHARED u64 starts[KEY_TILE];
     SHARED float partial[MOST_WAVES];
@@ -90,7 +102,7 @@ KERNEL(attend, AttentionParams, IN(float) q, IN(Row) rows, IN(u8) first_pool, IN
                 float score = 0.0f;
                 for (u32 i = 0; i < p.key_size; i++) score += q[i] * cached(cache.type, pool, start + i);
                 starts[key] = start + p.value_column;
-                weights[key] = p.scale * score;
+                weights[key] = adjusted(p, p.scale * score, biases, head, (int)entry - (int)row.index);
                 best = fmaxf(best, weights[key]);
             }
             best = group_max(best, THREAD, partial);

@@ -4,7 +4,7 @@ struct Cache {
     u32 type, entry_values, stride, page_entries;
     // The length of each sequence's page table.
     u32 table_length;
-    // A window in rows, or 0.
+    // A window in rows, or 0. In a whole sequence it reaches as far on either side.
     u32 window;
     u32 is_whole;
 };

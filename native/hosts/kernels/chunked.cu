@@ -1,5 +1,5 @@
-// The gated delta net and gated linear attention, CHUNK rows at a time. Every decay is a product over the rows between
-// two others. None is a quotient, so a row that erases everything does no harm.
+// The gated delta net, gated linear attention and Mamba-2, CHUNK rows at a time. Every decay is a product over the rows
+// between two others. None is a quotient, so a row that erases everything does no harm.
 
 // For each head of each chunk, `vectors` has these, then the decay of the whole chunk: queries and keys decayed from
 // the chunk's start, and keys decayed to its end. `scores` has each row's query, then its key, against earlier keys.
@@ -13,8 +13,8 @@ FUNCTION u32 scores_at(u32 task, u32 of_key, u32 row) { return ((2 * task + of_k
 
 // A group for each head of each chunk, all at once.
 KERNEL(chunk_scores, SpanParams, IN(float) staged, OUT(float) vectors, OUT(float) scores) {
-    u32 size = p.heads.size, head = BLOCK % p.heads.count, first = BLOCK / p.heads.count * CHUNK;
-    u32 rows = least(CHUNK, p.rows - first), row_stride = p.heads.count * STAGED * size;
+    u32 size = p.heads.key_size, head = BLOCK % p.heads.count, first = BLOCK / p.heads.count * CHUNK;
+    u32 rows = least(CHUNK, p.rows - first), row_stride = p.heads.count * STAGED * room_of(p.heads);
     IN(float) q = staged_at(p, staged, first, head, QUERY);
     IN(float) k = staged_at(p, staged, first, head, KEY);
     IN(float) decay = staged_at(p, staged, first, head, DECAY);
@@ -48,10 +48,11 @@ KERNEL(chunk_scores, SpanParams, IN(float) staged, OUT(float) vectors, OUT(float
 // A thread carries a column from chunk to chunk. The delta rule's updates come from forward substitution.
 KERNEL(chunk_scan, SpanParams, IN(float) staged, IN(float) vectors, IN(float) scores, IN(float) before,
        OUT(float) after, OUT(float) out) {
-    u32 size = p.heads.size, at = BLOCK * GROUP + THREAD, head = at / size, channel = at % size;
+    u32 size = p.heads.key_size, columns = p.heads.size, at = BLOCK * GROUP + THREAD;
+    u32 head = at / columns, channel = at % columns;
     if (head >= p.heads.count) return;
     float column[LARGEST_HEAD], updates[CHUNK];
-    for (u32 i = 0; i < size; i++) column[i] = before[(head * size + i) * size + channel];
+    for (u32 i = 0; i < size; i++) column[i] = before[(head * size + i) * columns + channel];
     for (u32 first = 0; first < p.rows; first += CHUNK) {
         u32 rows = least(CHUNK, p.rows - first), task = first / CHUNK * p.heads.count + head;
         for (u32 row = 0; row < rows; row++) {
@@ -68,7 +69,7 @@ KERNEL(chunk_scan, SpanParams, IN(float) staged, IN(float) vectors, IN(float) sc
                 updates[row] = staged_at(p, staged, first + row, head, RATE)[0] * (updates[row] - known);
             }
             for (u32 earlier = 0; earlier <= row; earlier++) result += scores[scores_at(task, 0, row) + earlier] * updates[earlier];
-            out[(p.first_row + first + row) * p.heads.count * size + at] = p.scale * result;
+            out[(p.first_row + first + row) * p.heads.count * columns + at] = p.scale * result;
         }
         for (u32 i = 0; i < size; i++) column[i] *= vectors[vectors_at(task, size, DECAYED, 0) + i];
         for (u32 row = 0; row < rows; row++) {
@@ -76,5 +77,5 @@ KERNEL(chunk_scan, SpanParams, IN(float) staged, IN(float) vectors, IN(float) sc
             for (u32 i = 0; i < size; i++) column[i] += k[i] * updates[row];
         }
     }
-    for (u32 i = 0; i < size; i++) after[(head * size + i) * size + channel] = column[i];
+    for (u32 i = 0; i < size; i++) after[(head * size + i) * columns + channel] = column[i];
 }

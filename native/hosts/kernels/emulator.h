@@ -28,6 +28,7 @@ struct Index { unsigned x; };
 #define __noinline__ __attribute__((noinline))
 #define __popcll __builtin_popcountll
 #define expf __builtin_expf
+#define logf __builtin_logf
 #define sqrtf __builtin_sqrtf
 #define sinf __builtin_sinf
 #define cosf __builtin_cosf

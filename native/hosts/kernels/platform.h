@@ -27,6 +27,7 @@ typedef ulong u64;
     kernel void name(constant Params& p, __VA_ARGS__, uint THREAD [[thread_index_in_threadgroup]], \
                      uint BLOCK [[threadgroup_position_in_grid]])
 #define expf precise::exp
+#define logf precise::log
 #define sqrtf precise::sqrt
 #define sinf precise::sin
 #define cosf precise::cos

@@ -27,16 +27,19 @@ KERNEL(normalize_runs, NormParams, IN(float) x, IN(float) weight, IN(float) bias
     }
 }
 
-struct RopeParams { u32 rows, heads, head_size, pairs, offset, is_adjacent, lag; float magnitude; };
+struct RopeParams { u32 rows, heads, head_size, pairs, offset, is_adjacent, lag, period; float magnitude, growth; };
 
 // A thread a pair, in place. `turns` are 64-bit fractions of a turn, whose product with a position wraps exactly.
+// Those of a long sequence follow, and a row says after its three positions whether it is of one.
 KERNEL(rope, RopeParams, IN(u64) turns, IN(u32) axes, IN(u32) positions, OUT(float) x) {
     u32 at = BLOCK * GROUP + THREAD, pair = at % p.pairs, head = at / p.pairs, row = head / p.heads;
     if (row >= p.rows) return;
-    u32 position = positions[3 * row + axes[pair]];
-    int turned = (int)(u32)(turns[pair] * (position - least(position, p.lag)) >> 32);
+    u32 position = positions[4 * row + axes[pair]];
+    position -= least(position, p.lag);
+    int turned = (int)(u32)(turns[positions[4 * row + 3] * p.pairs + pair] * position >> 32);
     float angle = (float)turned * (6.28318530718f / 4294967296.0f);
-    float sine = p.magnitude * sinf(angle), cosine = p.magnitude * cosf(angle);
+    float magnitude = p.magnitude * (1.0f + p.growth * logf((float)(1 + position / p.period)));
+    float sine = magnitude * sinf(angle), cosine = magnitude * cosf(angle);
     u32 first = head * p.head_size + p.offset + (p.is_adjacent ? 2 * pair : pair);
     u32 second = first + (p.is_adjacent ? 1 : p.pairs);
     float a = x[first], b = x[second];

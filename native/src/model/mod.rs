@@ -138,6 +138,7 @@ fn describe(op: &Op) -> Option<(&'static str, Option<WeightId>)> {
         Op::Recurrence { recurrence, .. } => match recurrence.rule {
             Rule::Delta { .. } => ("gated_delta", None),
             Rule::Linear { .. } => ("gated_linear", None),
+            Rule::Mamba2 { .. } => ("mamba2", None),
             Rule::Rwkv7 { .. } => ("rwkv7", None),
         },
         Op::Raw { .. } | Op::Slice { .. } | Op::SelectRows { .. } | Op::Concat(_) => return None,

@@ -64,7 +64,9 @@ impl SubgraphBuilder<'_> {
     fn outputs_of(&mut self, x: ValueId) -> ValueId {
         match self.graph[x].shape {
             Shape { space: Space::Outputs, .. } => x,
-            Shape { width, .. } => self.push(Op::SelectRows { x }, Shape { space: Space::Outputs, width }),
+            Shape { width, .. } => {
+                self.push(Op::SelectRows { x, averages: false }, Shape { space: Space::Outputs, width })
+            }
         }
     }
 
@@ -98,6 +100,10 @@ impl SubgraphBuilder<'_> {
     fn expression(&mut self, expr: &mut Expr) {
         match expr {
             Expr::Value(value) | Expr::Spread { value, .. } => self.values([value]),
+            Expr::Lookup { value, table, .. } => {
+                self.values([value]);
+                self.weights([table]);
+            }
             Expr::Vector(vectors) => self.weights(vectors),
             Expr::Unary(_, inner) => self.expression(inner),
             Expr::Binary(_, left, right) => {
@@ -118,7 +124,7 @@ impl SubgraphBuilder<'_> {
                 }
             }
             Op::Raw { x, .. } => self.values(x),
-            Op::Slice { x, .. } | Op::Sum { x } | Op::Sinkhorn { x, .. } | Op::SelectRows { x } => self.values([x]),
+            Op::Slice { x, .. } | Op::Sum { x } | Op::Sinkhorn { x, .. } | Op::SelectRows { x, .. } => self.values([x]),
             Op::Concat(parts) => self.values(parts),
             Op::Map(expr) => self.expression(expr),
             Op::Hash { state, .. } => self.state(state),
@@ -140,12 +146,12 @@ impl SubgraphBuilder<'_> {
             }
             Op::Rope { x, rope } => {
                 self.values([x]);
-                self.weights(&mut rope.divisors);
+                self.weights(rope.divisors.iter_mut().chain(rope.long.as_mut().map(|long| &mut long.divisors)));
             }
             Op::Attention { parts, attention } => {
                 parts.iter_mut().for_each(|part| self.heads(part));
                 self.values(attention.mask.as_mut().map(|mask| &mut mask.flags));
-                self.weights(&mut attention.sinks);
+                self.weights(attention.sinks.iter_mut().chain(attention.bias.as_mut().map(|bias| &mut bias.table)));
             }
             Op::Select { heads, weights, .. } => {
                 self.heads(heads);
@@ -166,8 +172,10 @@ impl SubgraphBuilder<'_> {
                 if let Some(norm) = &mut recurrence.norm {
                     self.norm(norm);
                 }
-                if let Rule::Rwkv7 { bonus } = &mut recurrence.rule {
-                    self.weights(bonus);
+                match &mut recurrence.rule {
+                    Rule::Rwkv7 { bonus } => self.weights(bonus),
+                    Rule::Mamba2 { skip, .. } => self.weights([skip]),
+                    Rule::Delta { .. } | Rule::Linear { .. } => {}
                 }
                 self.state(state);
             }

@@ -43,7 +43,11 @@ impl NodeRun<'_> {
         let Cache { heads: kv_heads, key_size, values, .. } = first.cache;
         let sizes = [caches.len() as u32, attention.heads, kv_heads, key_size, first.cache.value_size()];
         let value_column = if values == Values::Own { kv_heads * key_size } else { 0 };
-        let rest = [value_column, attention.sinks.is_some().into(), attention.scale.to_bits()];
+        let bias_values = attention.bias.map_or(0, |bias| bias.head_values());
+        let cap = attention.cap.unwrap_or(0.0);
+        let rest =
+            [value_column, attention.sinks.is_some().into(), bias_values, attention.scale.to_bits(), cap.to_bits()];
+        let biases = launcher.vector(attention.bias.map(|bias| bias.table))?;
         let q = self.queries(parts, attention.heads, key_size)?;
         let sinks = launcher.vector(attention.sinks)?;
         let out = self.output()?;
@@ -51,7 +55,20 @@ impl NodeRun<'_> {
             "attend",
             self.rows * attention.heads,
             &[&first.params, &last.params, &mask, &sizes, &rest],
-            &[&q, &rows, &first.pool, &first.tables, &last.pool, &last.tables, &sinks, &flags, &lists, &counts, &out],
+            &[
+                &q,
+                &rows,
+                &first.pool,
+                &first.tables,
+                &last.pool,
+                &last.tables,
+                &sinks,
+                &biases,
+                &flags,
+                &lists,
+                &counts,
+                &out,
+            ],
         )?;
         Ok(out)
     }
@@ -95,8 +112,8 @@ impl NodeRun<'_> {
             cache.stride,
             cache.page_entries(),
             length as u32,
-            cache.reach.window().unwrap_or(0),
-            (cache.reach == Reach::Bidirectional).into(),
+            if let Reach::Around(most) = cache.reach { most + 1 } else { cache.reach.window().unwrap_or(0) },
+            cache.reach.is_bidirectional().into(),
         ];
         Ok(Paged { cache, dtype, params, pool, tables: self.launcher.upload(&Vec::from_iter(padded))? })
     }

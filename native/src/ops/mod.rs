@@ -37,6 +37,7 @@ pub const SUPPORTED: &[&str] = &[
     "convolve",
     "gated_delta",
     "gated_linear",
+    "mamba2",
     "rwkv7",
 ];
 

@@ -15,8 +15,9 @@ impl NodeRun<'_> {
     pub(super) fn recur(&self, streams: Streams<ValueId>, recurrence: &Recurrence, state: StateId) -> Result<Buffer> {
         let launcher = self.launcher;
         let Recurrence { rule, heads, head_size: size, scale, .. } = *recurrence;
-        if size > LARGEST_HEAD {
-            return Err(format!("the sidecar's recurrences take heads of up to {LARGEST_HEAD}, not {size}").into());
+        let key_size = recurrence.key_size();
+        if key_size > LARGEST_HEAD {
+            return Err(format!("the sidecar's recurrences take heads of up to {LARGEST_HEAD}, not {key_size}").into());
         }
         let staged = self.stage(streams, recurrence)?;
         let mut out = self.output()?;
@@ -28,20 +29,21 @@ impl NodeRun<'_> {
             // The form that WGSL takes, so that the two can be set against each other.
             if is_chunked(row_bucket(self.rows), self.test.chunked_from, rule, has_channel_decay) {
                 let tasks = count.div_ceil(CHUNK) * heads;
-                let vectors = launcher.poisoned((tasks * (DECAYED * CHUNK + 1) * size) as usize)?;
+                let vectors = launcher.poisoned((tasks * (DECAYED * CHUNK + 1) * key_size) as usize)?;
                 let scores = launcher.poisoned((tasks * 2 * CHUNK * CHUNK) as usize)?;
                 launcher.launch_groups("chunk_scores", tasks, &params, &[&staged, &vectors, &scores])?;
                 let buffers = [&staged, &vectors, &scores, &before, &after, &out];
                 launcher.launch_threads("chunk_scan", heads * size, &params, &buffers)?;
             } else {
-                let kernel = if matches!(size, 64 | 128) { format!("recur_{size}") } else { "recur_any".into() };
+                let kernel =
+                    if matches!(key_size, 64 | 128) { format!("recur_{key_size}") } else { "recur_any".into() };
                 launcher.launch_threads(&kernel, heads * size, &params, &[&staged, &before, &after, &out])?;
             }
         }
         if let Some(norm) = &recurrence.norm {
             out = self.norm(&out, norm)?;
         }
-        let bonus = if let Rule::Rwkv7 { bonus } = rule { bonus } else { None };
+        let bonus = recurrence.bypass();
         if bonus.is_some() || streams.gate.is_some() {
             let params =
                 [&heads_params(recurrence)[..], &[self.rows, bonus.is_some().into(), streams.gate.is_some().into()]];
@@ -62,7 +64,8 @@ impl NodeRun<'_> {
             &[epsilon.to_bits()],
         ];
         let inputs = inputs.into_iter().map(|input| self.optional_input(input)).collect::<Result<Vec<_>>>()?;
-        let staged = self.launcher.poisoned((STAGED * self.length()) as usize)?;
+        let room = recurrence.head_size.max(recurrence.key_size());
+        let staged = self.launcher.poisoned((STAGED * self.rows * recurrence.heads * room) as usize)?;
         let threads = self.rows * recurrence.heads * self.launcher.lanes;
         self.launcher.launch_threads(
             "stage_heads",
@@ -75,12 +78,13 @@ impl NodeRun<'_> {
 }
 
 /// `Heads` in `recurrence.cu`.
-fn heads_params(recurrence: &Recurrence) -> [u32; 3] {
+fn heads_params(recurrence: &Recurrence) -> [u32; 4] {
     let rule = match recurrence.rule {
         Rule::Delta { .. } => 0,
         Rule::Linear { balanced: false } => 1,
         Rule::Linear { balanced: true } => 2,
         Rule::Rwkv7 { .. } => 3,
+        Rule::Mamba2 { .. } => 4,
     };
-    [rule, recurrence.heads, recurrence.head_size]
+    [rule, recurrence.heads, recurrence.head_size, recurrence.key_size()]
 }

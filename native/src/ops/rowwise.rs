@@ -13,10 +13,11 @@ impl NodeRun<'_> {
         let indices: Option<Vec<u32>> = match index {
             GatherIndex::Token => self.batch.rows.iter().map(token).collect(),
             GatherIndex::Position => Some(self.batch.rows.iter().map(|row| row.position[0]).collect()),
+            GatherIndex::Segment => Some(self.batch.rows.iter().map(|row| row.segment).collect()),
             GatherIndex::Listed(list) => Some(self.values[list.0].iter().map(|row| row.to_bits()).collect()),
             GatherIndex::Fetched | GatherIndex::Weighted(_) => None,
         };
-        let indices = indices.ok_or("the sidecar gathers only by token, position or hash")?;
+        let indices = indices.ok_or("the sidecar gathers only by token, position, segment or hash")?;
         let launcher = self.launcher;
         let table = self.launcher.matrix(table)?;
         let out = self.output()?;
@@ -47,19 +48,26 @@ impl NodeRun<'_> {
     }
 
     pub(super) fn rope(&self, x: ValueId, rope: &Rope) -> Result<Buffer> {
-        let divisors = rope.divisors.map(|weight| block_on(self.test.graph[weight].read_values())).transpose()?;
-        let turn = |pair| ((rope.frequency(pair, divisors.as_deref()) / TAU).rem_euclid(1.0) * 2f64.powi(64)) as u64;
-        let turns = self.launcher.upload(&Vec::from_iter((0..rope.pairs() as usize).map(turn)))?;
+        let mut turns = Vec::new();
+        for divisors in [rope.divisors, rope.long.map(|long| long.divisors).or(rope.divisors)] {
+            let divisors = divisors.map(|weight| block_on(self.test.graph[weight].read_values())).transpose()?;
+            let turn =
+                |pair| ((rope.frequency(pair, divisors.as_deref()) / TAU).rem_euclid(1.0) * 2f64.powi(64)) as u64;
+            turns.extend((0..rope.pairs() as usize).map(turn));
+        }
+        let turns = self.launcher.upload(&turns)?;
         let axes = self.launcher.upload(&Vec::from_iter(rope.axes.iter().map(|&axis| u32::from(axis))))?;
+        let rows = self.batch.rows_in(self.shape.space).into_iter().map(|row| self.batch.rows[row as usize]);
         let positions =
-            self.batch.rows_in(self.shape.space).into_iter().map(|row| self.batch.rows[row as usize].position);
+            rows.map(|Row { position: [time, height, width], is_long, .. }| [time, height, width, is_long.into()]);
+        let Growth { rate, period } = rope.growth.unwrap_or(Growth { rate: 0.0, period: 1 });
         let positions = self.launcher.upload(&Vec::from_iter(positions))?;
         let x = self.input(x)?;
         let heads = self.shape.width / rope.head_size;
         let is_adjacent = rope.pairing == Pairing::Adjacent;
         let params = [
             &[self.rows, heads, rope.head_size, rope.pairs()][..],
-            &[rope.offset, is_adjacent.into(), rope.lag, rope.magnitude.to_bits()],
+            &[rope.offset, is_adjacent.into(), rope.lag, period, rope.magnitude.to_bits(), rate.to_bits()],
         ];
         self.launcher.launch_threads(
             "rope",

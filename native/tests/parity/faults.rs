@@ -33,7 +33,7 @@ fn the_table_catches_each_broken_kernel_and_no_other() {
         ["rowwise.cu", "row < p.rows + p.taps - 1 &&", "row < p.rows + p.taps &&"],
         ["projection.cu", "        group_barrier();\n        for (u32 i", "        for (u32 i"],
         ["attention.cu", "u64 votes", "u32 votes"],
-        ["chunked.cu", "size + channel] = column[i];", "size + channel] = 0.999f * column[i];"],
+        ["chunked.cu", "columns + channel] = column[i];", "columns + channel] = 0.999f * column[i];"],
     ];
     let cases = [&[NORM, ROPE, MATMUL, LISTED, STATE, CONVOLVE][..], &UNBROKEN].concat();
     let run = run_edited(&edits, &[ON_EMULATORS], &cases);

@@ -13,6 +13,7 @@ pub struct EmbeddingRequest {
     pub dimensions: Option<u32>,
     /// A text that is longer than the context loses its end.
     pub truncate: bool,
+    pub prompt_name: Option<String>,
 }
 
 pub enum EmbeddingInput {
@@ -45,11 +46,15 @@ impl EmbeddingRequest {
     pub fn read(body: &Json) -> Result<Self> {
         const WHAT: &str = "an embeddings request";
         let fields = Fields::of_request(body, WHAT)?.ignoring(&["user"]);
-        fields.allow_only_in(WHAT, &["model", "input", "encoding_format", "dimensions", "truncate"])?;
+        fields.allow_only_in(WHAT, &["model", "input", "encoding_format", "dimensions", "truncate", "prompt_name"])?;
         let input = fields.required("input", INPUT)?;
         let is_empty = matches!(&input, EmbeddingInput::Texts(texts) if texts.is_empty());
         ensure!(!is_empty, InvalidInput, "input is an empty list");
+        let prompt_name = fields.optional("prompt_name", TEXT)?.map(String::from);
+        let takes_prompt = matches!(input, EmbeddingInput::Texts(_));
+        ensure!(takes_prompt || prompt_name.is_none(), InvalidInput, "prompt_name needs texts, not token ids");
         Ok(Self {
+            prompt_name,
             model: fields.optional("model", TEXT)?.map(String::from),
             input,
             encoding: fields.optional("encoding_format", ENCODING)?.unwrap_or(VectorEncoding::Float),

@@ -3,12 +3,14 @@
 mod embeddings;
 mod format;
 mod messages;
+mod rerank;
 mod rows;
 mod sampling;
 mod tools;
 
 pub use embeddings::{EmbeddingInput, EmbeddingRequest, VectorEncoding};
 pub use messages::{PartSource, RequestMessage};
+pub use rerank::RerankRequest;
 pub use rows::{RowSource, read_rows};
 pub use sampling::FIELDS as SAMPLING_FIELDS;
 
@@ -190,6 +192,7 @@ fn read_template_options(request: &Fields, options: &mut GenerateOptions) -> Res
     options.continue_final_message = request.optional("continue_final_message", FLAG)? == Some(true);
     request.allow_only_value("add_generation_prompt", (!options.continue_final_message).into())?;
     options.reasoning = request.optional("reasoning_effort", REASONING_EFFORT)?;
+    options.reasoning_effort = request.optional("reasoning_effort", fields::TEXT)?.map(String::from);
     // The switch is this variable of the template, so the two must not disagree.
     let variable = options.variables.get("enable_thinking").filter(|value| !value.is_null());
     if options.reasoning.zip(variable).is_some_and(|(is_on, variable)| *variable != is_on) {

@@ -15,6 +15,7 @@ const MAX_GROUP: u32 = 17;
 /// Windows and masks this short take effect within the prompt.
 const WINDOW: u32 = 40;
 const MASK_BOUND: u32 = 20;
+const SOFT_CAP: f32 = 2.0;
 /// A GPU may round into the cache in either direction.
 const TOLERANCE: f64 = 1e-3;
 
@@ -48,12 +49,18 @@ pub fn attend(
     let own_mask =
         |mask: Mask| Mask { flags: probe.new_input(PROMPT_ROWS + 1, Fill::STANDARD), bound: MASK_BOUND, ..mask };
     let mask = attention.mask.map(own_mask);
-    let output = probe.builder.graph.attend(own_parts, 2.0 * (first.key_size as f32).powf(-0.5), sinks, mask)?;
+    let mut bias = attention.bias.map(|bias| RelativeBias { max_distance: WINDOW, ..bias });
+    if let Some(bias) = &mut bias {
+        bias.table = probe.builder.vector(heads * bias.head_values(), 0.0)?;
+    }
+    let scale = 2.0 * (first.key_size as f32).powf(-0.5);
+    let own = Attention { heads, scale, sinks, mask, bias, cap: attention.cap.map(|_| SOFT_CAP) };
+    let output = probe.builder.graph.attend_with(own_parts, own)?;
 
-    let steps: &[u32] = match first.reach {
-        Reach::Bidirectional if step_rows == 1 => &[1],
-        Reach::Bidirectional => &[PROMPT_ROWS],
-        _ => &[PROMPT_ROWS, 1],
+    let steps: &[u32] = match first.reach.is_bidirectional() {
+        true if step_rows == 1 => &[1],
+        true => &[PROMPT_ROWS],
+        false => &[PROMPT_ROWS, 1],
     };
     let makes_lists = attention.mask.is_some_and(|mask| {
         choice::sparse_from(probe.model.attention, mask.bound) <= probe.model.config.pages * PAGE_ROWS
@@ -79,7 +86,11 @@ pub fn select(mut probe: ProbeBuilder, heads: &Heads<HeadInput>, is_weighted: bo
 }
 
 fn shortened(cache: Cache) -> Cache {
-    let reach = cache.reach.window().map_or(cache.reach, |window| Reach::Window(window.min(WINDOW)));
+    let reach = match cache.reach {
+        Reach::Window(window) => Reach::Window(window.min(WINDOW)),
+        Reach::Around(most) => Reach::Around(most.min(WINDOW)),
+        whole => whole,
+    };
     Cache { reach, stride: cache.stride.min(4), ..cache }
 }
 
@@ -90,7 +101,7 @@ fn head_input(probe: &mut ProbeBuilder, input: &HeadInput, width: u32) -> Result
         x = probe.builder.graph.norm(x, norm)?;
     }
     if let Some(rope) = &input.rope {
-        x = probe.builder.graph.rope(x, &Rope { divisors: None, ..rope.clone() })?;
+        x = probe.rope(x, rope)?;
     }
     Ok(x)
 }

@@ -5,7 +5,7 @@ use crate::check::builder::TestBuilder;
 use crate::error::Result;
 use crate::gpu::layout::Layout;
 use crate::graph::fuse::Stage;
-use crate::graph::{Expr, Input, Norm, ValueId};
+use crate::graph::{Expr, Input, LongRope, Norm, Rope, ValueId};
 use crate::random::Random;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -110,6 +110,13 @@ impl<'a> ProbeBuilder<'a> {
         (self.builder.graph.raw(column, width), column)
     }
 
+    /// The model's rotation, without its weights.
+    pub fn rope(&mut self, x: ValueId, rope: &Rope) -> Result<ValueId> {
+        let divisors = rope.long.map(|_| self.builder.vector(rope.pairs(), 4.0)).transpose()?;
+        let long = rope.long.zip(divisors).map(|(long, divisors)| LongRope { divisors, ..long });
+        self.builder.graph.rope(x, &Rope { divisors: None, long, ..rope.clone() })
+    }
+
     /// The expression on `width` columns, with these values for its products. Its other operands hold `fill`.
     pub fn evaluate(&mut self, expr: &Expr, products: &[ValueId], width: u32, fill: Fill) -> Result<ValueId> {
         match self.operands(expr, products, width, fill)? {
@@ -147,6 +154,11 @@ impl<'a> ProbeBuilder<'a> {
             Expr::Constant(_) => expr.clone(),
             Expr::Value(value) => self.input(*value, width, fill)?.into(),
             Expr::Spread { value, .. } => Expr::Spread { value: self.input(*value, width, fill)?, each: 1, width },
+            Expr::Lookup { value, .. } => {
+                const RUNS: u32 = 7;
+                let table = self.builder.vector(RUNS, 0.0)?;
+                Expr::Lookup { value: self.input(*value, width, Fill::Below(RUNS))?, each: 1, table }
+            }
             Expr::Vector(_) => {
                 let values = Vec::from_iter((0..width).map(|_| fill.value(0, &mut self.builder.random)));
                 Expr::vector(self.builder.values(width, &values)?)

@@ -11,8 +11,7 @@ use crate::gpu::layout::Layout;
 use crate::gpu::repack::{TILE_ROWS, tile_bytes};
 use crate::graph::fuse::Stage;
 use crate::graph::{
-    Expr, GatherIndex, Input, NGramHead, NGrams, Op, Precision, Rope, Routing, Scoring, StateId, Summary, ValueId,
-    WeightId,
+    Expr, GatherIndex, Input, NGramHead, NGrams, Op, Precision, Routing, Scoring, StateId, Summary, ValueId, WeightId,
 };
 
 /// More than one workgroup of 64, and no multiple of it.
@@ -69,7 +68,7 @@ pub fn build(model: &Layout, target: Target) -> Result<GraphTest> {
         Stage::Sum { term, epilogue, .. } => sum(&mut probe, term, epilogue)?,
         Stage::Rope { rope, .. } => {
             let x = probe.new_input(2 * rope.head_size, Fill::STANDARD);
-            probe.builder.graph.rope(x, &Rope { divisors: None, ..rope.clone() })?
+            probe.rope(x, rope)?
         }
         Stage::Unfused(Op::Route { chosen, routing, .. }) => route(&mut probe, routing, chosen.is_some(), 130, 4)?,
         Stage::Unfused(Op::Sinkhorn { iterations, epsilon, .. }) => {
@@ -91,11 +90,12 @@ fn gather(mut probe: ProbeBuilder, table: WeightId, index: GatherIndex) -> Resul
     let columns = probe.model.graph[table].columns().min(512);
     let shards = probe.model.table_shards(table).len().min(GATHER_SHARDS) as u32;
     let table = probe.builder.small_scale_matrix(dtype, columns, (shards - 1) * SHARD_ROWS + 4)?;
-    let index = if index == GatherIndex::Position { index } else { GatherIndex::Token };
+    let index = if matches!(index, GatherIndex::Position | GatherIndex::Segment) { index } else { GatherIndex::Token };
     let rows = probe.builder.graph.scaled_gather(table, index, subnormal_deviation(dtype).recip());
     let mut test = probe.build(rows, &[4]);
     for (number, row) in (0..).zip(&mut test.steps[0].0.rows) {
         row.input = Input::Token(number % shards * SHARD_ROWS + number);
+        row.segment = number % 2;
     }
     if shards > 1 {
         test.binding_bytes = u64::from(SHARD_TILES) * tile_bytes(dtype, columns);

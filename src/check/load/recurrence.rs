@@ -18,11 +18,11 @@ pub fn recur(
     recurrence: &Recurrence,
     step_rows: u32,
 ) -> Result<GraphTest> {
-    let shared = [&feeds.q, &feeds.k, &feeds.v].map(|feed| feed.width / recurrence.head_size);
+    let shared = recurrence.shared_heads([&feeds.q, &feeds.k, &feeds.v].map(|feed| feed.width));
     let divides_all = |divisor: &u32| shared.iter().all(|heads| heads.is_multiple_of(*divisor));
     let divisor = (1..=recurrence.heads).rev().find(divides_all).unwrap_or(1);
     let width = recurrence.width() / divisor;
-    probe.max_input_width = width;
+    probe.max_input_width = width.max(feeds.q.width.max(feeds.k.width) / divisor);
 
     let mut input_of = |feed: &Feed, fill| value_of(&mut probe, feed, feed.width / divisor, fill);
     let [q, k, v] = [&feeds.q, &feeds.k, &feeds.v].map(|feed| input_of(feed, Fill::STANDARD));
@@ -33,6 +33,9 @@ pub fn recur(
 
     let rule = match recurrence.rule {
         Rule::Rwkv7 { bonus: Some(_) } => Rule::Rwkv7 { bonus: Some(probe.builder.vector(width, 0.0)?) },
+        Rule::Mamba2 { key_size, .. } => {
+            Rule::Mamba2 { key_size, skip: probe.builder.vector(recurrence.heads / divisor, 0.0)? }
+        }
         rule => rule,
     };
     let norm = recurrence.norm.map(|norm| probe.norm(norm, 1.0)).transpose()?;

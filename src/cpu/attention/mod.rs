@@ -20,6 +20,7 @@ pub struct AttentionOp<'a> {
     pub caches: Vec<&'a Pages>,
     pub sinks: Option<&'a [f32]>,
     pub flags: Option<&'a [f32]>,
+    pub biases: &'a [f32],
 }
 
 /// Whole query heads, from their parts.
@@ -61,7 +62,10 @@ impl<'a> AttentionOp<'a> {
         for row in &batch.rows {
             lengths[row.sequence] = row.index + 1;
         }
-        let sequences = rows.chunk_by(|a, b| a.sequence == b.sequence && a.index < b.index);
+        let sequences = rows.chunk_by(|a, b| {
+            // A bias needs each row's place, which a task takes from that of its first.
+            a.sequence == b.sequence && if self.biases.is_empty() { a.index < b.index } else { a.index + 1 == b.index }
+        });
         let mut runs: Vec<Run> = Vec::new();
         for own in sequences.flat_map(|own| own.chunks(run_rows)) {
             let first = runs.last().map_or(0, |run| run.rows.end);
@@ -96,6 +100,7 @@ impl<'a> AttentionOp<'a> {
                 Reach::Causal => 0..(row.index + 1) / pages.cache.stride,
                 Reach::Window(window) => (row.index + 1).saturating_sub(window)..row.index + 1,
                 Reach::Bidirectional => 0..length,
+                Reach::Around(most) => row.index.saturating_sub(most)..length.min(row.index + most + 1),
             };
             let reached = Vec::from_iter(rows.iter().map(reach));
             let count = reached[rows.len() - 1].end;
@@ -133,6 +138,8 @@ impl<'a> AttentionOp<'a> {
                 heads: head..head + task_heads,
                 kv_head: (head / group) as u32,
                 q,
+                first_index: first.index,
+                biases: self.biases,
                 attention: self.attention,
                 cache,
             }));

@@ -3,8 +3,9 @@
 //! The two ways to do that add the same terms in the same order.
 
 use crate::cpu::cache::Pages;
+use crate::cpu::exponentials::weigh;
 use crate::cpu::loops::scale_and_add;
-use crate::cpu::math::{PHASES, TILE_ROWS, add_to_tile, dot, exp, tile_of_dots};
+use crate::cpu::math::{PHASES, TILE_ROWS, add_to_tile, dot, exp, fill_panel_lane, tile_of_dots};
 use crate::cpu::simd::{Aligned, Simd, vectorized};
 use crate::format::blocks::UNIT;
 use crate::graph::{Attention, Cache, SequenceView};
@@ -40,6 +41,9 @@ pub struct Task<'a> {
     pub kv_head: u32,
     /// Of the whole op.
     pub q: &'a [f32],
+    /// The place of its first row in the sequence.
+    pub first_index: u32,
+    pub biases: &'a [f32],
     pub attention: &'a Attention,
     pub cache: Cache,
 }
@@ -91,6 +95,22 @@ impl Task<'_> {
     fn query(&self, place: usize) -> &[f32] {
         let size = self.cache.key_size as usize;
         &self.q[place * size..][..size]
+    }
+
+    fn adjusts_scores(&self) -> bool {
+        self.attention.cap.is_some() || self.attention.bias.is_some()
+    }
+
+    /// The score of one of its queries, after the cap and the bias.
+    #[inline(always)]
+    fn adjusted(&self, score: f32, query: usize, entry: &Entry) -> f32 {
+        let capped = self.attention.cap.map_or(score, |cap| cap * (score / cap).tanh());
+        let Some(bias) = self.attention.bias else { return capped };
+        let row = i64::from(self.first_index) + (query / self.heads.len()) as i64;
+        let head = self.heads.start + query % self.heads.len();
+        let most = i64::from(bias.max_distance);
+        let column = (i64::from(entry.index) - row).clamp(-most, most) + most;
+        capped + self.biases[head * bias.head_values() as usize + column as usize]
     }
 
     /// The queries that attend to the entry.
@@ -171,7 +191,7 @@ fn attend_one_by_one<S: Simd>(task: &Task, partial: &mut Partial) {
             let mut highest = partial.highest[at];
             for ((score, entry), key) in weights.iter_mut().zip(entries).zip(block.keys.chunks_exact(block.stride)) {
                 if task.readers(entry).contains(&at) {
-                    *score = dot::<S>(q, &key[..q.len()]);
+                    *score = task.adjusted(dot::<S>(q, &key[..q.len()]), at, entry);
                     highest = if *score > highest { *score } else { highest };
                 }
             }
@@ -204,8 +224,8 @@ fn attend_in_panels<S: Simd>(task: &Task, partial: &mut Partial) {
     let channels = value_size.next_multiple_of(TILE_ROWS);
     let mut q = Aligned::new(partial.highest.len() * key_size);
     for (at, place) in task.places().enumerate() {
-        let vectors = q.view_mut::<f32>()[at / S::LANES * S::LANES * key_size..].chunks_exact_mut(S::LANES);
-        vectors.zip(task.query(place)).for_each(|(lanes, value)| lanes[at % S::LANES] = task.attention.scale * value);
+        let panel = &mut q.view_mut()[at / S::LANES * S::LANES * key_size..][..S::LANES * key_size];
+        fill_panel_lane::<S>(panel, at % S::LANES, task.query(place), task.attention.scale);
     }
     let mut sums = Aligned::new(partial.highest.len() * channels);
     let mut weights = [S::Floats::zeroed(); BLOCK_ENTRIES];
@@ -220,6 +240,12 @@ fn attend_in_panels<S: Simd>(task: &Task, partial: &mut Partial) {
                 *scores = tile_of_dots::<S>(keys, block.stride, q);
             }
             let weights = &mut weights[..entries.len()];
+            if task.adjusts_scores() {
+                for (entry, scores) in entries.iter().zip(cast_slice_mut::<_, f32>(weights).chunks_exact_mut(S::LANES))
+                {
+                    (first..).zip(scores).for_each(|(query, score)| *score = task.adjusted(*score, query, entry));
+                }
+            }
             hide_unread::<S>(task, entries, first, cast_slice_mut(weights));
             let kept = to_weights::<S>(weights, &mut partial.highest[first..], &mut partial.totals[first..]);
             for (tile, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
@@ -262,17 +288,7 @@ fn to_weights<S: Simd>(scores: &mut [S::Floats], highest: &mut [f32], totals: &m
     let (new_highest, rest) = cast_slice_mut::<_, f32>(&mut vectors).split_at_mut(S::LANES);
     let (added, kept) = rest.split_at_mut(S::LANES);
     new_highest.copy_from_slice(&highest[..S::LANES]);
-    for scores in scores.chunks_exact(S::LANES) {
-        for (highest, score) in new_highest.iter_mut().zip(scores) {
-            *highest = if *score > *highest { *score } else { *highest };
-        }
-    }
-    for scores in scores.chunks_exact_mut(S::LANES) {
-        for lane in 0..S::LANES {
-            scores[lane] = exp::<S>(scores[lane] - new_highest[lane]);
-            added[lane] += scores[lane];
-        }
-    }
+    weigh::<S>(scores, new_highest, added);
     for (lane, (highest, total)) in highest[..S::LANES].iter_mut().zip(&mut totals[..S::LANES]).enumerate() {
         kept[lane] = exp::<S>(*highest - new_highest[lane]);
         *highest = new_highest[lane];

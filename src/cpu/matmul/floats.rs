@@ -1,7 +1,7 @@
 //! Products in f32. Each function fills `out` with a row of products for each of some rows of weights.
 
 use crate::cpu::loops::accumulate;
-use crate::cpu::math::{PHASES, TILE_ROWS, dot, tile_of_dots, total};
+use crate::cpu::math::{PHASES, TILE_ROWS, dot, fill_panel_lane, tile_of_dots, total};
 use crate::cpu::simd::{Aligned, unrolled, vectorized};
 use crate::cpu::weights::{Matrix, decode};
 use crate::format::blocks::{self, UNIT};
@@ -54,12 +54,12 @@ vectorized! {
 }
 
 vectorized! {
-    /// Rows of input, as a vector for each column, and zeros up to whole phases.
+    /// Rows of input, as a vector for each column, and zeros up to whole phases. Each pass is a panel of its own.
     pub fn pack(x: &[f32], columns: usize) -> Aligned {
         let mut panel = Aligned::new(columns.next_multiple_of(PHASES) * S::LANES);
-        for (first, block) in (0..).step_by(UNIT).zip(panel.view_mut::<f32>().chunks_mut(UNIT * S::LANES)) {
-            for (lane, row) in x.chunks_exact(columns).enumerate() {
-                block.chunks_exact_mut(S::LANES).zip(&row[first..]).for_each(|(lanes, value)| lanes[lane] = *value);
+        for (lane, row) in x.chunks_exact(columns).enumerate() {
+            for (pass, values) in panel.view_mut().chunks_mut(PASS_COLUMNS * S::LANES).zip(row.chunks(PASS_COLUMNS)) {
+                fill_panel_lane::<S>(pass, lane, values, 1.0);
             }
         }
         panel

@@ -139,18 +139,23 @@ impl Weights {
 
     /// The exact dot products over these words of each row.
     #[inline(always)]
-    fn dots<S: Simd, const PAIRS: bool>(&self, x: &[S::Words], first: usize, words: usize) -> Tile<S> {
-        let codes: &[[u8; 4]] = if PAIRS { cast_slice(&self.widened) } else { cast_slice(&self.codes) };
-        let own_x = &x[first..][..words];
-        let mut rows = [codes, codes, codes, codes];
-        unrolled!(row in [0, 1, 2, 3] {
-            rows[row] = &codes[row * x.len() + first..][..words];
-        });
+    fn dots<S: Simd, const PAIRS: bool>(codes: &[[u8; 4]], x: &[S::Words], first: usize, words: usize) -> Tile<S> {
+        assert!(words > 0 && first + words <= x.len() && TILE_ROWS * x.len() <= codes.len());
         let mut dots = <[S::Words; TILE_ROWS]>::zeroed();
-        for (at, x) in own_x.iter().enumerate() {
-            unrolled!(row in [0, 1, 2, 3] {
-                dots[row] = S::add_dots::<PAIRS>(dots[row], i32::from_ne_bytes(rows[row][at]), *x);
-            });
+        // SAFETY: the lengths were checked just above. A build for size would check them at each word.
+        unsafe {
+            let mut lanes = x.as_ptr().add(first);
+            let mut word = codes.as_ptr().add(first);
+            let end = lanes.add(words);
+            loop {
+                unrolled!(row in [0, 1, 2, 3] {
+                    dots[row] = S::add_dots::<PAIRS>(dots[row], i32::from_ne_bytes(*word.add(row * x.len())), *lanes);
+                });
+                (lanes, word) = (lanes.add(1), word.add(1));
+                if lanes == end {
+                    break;
+                }
+            }
         }
         let mut floats = Tile::<S>::zeroed();
         unrolled!(row in [0, 1, 2, 3] {
@@ -166,6 +171,8 @@ impl Weights {
         let x_scales = panel.scales.view::<S::Floats>();
         let x_sums = panel.sums.view::<S::Floats>();
         let code_sums = panel.code_sums.view::<S::Floats>();
+        let codes: &[[u8; 4]] = if PAIRS { cast_slice(&self.widened) } else { cast_slice(&self.codes) };
+        let (scales, offsets) = (self.scales.as_slice(), self.offsets.as_slice());
         let units = x_scales.len();
         let words = (if PAIRS { 16 } else { 8 }) / SPANS;
         let would_overflow = !PAIRS && S::QUADS == Quads::Small && small_code_bits(self.dtype) == Some(5);
@@ -177,20 +184,20 @@ impl Weights {
             let first = span * words;
             let mut dots = match would_overflow {
                 true => add_tiles::<S>(
-                    self.dots::<S, PAIRS>(x, first, words / 2),
-                    self.dots::<S, PAIRS>(x, first + words / 2, words / 2),
+                    Self::dots::<S, PAIRS>(codes, x, first, words / 2),
+                    Self::dots::<S, PAIRS>(codes, x, first + words / 2, words / 2),
                 ),
-                false => self.dots::<S, PAIRS>(x, first, words),
+                false => Self::dots::<S, PAIRS>(codes, x, first, words),
             };
             let sums = &mut all_sums[unit % 4];
             unrolled!(row in [0, 1, 2, 3] {
                 if is_shifted {
                     dots[row] = S::mul_add(S::splat(-128.0), code_sums[span], dots[row]);
                 }
-                let scale = S::mul(S::splat(self.scales[row * units + unit][half]), x_scales[unit]);
+                let scale = S::mul(S::splat(scales[row * units + unit][half]), x_scales[unit]);
                 let mut sum = S::mul_add(dots[row], scale, sums[row]);
                 if self.has_offsets {
-                    sum = S::mul_add(S::splat(self.offsets[row * units + unit][half]), x_sums[span], sum);
+                    sum = S::mul_add(S::splat(offsets[row * units + unit][half]), x_sums[span], sum);
                 }
                 sums[row] = sum;
             });

@@ -1,6 +1,6 @@
 //! A row of activations in 8 bits, with a scale for each unit.
 
-use crate::cpu::math::ROUNDER;
+use crate::cpu::loops::round_unit;
 use crate::cpu::simd::vectorized;
 use crate::format::blocks::UNIT;
 
@@ -30,20 +30,10 @@ impl RoundedRow {
 vectorized! {
     fn round(x: &[[f32; UNIT]], row: &mut RoundedRow) {
         for (at, values) in x.iter().enumerate() {
-            // Otherwise the compiler vectorises across units, and gathers their values one by one.
-            let values = std::hint::black_box(values);
-            // Compared as bits, a NaN is the largest, so it reaches the products through the scale.
-            let largest = f32::from_bits(values.iter().fold(0, |largest, value| largest.max(value.abs().to_bits())));
-            let factor = if largest > 1e-30 { 127.0 / largest } else { 0.0 };
-            let mut codes = [0; UNIT];
-            for (code, value) in codes.iter_mut().zip(values) {
-                *code = (value * factor + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
-            }
+            let (largest, half_sums) = round_unit(values, &mut row.codes[at]);
             let scale = largest / 127.0;
-            for (sums, half) in row.half_sums.iter_mut().zip(codes.as_chunks::<16>().0) {
-                sums[at] = -scale * half.iter().fold(0, |sum: i32, code| sum.wrapping_add(*code)) as f32;
-            }
-            row.codes[at].iter_mut().zip(codes).for_each(|(byte, code)| *byte = code as i8);
+            row.half_sums[0][at] = -scale * half_sums[0] as f32;
+            row.half_sums[1][at] = -scale * half_sums[1] as f32;
             row.scales[at] = scale;
             row.sums[at] = row.half_sums[0][at] + row.half_sums[1][at];
         }

@@ -138,6 +138,9 @@ macro_rules! vectorized {
     };
 }
 
+/// Adding it rounds a number to a whole one, which is then in the sum's low bits.
+pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+
 /// Repeats the block for each value. The wasm build is optimised for size, and would unroll no loop.
 macro_rules! unrolled {
     ($index:ident in [$($value:literal),*] $block:block) => {

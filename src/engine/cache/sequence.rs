@@ -46,6 +46,8 @@ pub struct SequenceState {
     pub precision: Precision,
     /// The first of `rows` whose step rounded activations to 8 bits.
     pub first_rounded: Option<usize>,
+    /// Whether its state was computed with the long factors of LongRoPE.
+    pub is_long: bool,
 }
 
 impl SequenceState {

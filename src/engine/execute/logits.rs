@@ -52,6 +52,7 @@ impl Runner {
         let state = &mut self.cache[sequence];
         state.set_tokens(&state.tokens.clone(), rows, &[]);
         state.checkpoint_positions.push(rows);
+        self.choose_rope(sequence);
         while self.cache[sequence].rows < rows
             && let Some(batch) = self.next_step(sequence, None, usize::MAX).await?
         {

@@ -35,6 +35,8 @@ pub struct Runner {
     pub context: u32,
     pub vocabulary: u32,
     pub is_encoder: bool,
+    /// A sequence of more tokens has the long factors of LongRoPE.
+    pub short_length: usize,
     pub size: StateSize,
     pub kv: KvType,
     /// The most draws in flight. With recurrent state, each holds a slot.
@@ -69,6 +71,7 @@ impl Runner {
             context,
             vocabulary: graph.vocabulary(),
             is_encoder: graph.is_encoder(),
+            short_length: graph.short_length(),
             size,
             kv: config.kv,
             max_in_flight,

@@ -56,6 +56,7 @@ impl Runner {
         let earlier = header.earlier as usize;
         let last = header.rows() as usize;
         self.cache[sequence].set_tokens(&tokens, 0, &[if earlier > 0 { earlier } else { last }]);
+        self.choose_rope(sequence);
         self.cache.reserve(sequence, last)?;
         self.graphs.language.write_rows(Pool::Full, &self.cache[sequence].pages, last, &cache).await?;
         for (rows, window) in [earlier, last].into_iter().zip(windows).filter(|(_, window)| !window.is_empty()) {

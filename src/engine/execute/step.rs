@@ -28,6 +28,7 @@ impl Runner {
         batch.outputs.extend((first_output.clamp(start, end)..end).map(|place| (place - start) as u32));
         let view = SequenceView { slot: 0, pages: state.pages.clone(), ring: state.ring.clone(), carry };
         batch.push_text(view, start as u32, inputs);
+        batch.rows.iter_mut().for_each(|row| row.is_long = state.is_long);
         self.raw.complete(&mut batch, &state.tokens)?;
         self.fetch(&mut batch, sequence).await?;
         Ok(batch)
@@ -40,6 +41,7 @@ impl Runner {
         rows: Option<u32>,
         first_output: usize,
     ) -> Result<Option<Batch>> {
+        self.choose_rope(sequence);
         let state = &mut self.cache[sequence];
         let start = state.rows;
         let end = state.tokens.len().min(start + self.graphs.language.step_rows(start as u32, rows) as usize);
@@ -49,6 +51,20 @@ impl Runner {
         }
         let inputs = state.tokens[start..end].iter().map(|&token| Input::Token(token)).collect();
         self.step(sequence, inputs, first_output).await.map(Some)
+    }
+
+    /// LongRoPE's factors go by the length of the whole sequence, so its state is void once that crosses their limit.
+    pub fn choose_rope(&mut self, sequence: &Sequence) {
+        if self.changes_rope(sequence, self.cache[sequence].tokens.len()) {
+            let state = &mut self.cache[sequence];
+            state.is_long = !state.is_long;
+            state.cut(0);
+        }
+    }
+
+    /// Whether the sequence would need the other factors with so many tokens.
+    pub fn changes_rope(&self, sequence: &Sequence, length: usize) -> bool {
+        self.cache[sequence].is_long != (length > self.short_length)
     }
 
     /// Records that a step has been submitted whole, with this many rows of the sequence.

@@ -106,6 +106,9 @@ impl Decoder {
         let known = self.tokens.len().saturating_sub(state.rows).max(1);
         let most = (runner.graphs.language.max_draws() as usize).min(known + self.room() - 1);
         let count = runner.draft_policy.draft_length(drafter.acceptance_rate, known, most, state.is_recurrent);
+        if [0, count].iter().any(|added| runner.changes_rope(&self.sequence, self.tokens.len() + added)) {
+            return Vec::new();
+        }
         // Other ids stand for rows of images.
         drafter.draft(&self.tokens).take(count).take_while(|&token| token < runner.vocabulary).collect()
     }

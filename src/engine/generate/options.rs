@@ -77,6 +77,8 @@ pub struct GenerateOptions {
     pub parallel_tool_calls: bool,
     /// Switches a model's reasoning on or off. By default its chat template decides.
     pub reasoning: Option<bool>,
+    /// How long gpt-oss reasons: `low`, `medium` or `high`. Other models have no levels.
+    pub reasoning_effort: Option<String>,
     /// Gives the log probability of each token of the text, and of this many of the likeliest in its place, up to 20.
     /// It reads every token's logits back, which slows decoding.
     pub logprobs: Option<u32>,
@@ -117,6 +119,7 @@ impl Default for GenerateOptions {
             tool_choice: ToolChoice::Auto,
             parallel_tool_calls: true,
             reasoning: None,
+            reasoning_effort: None,
             logprobs: None,
             strict: false,
             continue_final_message: false,
@@ -138,6 +141,7 @@ impl GenerateOptions {
             tool_choice: &self.tool_choice,
             parallel_tool_calls: self.parallel_tool_calls,
             reasoning: self.reasoning,
+            reasoning_effort: self.reasoning_effort.as_deref(),
             variables: &self.variables,
             strict: self.strict,
             continue_final_message: self.continue_final_message,

@@ -4,7 +4,9 @@ use super::preview::Preview;
 use super::{LoadOptions, Pooling, SamplingSettings};
 use crate::error::{Error, ErrorKind, Result, bail, ensure};
 use crate::format::{Container, Folder, choose_projector, gguf, read_json};
-use crate::models::{checkpoint, ollama};
+use crate::graph::Output;
+use crate::models::lora::{AdapterFiles, Peft};
+use crate::models::{checkpoint, ollama, retrieval};
 use crate::text::import::TextFiles;
 use crate::text::{ChatTemplate, Tokenizer, check_pre_tokenizer, override_pre_tokenizer};
 use serde_json::Value as Json;
@@ -76,6 +78,15 @@ impl Location {
         self.folder.mark_complete().map(|()| container)
     }
 
+    /// A LoRA adapter: a GGUF file, or a folder that PEFT has saved.
+    pub async fn open_adapter(&self) -> Result<AdapterFiles> {
+        if self.gguf.is_some() {
+            return self.open_gguf().await.map(AdapterFiles::Gguf);
+        }
+        let adapter = Peft::open(self.folder.as_ref()).await?;
+        self.folder.mark_complete().map(|()| AdapterFiles::Peft(adapter))
+    }
+
     /// The vision projector that belongs to the model here.
     pub async fn open_projector(&self, options: &LoadOptions) -> Result<Container> {
         let folder = self.folder.as_ref();
@@ -135,20 +146,29 @@ impl Opened {
     pub fn pooling(&self, wanted: Option<Pooling>, is_encoder: bool) -> Result<Pooling> {
         let metadata = &self.container.metadata;
         let key = format!("{}.pooling_type", metadata.text("general.architecture")?.unwrap_or_default());
-        Ok(match (wanted, metadata.int(&key)?.or(metadata.int(checkpoint::DECODER_POOLING)?).unwrap_or(0)) {
-            (Some(wanted), _) => wanted,
-            (None, 0) if is_encoder => Pooling::Mean,
-            (None, 0) => Pooling::Last,
-            (None, stated @ 1..=3) => Pooling::NAMES[stated as usize - 1].1,
-            (None, other) => bail!(Unsupported, "{key} = {other} is not supported: a reranker gives no embeddings"),
-        })
+        let pooling =
+            match (wanted, metadata.int(&key)?.or(metadata.int(retrieval::keys::DECODER_POOLING)?).unwrap_or(0)) {
+                (Some(wanted), _) => wanted,
+                (None, 0) if is_encoder => Pooling::Mean,
+                (None, 0) => Pooling::Last,
+                (None, stated @ 1..=3) => Pooling::NAMES[stated as usize - 1].1,
+                (None, other) => bail!(Unsupported, "{key} = {other} is not supported: a reranker gives no embeddings"),
+            };
+        // A decoder's rows go through its Dense layers before they are added up.
+        let has_activation = metadata.0.keys().any(|key| key.contains(".dense_") && key.ends_with("_activation"));
+        ensure!(
+            is_encoder || pooling != Pooling::Mean || !has_activation,
+            Unsupported,
+            "a Dense layer with an activation after the mean of a decoder's rows is not supported"
+        );
+        Ok(pooling)
     }
 
     /// Refuses a model that would not load, or that would fail on its first text.
     pub fn check(&self, options: &LoadOptions) -> Result<()> {
         // The load gives the notices.
         let (architecture, _) = self.architecture(&LoadOptions { on_event: None, ..options.clone() })?;
-        if architecture.graph.is_encoder() {
+        if architecture.graph.is_encoder() && !architecture.graph.has_output(Output::Scores) {
             self.pooling(options.pooling, true)?;
         }
         self.check_text(options)

@@ -10,6 +10,7 @@ pub mod memory;
 mod options;
 mod preview;
 pub mod recovery;
+pub mod reranker;
 mod sampling;
 pub mod sizes;
 pub mod upload;

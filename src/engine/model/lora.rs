@@ -27,9 +27,9 @@ impl Model {
     /// Replaces the adapter, if there is one. After a failure it is as it was.
     pub(crate) async fn set_lora(&mut self, location: Location, scale: f32) -> Result<()> {
         check_scale(scale)?;
-        let file = location.open_gguf().await?;
         let backend = &mut self.runner.graphs.language;
         let base = &self.fingerprint;
+        let file = location.open_adapter().await?.for_model(&base.model, &base.family)?;
         let lora = models::lora::read(&file, &base.family, &base.model, backend.graph(), scale).await?;
         let alpha = file.metadata.float("adapter.lora.alpha")?.unwrap_or(0.0);
         let fingerprint = XxHash64::oneshot(Fingerprint::of(&file)?.value().await?, &alpha.to_le_bytes());

@@ -8,6 +8,7 @@ mod logits;
 mod lora;
 mod open;
 mod recovery;
+mod rerank;
 mod sequences;
 mod shared;
 mod task;
@@ -15,15 +16,18 @@ mod task;
 pub use answer::Answer;
 pub use embed::EmbedOptions;
 pub use generation::Generation;
+pub use rerank::{Ranked, RerankOptions};
 pub use shared::{Call, Exclusive, SharedModel};
 pub use task::Input;
 
 use crate::engine::cache::Sequence;
 use crate::engine::execute::Runner;
+use crate::engine::load::reranker::Reranker;
 use crate::engine::load::{LoadOptions, Pooling, SamplingSettings};
 use crate::engine::media::Media;
 use crate::error::Result;
 use crate::format::Fingerprint;
+use crate::models::retrieval::Prompts;
 use crate::text::{ChatTemplate, Grammars, Specials, Tokenizer};
 use lora::AppliedLora;
 use std::collections::BTreeSet;
@@ -43,6 +47,8 @@ pub struct Model {
     template: Result<ChatTemplate>,
     grammars: Grammars,
     pooling: Result<Pooling>,
+    prompts: Result<Prompts>,
+    reranker: Result<Reranker>,
     /// What the model's files recommend.
     sampling: SamplingSettings,
     /// The notices that requests have caused so far.

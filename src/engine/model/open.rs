@@ -2,11 +2,13 @@
 
 use super::Model;
 use crate::engine::execute::Runner;
+use crate::engine::load::reranker::Reranker;
 use crate::engine::load::{LoadOptions, Opened, SamplingSettings};
 use crate::engine::media::Media;
 use crate::error::Result;
 use crate::format::Fingerprint;
 use crate::gpu::Gpu;
+use crate::models::retrieval::Prompts;
 use crate::text::{ChatTemplate, Grammars};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,14 +21,19 @@ impl Opened {
         let fingerprint = Fingerprint::of(&self.container)?;
         let media = Media::new(&fingerprint.family, gpu);
         let mut runner = Runner::new(language, media.position_rule(), options);
+        let tokenizer = self.tokenizer().map(Arc::new);
+        let graph = runner.graphs.language.graph();
+        let reranker = tokenizer.clone().and_then(|tokenizer| Reranker::of(&self.container, graph, &tokenizer));
         Ok(Model {
+            prompts: Prompts::of(&self.container),
+            reranker,
             selected: runner.cache.open(Vec::new()),
             pooling: self.pooling(options.pooling, runner.is_encoder),
             sampling: SamplingSettings::of_model(metadata),
             told: BTreeSet::new(),
             runner,
             fingerprint,
-            tokenizer: self.tokenizer().map(Arc::new),
+            tokenizer,
             template: ChatTemplate::of_model(metadata),
             grammars: Grammars::default(),
             lora: None,

@@ -1,8 +1,9 @@
 //! A model that serves several requests at once.
 
-use super::{Answer, EmbedOptions, Input, Model};
+use super::{Answer, EmbedOptions, Input, Model, Ranked, RerankOptions};
 use crate::engine::cache::raw::{EncodedImage, Row};
 use crate::engine::execute::Runner;
+use crate::engine::execute::embedding::Embedding;
 use crate::engine::generate::{GenerateOptions, Message, Task, Writer};
 use crate::engine::media::Prepared;
 use crate::engine::schedule::{CallKind, HasRunner, Lock, Pass, PassOutput, Queue, Ticket, drive};
@@ -60,7 +61,25 @@ impl SharedModel {
 
     /// Like [`Model::embed_with`].
     pub async fn embed_with(&self, texts: &[impl AsRef<str>], options: &EmbedOptions) -> Result<Vec<Vec<f32>>> {
-        self.enqueue(CallKind::Pass)?.embed(options, |model| model.embedding_tokens(texts, options)).await
+        self.enqueue(CallKind::Pass)?
+            .embed(|model| model.embedding(model.embedding_texts(texts, options)?, options))
+            .await
+    }
+
+    /// Like [`Model::rerank`]. It does not wait for the answers that are being written.
+    pub async fn rerank(&self, query: &str, documents: &[impl AsRef<str>]) -> Result<Vec<Ranked>> {
+        self.rerank_with(query, documents, &RerankOptions::default()).await
+    }
+
+    /// Like [`Model::rerank_with`].
+    pub async fn rerank_with(
+        &self,
+        query: &str,
+        documents: &[impl AsRef<str>],
+        options: &RerankOptions,
+    ) -> Result<Vec<Ranked>> {
+        let scoring = |model: &mut Model| model.scoring(model.pairs(query, documents, options)?, options);
+        Ok(Ranked::all(&self.enqueue(CallKind::Pass)?.embed(scoring).await?))
     }
 
     /// Like [`Model::count_tokens`]. It does not wait for the answers that are being written.
@@ -137,15 +156,10 @@ impl Call {
         Ok(Answer::new(self.ticket, progress))
     }
 
-    /// `tokens` gives those of each text.
-    pub async fn embed(
-        &self,
-        options: &EmbedOptions,
-        tokens: impl FnOnce(&Model) -> Result<Vec<Vec<u32>>>,
-    ) -> Result<Vec<Vec<f32>>> {
+    /// Runs the embedding or scoring that `start` gives.
+    pub async fn embed(&self, start: impl FnOnce(&mut Model) -> Result<Embedding>) -> Result<Vec<Vec<f32>>> {
         let mut lock = self.lock().await;
-        let texts = tokens(&lock.model)?;
-        let embedding = lock.model.embedding(texts, options)?;
+        let embedding = start(&mut lock.model)?;
         match self.ticket.run(lock, Pass::Embed(embedding)).await? {
             PassOutput::Embeddings(vectors) => Ok(vectors),
             PassOutput::Image(_) => unreachable!("the pass was for embeddings"),

@@ -94,7 +94,7 @@ impl Model {
     }
 
     /// Gives each notice once, since every turn of a chat has the same.
-    fn tell(&mut self, notices: Vec<String>, grammar: Option<&Matcher>) {
+    pub(super) fn tell(&mut self, notices: Vec<String>, grammar: Option<&Matcher>) {
         if self.told.len() > MAX_TOLD {
             self.told.clear();
         }

@@ -43,8 +43,13 @@ pub async fn assemble(runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Res
             decoder.start(runner);
         }
         if decoder.wants_draw() {
+            runner.choose_rope(&decoder.sequence);
             let rows = runner.cache[&decoder.sequence].rows;
             let known = decoder.tokens.len().saturating_sub(rows);
+            if known == 0 && runner.changes_rope(&decoder.sequence, rows + 1) {
+                // Its state will be computed again, for which the host needs the token in flight.
+                continue;
+            }
             depth = depth.max(rows as u32);
             has_streams |= decoder.has_drawn && known <= FEW_ROWS;
             waiting.push((known.min(FEW_ROWS + 1), at));

@@ -165,8 +165,18 @@ pub fn attention(rows: u32, shares_keys: bool, heads: u32, cache: &Cache, pages:
 /// The workgroups that share out a head's value channels, a row at a time. A model has too few large heads to fill a
 /// chip, and their matrices do not fit the registers of one workgroup. RWKV-7 adds a term after its norm, in the kernel.
 pub fn recurrence_slabs(recurrence: &Recurrence) -> u32 {
-    let is_large = recurrence.head_size > 64 && recurrence.head_size.is_multiple_of(32);
+    let is_large = recurrence.head_size.max(recurrence.key_size()) > 64 && recurrence.head_size.is_multiple_of(32);
     if is_large && !matches!(recurrence.rule, Rule::Rwkv7 { .. }) { recurrence.head_size / 32 } else { 1 }
+}
+
+/// How many key channels a thread of the sequential kernel has, for each of its four value channels.
+pub fn recurrence_depth(recurrence: &Recurrence) -> u32 {
+    let slabs = recurrence_slabs(recurrence);
+    let quads = recurrence.head_size / slabs / 4;
+    let is_deep = slabs > 1 || recurrence.key_size() > recurrence.head_size;
+    let slices = if is_deep { (256 / quads).min(16) } else { 8 };
+    // Each key channel needs a thread to stage it.
+    recurrence.key_size().div_ceil(slices).min(quads)
 }
 
 /// The delta rule with a decay for each channel, and RWKV-7, have only the sequential form.
@@ -174,14 +184,15 @@ pub fn is_chunked(rows: u32, chunked_from: u32, rule: Rule, channel_decay: bool)
     rows >= chunked_from
         && match rule {
             Rule::Delta { .. } => !channel_decay,
-            Rule::Linear { .. } => true,
+            Rule::Linear { .. } | Rule::Mamba2 { .. } => true,
             Rule::Rwkv7 { .. } => false,
         }
 }
 
 /// What `wgsl/recurrence/lib/chunks.wgsl` keeps for each row.
 pub fn chunk_record_values(recurrence: &Recurrence) -> u32 {
-    recurrence.heads * (4 * recurrence.head_size + CHUNK_ROWS + 4)
+    let extra = if matches!(recurrence.rule, Rule::Mamba2 { .. }) { 0 } else { recurrence.head_size };
+    recurrence.heads * (2 * recurrence.key_size() + recurrence.head_size + extra + CHUNK_ROWS + 4)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use serde_json::json;
 const NO_WINDOW: u32 = 1 << 30;
 
 pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &Attention, space: Space, out: View) {
-    let Attention { heads, scale, sinks, mask } = *attention;
+    let Attention { heads, scale, sinks, mask, cap, bias } = *attention;
     let layout = recorder.layout;
     let ids = caches_of(parts);
     let first = layout.graph.cache(ids[0]);
@@ -31,7 +31,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
     let tile = choice::attention(rows, shares_keys, heads, &first, pages);
     let shards: u32 = ids.iter().map(|id| layout.pools[id.0].len() as u32).sum();
 
-    let stages = mask.is_none() && can_stage_itself(recorder, parts, tile, out);
+    let stages = mask.is_none() && bias.is_none() && can_stage_itself(recorder, parts, tile, out);
     let fused_part = stages.then_some(&parts[0]);
     let stores = fused_part.is_some_and(|part| part.k.is_some());
     let queries = (!stages).then(|| staging::stage(recorder, parts, heads, scale, space));
@@ -63,6 +63,9 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
         for (name, value) in [
             ("value_size", value_size),
             ("masked", list.is_some().into()),
+            ("capped", cap.is_some().into()),
+            ("biased", bias.is_some().into()),
+            ("around", matches!(reach, Reach::Around(_)).into()),
             ("stages", stages.into()),
             ("stores", stores.into()),
             ("run_rows", tile.run_rows),
@@ -96,14 +99,20 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             .param("stride", stride)
             .param("space", space)
             .param("shard", shard)
-            .param("window", reach.window().unwrap_or(NO_WINDOW))
-            .param("is_bidirectional", reach == Reach::Bidirectional)
+            .param("window", if let Reach::Around(most) = reach { most } else { reach.window().unwrap_or(NO_WINDOW) })
+            .param("is_bidirectional", reach.is_bidirectional())
+            .param("cap", cap.unwrap_or(0.0))
+            .param("biases", recorder.vector(bias.map(|bias| bias.table)))
+            .param("max_distance", bias.map_or(0, |bias| bias.max_distance))
             .costs(work)
             .reads_bytes(bytes_read);
         dispatch.bindings.push(Binding { resource: Resource::Cache(index), is_written: stores });
         dispatch = dispatch.writes([partials, out.buffer]).reads(queries);
         if let Some(part) = fused_part {
             dispatch = staging::describe(recorder, part, heads, scale, dispatch);
+        }
+        if bias.is_some() {
+            dispatch = dispatch.reads([Resource::Constants]);
         }
         if let Some(list) = list {
             dispatch = list.describe(dispatch).reads([list.buffer]);

@@ -46,6 +46,10 @@ impl Formulas {
         match expr {
             Expr::Value(value) => self.operand(recorder.view(*value), "leaf_cell", 0, 0),
             Expr::Spread { value, each, width } => self.operand(recorder.view(*value), "leaf_spread", *each, *width),
+            Expr::Lookup { value, each, table } => {
+                let run = self.operand(recorder.view(*value), "leaf_spread", *each, u32::MAX);
+                format!("leaf_lookup({}u, {run}, column)", self.leaf([recorder.vector([*table]), *each]))
+            }
             Expr::Vector(parts) => format!("leaf_vector({}u, column)", self.leaf([recorder.vector(parts.clone())])),
             Expr::Constant(constant) => format!("leaf_constant({}u)", self.leaf([constant.to_bits()])),
             Expr::Product(index) => format!("products[{index}]"),

@@ -41,7 +41,7 @@ impl Recorder<'_> {
             Stage::Attention { parts, attention } => attention::attend(self, parts, attention, shape.space, out),
             Stage::Convolve(feed) => feeds::convolve(self, feed, out),
             Stage::Recurrence { feeds, recurrence, state } => recurrence::record(self, feeds, recurrence, *state, out),
-            Stage::SelectRows { x } => rowwise::select_rows(self, *x, shape, out),
+            Stage::SelectRows { x, averages } => rowwise::select_rows(self, *x, *averages, shape, out),
         }
     }
 }

@@ -47,19 +47,21 @@ pub fn record(recorder: &mut Recorder, feeds: &Streams<Feed>, recurrence: &Recur
 
 impl Setup<'_> {
     fn sequential(&self, recorder: &mut Recorder, channel_decay: bool) {
-        let Recurrence { heads, head_size, .. } = *self.recurrence;
+        let heads = self.recurrence.heads;
         let slabs = choice::recurrence_slabs(self.recurrence);
-        let records = (slabs > 1).then(|| self.acquire_records(recorder));
+        let finishes_apart = slabs > 1 && !matches!(self.recurrence.rule, Rule::Mamba2 { .. });
+        let records = finishes_apart.then(|| self.acquire_records(recorder));
         let (mut settings, reads) = match records {
             Some(_) => (json!({}), Reads::AllButGate),
             None => (self.output_settings(), Reads::All),
         };
         settings["channel_decay"] = json!(channel_decay);
         settings["slabs"] = json!(slabs);
+        settings["depth"] = json!(choice::recurrence_depth(self.recurrence));
         let grid = Grid::Spans { groups: heads * slabs };
         let (dispatch, operands) = self.dispatch(recorder, "recurrence", settings, grid, reads);
         // A few workgroups walk the rows one by one, so a row takes far longer than its arithmetic suggests.
-        let work = Work::fixed(f64::from(16 * self.recurrence.width() * head_size));
+        let work = Work::fixed(f64::from(16 * self.recurrence.width() * self.recurrence.key_size()));
         let written = [Resource::Slots(self.slots), records.unwrap_or(self.out.buffer)];
         recorder.push(dispatch.reads([Resource::Constants]).writes(written).reads(operands).costs(work));
         if let Some(records) = records {
@@ -76,13 +78,18 @@ impl Setup<'_> {
         let (stage, operands) = self.on_each_head(recorder, "chunk_stage", json!({}), Reads::AllButGate);
         recorder.push(stage.reads([Resource::Constants]).writes([states, records]).reads(operands));
 
-        let kernel = if matches!(rule, Rule::Delta { .. }) { "chunk_delta" } else { "chunk_linear" };
+        let (kernel, constants) = match rule {
+            Rule::Delta { .. } => ("chunk_delta", None),
+            Rule::Mamba2 { .. } => ("chunk_mamba2", Some(Resource::Constants)),
+            _ => ("chunk_linear", None),
+        };
         let (within, _) = self.dispatch(recorder, kernel, json!({}), Grid::Chunks { groups: heads }, Reads::Nothing);
-        recorder.push(within.writes([records]).costs(Work::fixed(width * f64::from(4 * CHUNK_ROWS))));
+        recorder.push(within.writes([records]).reads(constants).costs(Work::fixed(width * f64::from(4 * CHUNK_ROWS))));
 
         let grid = Grid::Spans { groups: heads * head_size.div_ceil(16) };
         let (scan, _) = self.dispatch(recorder, "chunk_scan", json!({}), grid, Reads::Nothing);
-        recorder.push(scan.writes([records, states]).costs(Work::fixed(width * f64::from(4 * head_size))));
+        recorder
+            .push(scan.writes([records, states]).costs(Work::fixed(width * f64::from(4 * self.recurrence.key_size()))));
         self.finish(recorder, records);
     }
 
@@ -106,7 +113,7 @@ impl Setup<'_> {
         mut settings: Json,
         reads: Reads,
     ) -> (Dispatch, Vec<Resource>) {
-        let threads = self.recurrence.head_size.next_power_of_two().max(32);
+        let threads = self.recurrence.head_size.max(self.recurrence.key_size()).next_power_of_two().max(32);
         settings["threads"] = json!(threads);
         settings["shuffle"] = json!(recorder.layout.capabilities.shuffle(kernel, threads));
         self.dispatch(recorder, kernel, settings, Grid::Rows { groups: self.recurrence.heads, rows: 1 }, reads)
@@ -128,19 +135,22 @@ impl Setup<'_> {
         reads: Reads,
     ) -> (Dispatch, Vec<Resource>) {
         let Recurrence { rule, heads, head_size, order, scale, norm } = *self.recurrence;
-        let (name, unit_epsilon, bonus) = match rule {
-            Rule::Delta { epsilon } => ("delta", epsilon, None),
-            Rule::Linear { .. } => ("linear", 0.0, None),
-            Rule::Rwkv7 { bonus } => ("rwkv7", L2_NORM_EPSILON, bonus),
+        let (name, unit_epsilon) = match rule {
+            Rule::Delta { epsilon } => ("delta", epsilon),
+            Rule::Linear { .. } => ("linear", 0.0),
+            Rule::Rwkv7 { .. } => ("rwkv7", L2_NORM_EPSILON),
+            Rule::Mamba2 { .. } => ("mamba2", 0.0),
         };
         settings["rule"] = json!(name);
         settings["balanced"] = json!(rule == Rule::Linear { balanced: true });
         settings["head_size"] = json!(head_size);
+        settings["key_size"] = json!(self.recurrence.key_size());
         let wanted = self.feeds.named().filter(|(name, _)| reads.includes(name));
         let Formulas { leaves, operands } = feeds::describe(recorder, wanted, &mut settings);
 
         let Streams { q, k, v, .. } = self.feeds;
-        let counts = [q.width / head_size, k.width / head_size, v.width / head_size, 1];
+        let [q, k, v] = self.recurrence.shared_heads([q.width, k.width, v.width]);
+        let counts = [q, k, v, 1];
         let mut dispatch = Dispatch::new(kernel, settings, Space::Tokens, grid)
             .param("out", self.out)
             .param("heads", heads)
@@ -149,7 +159,7 @@ impl Setup<'_> {
             .param("counts", counts)
             .param("scale", scale)
             .param("l2_epsilon", unit_epsilon)
-            .param("bonus", recorder.vector(bonus))
+            .param("bypass", recorder.vector(self.recurrence.bypass()))
             .param("norm_epsilon", norm.map_or(0.0, |norm| norm.epsilon))
             .param("norm_weight", recorder.vector(norm.map(|norm| norm.weight)))
             .param("norm_bias", recorder.vector(norm.and_then(|norm| norm.bias)))

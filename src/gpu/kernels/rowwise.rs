@@ -16,6 +16,7 @@ pub fn gather(recorder: &mut Recorder, table: WeightId, index: GatherIndex, scal
     let (name, list) = match index {
         GatherIndex::Token => ("token", None),
         GatherIndex::Position => ("position", None),
+        GatherIndex::Segment => ("segment", None),
         GatherIndex::Fetched => ("fetched", None),
         GatherIndex::Listed(list) => ("listed", Some(recorder.view(list))),
         GatherIndex::Weighted(column) => ("weighted", recorder.raw.map(|raw| View { offset: column, ..raw })),
@@ -110,8 +111,9 @@ pub fn map(recorder: &mut Recorder, terms: Option<(&Expr, u32)>, expr: &Expr, sh
 
 pub fn rope(recorder: &mut Recorder, x: View, rope: &Rope, shape: Shape, out: View) {
     let [table, pairs, adjacent] = recorder.rope(Some(rope));
+    let settings = json!({ "grows": rope.growth.is_some(), "long_rope": rope.long.is_some() });
     recorder.push(
-        Dispatch::new("rope", json!({}), shape.space, Grid::threads(shape.width))
+        Dispatch::new("rope", settings, shape.space, Grid::threads(shape.width))
             .param("x", x)
             .param("out", out)
             .param("rope", [table, pairs, adjacent, shape.space as u32])
@@ -122,11 +124,11 @@ pub fn rope(recorder: &mut Recorder, x: View, rope: &Rope, shape: Shape, out: Vi
     );
 }
 
-pub fn select_rows(recorder: &mut Recorder, x: ValueId, shape: Shape, out: View) {
+pub fn select_rows(recorder: &mut Recorder, x: ValueId, averages: bool, shape: Shape, out: View) {
     let x_width = recorder.shape(x).width;
     let x = recorder.view(x);
     recorder.push(
-        Dispatch::new("select_rows", json!({}), shape.space, Grid::threads(shape.width))
+        Dispatch::new("select_rows", json!({ "averages": averages }), shape.space, Grid::threads(shape.width))
             .param("x", x)
             .param("out", out)
             .param("columns", shape.width)

@@ -54,6 +54,9 @@ pub fn describe(recorder: &Recorder, part: &Heads<HeadInput>, heads: u32, scale:
         [table, pairs, adjacent, recorder.vector(input.norm.map(|norm| norm.weight))]
     });
     to.shader.settings["norm"] = json!(inputs.iter().any(|input| input.norm.is_some()));
+    let ropes = || inputs.iter().flat_map(|input| &input.rope);
+    to.shader.settings["grows"] = json!(ropes().any(|rope| rope.growth.is_some()));
+    to.shader.settings["long_rope"] = json!(ropes().any(|rope| rope.long.is_some()));
     to.shader.settings["size"] = json!(part.size);
     let staging = Params::default()
         .with("epsilons", [epsilons[0], epsilons[1], epsilons[2], scale])

@@ -90,7 +90,8 @@ fn grammar(dialect: &Dialect, request: &Json, tools: &mut [Tool]) -> Result<Stri
     let mut calls = Vec::new();
     for Tool { name, schema, relaxed, .. } in tools {
         let arguments = fields::grammar(&mut lark, dialect.fields, schema.clone(), relaxed)?;
-        calls.push(format!("{} {arguments}", lark.markup(&format!("{name}{}", dialect.after_name))));
+        let head = choice(dialect.after_names().map(|after| lark.markup(&format!("{name}{after}"))));
+        calls.push(format!("{head} {arguments}"));
     }
     let call = lark.rule(&choice(calls))?;
     let start = choice(dialect.starts.iter().map(|start| lark.markup(start)));

@@ -23,7 +23,7 @@ impl Builder<'_> {
         );
         // No later step needs the keys of a whole sequence, so such layers take turns in one cache.
         let shared =
-            self.states.iter().position(|known| cache.reach == Reach::Bidirectional && *known == State::Cache(cache));
+            self.states.iter().position(|known| cache.reach.is_bidirectional() && *known == State::Cache(cache));
         Ok(shared.map_or_else(|| self.declare(State::Cache(cache)), StateId))
     }
 
@@ -34,14 +34,24 @@ impl Builder<'_> {
 
     pub fn masked_attention(
         &mut self,
-        [q, k, v]: [ValueId; 3],
+        heads: [ValueId; 3],
         size: u32,
         scale: f32,
         reach: Reach,
         mask: Option<Mask>,
     ) -> Result<ValueId> {
+        self.attention_with(heads, size, reach, Attention { mask, ..Attention::scaled(scale) })
+    }
+
+    pub fn attention_with(
+        &mut self,
+        [q, k, v]: [ValueId; 3],
+        size: u32,
+        reach: Reach,
+        attention: Attention,
+    ) -> Result<ValueId> {
         let cache = self.cache(Cache::plain(self.width(k) / size, size, reach))?;
-        self.attend(vec![Heads { v: Some(v), ..Heads::new(Some(q), Some(k), cache, size) }], scale, None, mask)
+        self.attend_with(vec![Heads { v: Some(v), ..Heads::new(Some(q), Some(k), cache, size) }], attention)
     }
 
     /// Attends over the last cache that was declared with this reach.
@@ -60,13 +70,24 @@ impl Builder<'_> {
         sinks: Option<WeightId>,
         mask: Option<Mask>,
     ) -> Result<ValueId> {
+        self.attend_with(parts, Attention { sinks, mask, ..Attention::scaled(scale) })
+    }
+
+    pub fn attend_with(&mut self, parts: Vec<Heads<ValueId>>, attention: Attention) -> Result<ValueId> {
+        let Attention { sinks, mask, cap, bias, .. } = attention;
         let (heads, space, cache) = self.check_heads(&parts)?;
+        ensure!(cap.is_none_or(|cap| cap.is_normal() && cap > 0.0), InvalidModel, "a soft cap is not positive");
+        let fits_bias = |bias: RelativeBias| {
+            let has_all_heads = self.columns(bias.table) == heads * bias.head_values();
+            cache.reach.is_bidirectional() && cache.heads == heads && has_all_heads
+        };
+        ensure!(bias.is_none_or(fits_bias), InvalidModel, "the biases of relative positions do not fit");
         let last = self.cache_of(&parts[parts.len() - 1]);
         let fits_mask =
             |mask: Mask| self.shape(mask.flags).space == space && mask.span > 0 && last.reach == Reach::Causal;
         let fits = mask.is_none_or(fits_mask) && sinks.is_none_or(|sinks| self.columns(sinks) == heads);
         ensure!(fits && cache.value_size() > 0, InvalidModel, "attention inputs do not fit");
-        let attention = Attention { heads, scale, sinks, mask };
+        let attention = Attention { heads, ..attention };
         Ok(self.push(Op::Attention { parts, attention }, Shape { space, width: heads * cache.value_size() }))
     }
 

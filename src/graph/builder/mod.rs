@@ -117,7 +117,7 @@ impl<'a> Builder<'a> {
         self.nodes[x.0].shape
     }
 
-    fn columns(&self, weight: WeightId) -> u32 {
+    pub fn columns(&self, weight: WeightId) -> u32 {
         self.weights[weight.0].tensor.columns()
     }
 
@@ -197,6 +197,11 @@ impl<'a> Builder<'a> {
             Expr::Spread { value, each, .. } => {
                 self.shape(*value).space == shape.space && width.is_multiple_of(each.saturating_mul(self.width(*value)))
             }
+            Expr::Lookup { value, each, table } => {
+                let runs = self.shape(*value);
+                let is_whole = self.columns(*table).is_multiple_of(*each);
+                runs.space == shape.space && width.div_ceil(*each) <= runs.width && is_whole
+            }
             Expr::Vector(parts) => parts.iter().map(|part| self.columns(*part)).sum::<u32>() == shape.width,
             Expr::Constant(constant) => constant.is_finite(),
             _ => false,
@@ -246,13 +251,27 @@ impl<'a> Builder<'a> {
     pub fn select_rows(&mut self, x: ValueId) -> ValueId {
         match self.shape(x) {
             Shape { space: Space::Outputs, .. } => x,
-            Shape { width, .. } => self.push(Op::SelectRows { x }, Shape { space: Space::Outputs, width }),
+            Shape { width, .. } => self.push_selection(x, false, width),
         }
     }
 
     /// Each output row and those after it, `count` in all, side by side.
     pub fn merge_rows(&mut self, x: ValueId, count: u32) -> ValueId {
-        self.push(Op::SelectRows { x }, Shape { space: Space::Outputs, width: count * self.width(x) })
+        self.push_selection(x, false, count * self.width(x))
+    }
+
+    /// For each output row, the mean of its [`Row::pooled`] rows.
+    pub fn pool_rows(&mut self, x: ValueId) -> ValueId {
+        self.push_selection(x, true, self.width(x))
+    }
+
+    fn push_selection(&mut self, x: ValueId, averages: bool, width: u32) -> ValueId {
+        self.push(Op::SelectRows { x, averages }, Shape { space: Space::Outputs, width })
+    }
+
+    /// The op that made `x`, once more. What reads the copy is not fused with what reads `x`.
+    pub fn recomputed(&mut self, x: ValueId) -> ValueId {
+        self.push(self.nodes[x.0].op.clone(), self.shape(x))
     }
 
     pub fn finish(self, logits: ValueId) -> Graph {

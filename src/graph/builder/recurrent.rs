@@ -26,20 +26,23 @@ impl Builder<'_> {
     /// Declares a matrix for each head and runs the recurrence over them.
     pub fn recur(&mut self, streams: Streams<ValueId>, recurrence: Recurrence) -> Result<ValueId> {
         let Recurrence { rule, heads, head_size, norm, .. } = recurrence;
-        ensure!(
-            (4..=MAX_RECURRENT_HEAD_SIZE).contains(&head_size) && head_size.is_multiple_of(4),
-            Unsupported,
-            "recurrent heads have a multiple of 4 channels, up to {MAX_RECURRENT_HEAD_SIZE}, not {head_size}"
-        );
+        let key_size = recurrence.key_size();
+        for size in [head_size, key_size] {
+            ensure!(
+                (4..=MAX_RECURRENT_HEAD_SIZE).contains(&size) && size.is_multiple_of(4),
+                Unsupported,
+                "recurrent heads have a multiple of 4 channels, up to {MAX_RECURRENT_HEAD_SIZE}, not {size}"
+            );
+        }
         ensure!((1..=4096).contains(&heads), Unsupported, "a recurrence has 1 to 4096 heads, not {heads}");
         let width = recurrence.width();
         let widths = streams.map(|x| self.width(x));
-        let shared = |own: u32| own > 0 && own.is_multiple_of(head_size) && width.is_multiple_of(own);
+        let shared = |own: u32, size| own > 0 && own.is_multiple_of(size) && heads.is_multiple_of(own / size);
         ensure!(
-            [widths.q, widths.k, widths.v].into_iter().all(shared),
+            shared(widths.q, key_size) && shared(widths.k, key_size) && shared(widths.v, head_size),
             InvalidModel,
             "{heads} recurrent heads cannot share {} key heads and {} value heads",
-            widths.k / head_size,
+            widths.k / key_size,
             widths.v / head_size
         );
         let fits_rule = match (rule, widths.rate, widths.erase) {
@@ -50,6 +53,9 @@ impl Builder<'_> {
             (Rule::Rwkv7 { bonus }, Some(rate), Some(erase)) => {
                 [rate, erase, widths.log_decay, bonus.map_or(width, |bonus| self.columns(bonus))] == [width; 4]
             }
+            (Rule::Mamba2 { skip, .. }, Some(rate), None) => {
+                [rate, widths.log_decay, self.columns(skip)] == [heads; 3] && norm.is_none()
+            }
             _ => false,
         };
         let fits_norm = norm.is_none_or(|Norm { size, epsilon, weight, bias, .. }| {
@@ -59,7 +65,7 @@ impl Builder<'_> {
         let on_tokens = streams.iter().all(|x| self.shape(*x).space == Space::Tokens);
         let fits = fits_rule && fits_norm && on_tokens && widths.gate.is_none_or(|gate| gate == width);
         ensure!(fits, InvalidModel, "the inputs of a recurrence do not fit");
-        let state = self.declare(State::Matrices { heads, head_size });
+        let state = self.declare(State::Matrices { heads, key_size, head_size });
         Ok(self.push(Op::Recurrence { streams, recurrence, state }, Shape { space: Space::Tokens, width }))
     }
 

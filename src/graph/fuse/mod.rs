@@ -76,7 +76,7 @@ impl Pass {
                 Op::Map(expr) => {
                     // What is spread must stay a value of its own, as if something else read it too.
                     for leaf in expr.leaves() {
-                        if let Expr::Spread { value, .. } = leaf {
+                        if let Expr::Spread { value, .. } | Expr::Lookup { value, .. } = leaf {
                             pass.reads[value.0] += 1;
                         }
                     }
@@ -97,7 +97,7 @@ impl Pass {
                     let feeds = streams.map(|x| Feed { convolved: None, expr: x.into(), width: graph[x].shape.width });
                     Some(Stage::Recurrence { feeds: Box::new(feeds), recurrence, state })
                 }
-                Op::SelectRows { x } => Some(Stage::SelectRows { x }),
+                Op::SelectRows { x, averages } => Some(Stage::SelectRows { x, averages }),
                 Op::Concat(parts) => {
                     let mut offset = 0;
                     for part in parts {

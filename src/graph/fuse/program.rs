@@ -55,6 +55,7 @@ pub enum Stage {
     },
     SelectRows {
         x: ValueId,
+        averages: bool,
     },
 }
 
@@ -112,7 +113,7 @@ impl Stage {
             Self::Sum { term, epilogue, .. } => [term.values(), epilogue.values()].concat(),
             Self::Raw { x, .. } => x.iter().copied().collect(),
             Self::Norm { x, epilogue, .. } => [vec![*x], epilogue.values()].concat(),
-            Self::Rope { x, .. } | Self::SelectRows { x } => vec![*x],
+            Self::Rope { x, .. } | Self::SelectRows { x, .. } => vec![*x],
             Self::Project(Projection { x, epilogue, groups, .. }) => {
                 [*x].into_iter().chain(epilogue.values()).chain(groups.and_then(|groups| groups.routes)).collect()
             }

@@ -2,7 +2,7 @@
 
 use super::rope::{interleave_mrope, rope};
 use crate::error::{Result, ensure};
-use crate::graph::{Expr, Mask, NormKind, Pairing, Reach, Unary, ValueId};
+use crate::graph::{Attention, Expr, Growth, Mask, NormKind, Pairing, Reach, RelativeBias, Rope, Unary, ValueId};
 use crate::models::net::Net;
 
 #[derive(Clone, Copy)]
@@ -14,8 +14,15 @@ pub struct AttentionStyle {
     pub gated: bool,
     /// RoPE's pairs take the time, height and width positions in turn.
     pub interleaved_mrope: bool,
-    /// A layer with a window has settings of its own, whose names end in `_swa`.
     pub reach: Reach,
+    /// The layer has sizes and a RoPE of its own, in the settings whose names end in `_swa`.
+    pub is_local: bool,
+    /// Of the queries.
+    pub growth: Option<Growth>,
+    pub cap: Option<f32>,
+    pub bias: Option<RelativeBias>,
+    /// Each head has an attention sink.
+    pub has_sinks: bool,
     /// An RMS norm without weights on each value head. A layer may then use its keys' projection for its values.
     pub value_norm: bool,
     /// The layer projects no keys or values, and reads the KV cache of the last layer with the same reach.
@@ -33,6 +40,11 @@ impl AttentionStyle {
         gated: false,
         interleaved_mrope: false,
         reach: Reach::Causal,
+        is_local: false,
+        growth: None,
+        cap: None,
+        bias: None,
+        has_sinks: false,
         value_norm: false,
         shares_cache: false,
         scale: None,
@@ -40,9 +52,32 @@ impl AttentionStyle {
     };
 }
 
+/// Whether a layer has a sliding window. The pattern says so for each, or gives the period of the global layers, which
+/// otherwise is `usual_period`. Such a layer comes last in its period, unless it `leads`.
+pub fn is_sliding(net: &Net, layer: u32, usual_period: u32, leads: bool) -> Result<bool> {
+    const PATTERN: &str = "attention.sliding_window_pattern";
+    Ok(match net.int(PATTERN) {
+        Ok(period) => match period.unwrap_or(usual_period) {
+            0 => true,
+            period => !(layer + u32::from(!leads)).is_multiple_of(period),
+        },
+        Err(_) => net.layer_flag(PATTERN, layer)? == Some(true),
+    })
+}
+
+/// The file's sliding window. One that is as long as the trained context is not worth its ring, and bounds the context.
+pub fn sliding_window(net: &mut Net) -> Result<Reach> {
+    let Some(window @ 1..) = net.int("attention.sliding_window")? else { return Ok(Reach::Causal) };
+    if window < net.size("context_length")? {
+        return Ok(Reach::Window(window));
+    }
+    net.context_limit = Some((window, "its sliding window is as long"));
+    Ok(Reach::Causal)
+}
+
 pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionStyle) -> Result<ValueId> {
     let name = |part: &str| format!("blk.{layer}.attn_{part}");
-    let is_local = style.reach.window().is_some();
+    let is_local = style.is_local;
     let sizes = head_sizes(net, layer, is_local)?;
     let head_size = sizes.head_size;
     let Projected { mut q, gate, mut kv } = project(net, layer, x, sizes, style)?;
@@ -60,15 +95,17 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
         if style.interleaved_mrope {
             interleave_mrope(net, &mut rope)?;
         }
-        q = net.graph.rope(q, &rope)?;
+        q = net.graph.rope(q, &Rope { growth: style.growth, ..rope.clone() })?;
         if let Some([k, _]) = &mut kv {
             *k = net.graph.rope(*k, &rope)?;
         }
     }
     let scale = net.float("attention.scale")?.filter(|&scale| scale != 0.0).or(style.scale);
     let scale = scale.unwrap_or(f64::from(head_size).powf(-0.5)) as f32;
+    let sinks = style.has_sinks.then(|| net.graph.vector(&name("sinks.weight"), sizes.heads)).transpose()?;
+    let attention = Attention { sinks, mask: style.mask, cap: style.cap, bias: style.bias, ..Attention::scaled(scale) };
     let mut attended = match kv {
-        Some([k, v]) => net.graph.masked_attention([q, k, v], head_size, scale, style.reach, style.mask)?,
+        Some([k, v]) => net.graph.attention_with([q, k, v], head_size, style.reach, attention)?,
         None => net.graph.shared_attention(q, head_size, scale, style.reach)?,
     };
     if let Some(gate) = gate {
@@ -84,7 +121,7 @@ pub struct HeadSizes {
     pub head_size: u32,
 }
 
-/// A layer with a sliding window is local, and may have sizes of its own.
+/// A local layer may have sizes of its own.
 pub fn head_sizes(net: &Net, layer: u32, is_local: bool) -> Result<HeadSizes> {
     let heads = net.required("attention.head_count", net.layer_size("attention.head_count", layer)?)?;
     let kv_heads = net.layer_size("attention.head_count_kv", layer)?.unwrap_or(heads);

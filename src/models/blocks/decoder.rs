@@ -50,7 +50,15 @@ pub fn decoder(net: &mut Net, mut x: ValueId, norms: Norms, mixer: Block, feed_f
 
 /// The output matrix, or the embedding if the two are tied. `x` is the result of the last norm.
 pub fn logits(net: &mut Net, x: ValueId) -> Result<ValueId> {
-    net.graph.outputs.push((Output::Hidden, x));
+    // Each head has a norm of its own, so that it is not joined with the output matrix.
+    let own = if net.has_dense_layers() { net.graph.recomputed(x) } else { x };
+    let hidden = net.dense_layers(own)?;
+    net.graph.outputs.push((Output::Hidden, hidden));
+    if net.has_scoring_head() {
+        let own = net.graph.recomputed(x);
+        let scores = net.scoring_head(own)?;
+        net.graph.outputs.push((Output::Scores, scores));
+    }
     let embedding = net.graph.weight("token_embd.weight", net.width, None)?;
     let vocabulary = net.graph.rows(embedding);
     ensure!(vocabulary <= MAX_VOCABULARY, Unsupported, "{vocabulary} tokens are over the limit of {MAX_VOCABULARY}");

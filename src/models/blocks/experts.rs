@@ -13,11 +13,14 @@ pub struct ExpertStyle {
     pub normalizes: bool,
     /// The shared expert has the routed ones' clamp.
     pub clamps_shared: bool,
+    /// What a routed expert makes of its gate, its up projection and the file's clamp.
+    pub activation: fn(Expr, Expr, Option<f64>) -> Expr,
 }
 
 impl ExpertStyle {
-    pub const QWEN: Self = Self { scoring: Scoring::Softmax, normalizes: true, clamps_shared: false };
-    pub const DEEPSEEK: Self = Self { scoring: Scoring::Sigmoid, normalizes: false, clamps_shared: false };
+    pub const QWEN: Self =
+        Self { scoring: Scoring::Softmax, normalizes: true, clamps_shared: false, activation: clamped_swiglu };
+    pub const DEEPSEEK: Self = Self { scoring: Scoring::Sigmoid, normalizes: false, ..Self::QWEN };
 }
 
 const PARTS: [&str; 3] = ["gate", "up", "down"];
@@ -32,40 +35,13 @@ pub fn moe(net: &mut Net, layer: u32, x: ValueId, style: ExpertStyle) -> Result<
         return swiglu(net, layer, x);
     }
     let name = |part: &str| format!("blk.{layer}.ffn_{part}");
-    let experts = net.size("expert_count")?;
-    let used = net.size("expert_used_count")?;
-    let scale_names = scale_names(net, layer);
-    let mut scales = Vec::new();
-    for name in scale_names.iter().flatten() {
-        scales.push(net.graph.vector(name, experts)?);
-    }
-    let routes = route(net, layer, x, experts, used, scales, style)?;
-    let groups = Groups { matrices: experts, slots: used, routes: Some(routes) };
-    let mut column = used;
-    // The router also looks up the chosen experts' scales, after their weights.
-    let mut project = |net: &mut Net, part: usize, x, weight| -> Result<Expr> {
-        let product = net.graph.grouped_matmul(x, weight, groups)?;
-        if scale_names[part].is_none() {
-            return Ok(product.into());
-        }
-        column += used;
-        let scales = net.graph.slice(routes, column, used)?;
-        let scaled = net.graph.spread(scales, net.graph.width(product) / used) * product;
-        net.graph.map(scaled).map(Expr::from)
-    };
-
-    let [gate, up, down] = weights(net, layer, experts)?;
-    let limit = net.layer_float("swiglu_clamp_exp", layer)?;
-    let gated = clamped_swiglu(project(net, GATE, x, gate)?, project(net, UP, x, up)?, limit);
-    let gated = net.graph.map(gated)?;
-    let routing_weights = net.graph.slice(routes, used, used)?;
-    let weighted = project(net, DOWN, gated, down)? * net.graph.spread(routing_weights, net.width);
-    let weighted = net.graph.map(weighted)?;
-    let routed = net.graph.sum(weighted, used)?;
+    let logits = net.linear(&name("gate_inp"), x, net.size("expert_count")?)?;
+    let routed = routed_experts(net, layer, x, logits, style)?;
 
     let Some(hidden) = net.graph.find(&name("gate_shexp.weight")).map(|matrix| matrix.rows()) else {
         return Ok(routed);
     };
+    let limit = net.layer_float("swiglu_clamp_exp", layer)?;
     let limit = net.layer_float("swiglu_clamp_shexp", layer)?.or(limit.filter(|_| style.clamps_shared));
     let gate = net.linear(&name("gate_shexp"), x, hidden)?;
     let up = net.linear(&name("up_shexp"), x, hidden)?;
@@ -78,16 +54,55 @@ pub fn moe(net: &mut Net, layer: u32, x: ValueId, style: ExpertStyle) -> Result<
     net.add(routed, shared)
 }
 
+/// The weighted sum of the experts that the router's `logits` choose.
+pub fn routed_experts(net: &mut Net, layer: u32, x: ValueId, logits: ValueId, style: ExpertStyle) -> Result<ValueId> {
+    let experts = net.graph.width(logits);
+    let used = net.size("expert_used_count")?;
+    let scale_names = scale_names(net, layer);
+    let mut scales = Vec::new();
+    for name in scale_names.iter().flatten() {
+        scales.push(net.graph.vector(name, experts)?);
+    }
+    let routes = route(net, layer, logits, used, scales, style)?;
+    let groups = Groups { matrices: experts, slots: used, routes: Some(routes) };
+    let mut column = used;
+    // The router also looks up the chosen experts' scales, after their weights.
+    let mut project = |net: &mut Net, part: usize, x, weight| -> Result<Expr> {
+        let mut product = net.graph.grouped_matmul(x, weight, groups)?;
+        let each = net.graph.width(product) / used;
+        if scale_names[part].is_some() {
+            column += used;
+            let scales = net.graph.slice(routes, column, used)?;
+            product = net.graph.map(net.graph.spread(scales, each) * product)?;
+        }
+        let bias = format!("blk.{layer}.ffn_{}_exps.bias", PARTS[part]);
+        if !net.graph.has(&bias) {
+            return Ok(product.into());
+        }
+        let table = net.flat_vector(&bias, experts * each, [0, experts * each])?;
+        Ok(Expr::from(product) + Expr::Lookup { value: routes, each, table })
+    };
+
+    let [gate, up, down] = weights(net, layer, experts)?;
+    let limit = net.layer_float("swiglu_clamp_exp", layer)?;
+    let gated = (style.activation)(project(net, GATE, x, gate)?, project(net, UP, x, up)?, limit);
+    let gated = net.graph.map(gated)?;
+    let routing_weights = net.graph.slice(routes, used, used)?;
+    let weighted = project(net, DOWN, gated, down)? * net.graph.spread(routing_weights, net.width);
+    let weighted = net.graph.map(weighted)?;
+    net.graph.sum(weighted, used)
+}
+
 fn route(
     net: &mut Net,
     layer: u32,
-    x: ValueId,
-    experts: u32,
+    logits: ValueId,
     used: u32,
     factors: Vec<WeightId>,
     style: ExpertStyle,
 ) -> Result<ValueId> {
     let name = |part: &str| format!("blk.{layer}.{part}");
+    let experts = net.graph.width(logits);
     let scoring = match net.int("expert_gating_func")?.unwrap_or(0) {
         0 => style.scoring,
         1 => Scoring::Softmax,
@@ -112,7 +127,6 @@ fn route(
         let table = net.token_table(&name("ffn_gate_tid2eid"), used)?;
         chosen = Some(net.graph.gather(table, GatherIndex::Token));
     }
-    let logits = net.linear(&name("ffn_gate_inp"), x, experts)?;
     net.graph.route(logits, chosen, routing)
 }
 

@@ -68,6 +68,20 @@ impl Net<'_> {
         self.graph.picked_weight(name, [columns, product([count, size])?], rows)
     }
 
+    /// `length` numbers from `first` on, among the `all` of the tensor `name`, whatever its shape.
+    pub fn flat_vector(&mut self, name: &str, all: u32, [first, length]: [u32; 2]) -> Result<WeightId> {
+        let columns = self.graph.find(name).map(|tensor| tensor.columns()).filter(|&own| all.is_multiple_of(own));
+        let columns = columns.unwrap_or(all);
+        let part = move |values: Vec<f32>| values[first as usize..][..length as usize].to_vec();
+        let vector = self.graph.tensor(name, columns, Some(all / columns))?.to_vector(length.into(), part)?;
+        Ok(self.graph.add_weight(name, vector))
+    }
+
+    /// `x` times a number.
+    pub fn times(&mut self, x: ValueId, factor: f64) -> Result<ValueId> {
+        if factor == 1.0 { Ok(x) } else { self.graph.map(Expr::from(x) * factor as f32) }
+    }
+
     /// [`Self::linear`], with its outputs in the order of [`Self::regrouped_weight`].
     pub fn regrouped_linear(
         &mut self,
@@ -143,8 +157,14 @@ impl Net<'_> {
 
     /// An RMS norm without weights.
     pub fn weightless_norm(&mut self, x: ValueId, size: u32) -> Result<ValueId> {
-        let epsilon = self.epsilon(NormKind::Rms)?;
         let weight = self.graph.ones(size, 1)?;
+        self.norm_with(weight, x)
+    }
+
+    /// An RMS norm of each run that is as long as `weight`.
+    pub fn norm_with(&mut self, weight: WeightId, x: ValueId) -> Result<ValueId> {
+        let epsilon = self.epsilon(NormKind::Rms)?;
+        let size = self.graph.columns(weight);
         self.graph.norm(x, Norm { kind: NormKind::Rms, size, epsilon, weight, bias: None })
     }
 
@@ -160,7 +180,9 @@ impl Net<'_> {
             NormKind::Rms => "attention.layer_norm_rms_epsilon",
             NormKind::Layer => "attention.layer_norm_epsilon",
         };
-        Ok(self.required(setting, self.float(setting)?)? as f32)
+        // llama.cpp's converter takes ModernBERT's `norm_eps` for that of an RMS norm.
+        let other = self.float("attention.layer_norm_rms_epsilon")?.filter(|_| self.family == "modern-bert");
+        Ok(self.required(setting, self.float(setting)?.or(other))? as f32)
     }
 
     pub fn norm_weights(&mut self, name: &str, kind: NormKind, size: u32) -> Result<Norm> {

@@ -3,11 +3,14 @@
 
 pub mod attention;
 pub mod decoder;
+pub mod encoder;
 pub mod experts;
 pub mod gemma;
+mod heads;
 pub mod hyper_connections;
 pub mod latent_attention;
 mod layers;
+pub mod mamba2;
 pub mod mlp;
 pub mod ngram_embedding;
 pub mod recurrent;

@@ -1,11 +1,11 @@
 //! RoPE as GGUF's settings describe it, with its scaling.
 
 use crate::error::{Result, bail, ensure};
-use crate::graph::{Pairing, Rope};
+use crate::graph::{LongRope, Pairing, Rope};
 use crate::models::net::Net;
 use std::f64::consts::TAU;
 
-/// A layer with a sliding window is local. It has a base of its own, and is never scaled.
+/// A local layer has a base of its own, and is never scaled.
 pub fn rope(net: &mut Net, head_size: u32, pairing: Pairing, is_local: bool) -> Result<Rope> {
     let suffix = if is_local { "_swa" } else { "" };
     let rotated = net.int(&format!("rope.dimension_count{suffix}"))?.unwrap_or(head_size);
@@ -13,7 +13,6 @@ pub fn rope(net: &mut Net, head_size: u32, pairing: Pairing, is_local: bool) -> 
     let usual_base = if is_local { 10_000.0 } else { net.rope_base };
     let base = net.float(&format!("rope.freq_base{suffix}"))?.unwrap_or(usual_base);
     ensure!(base > 0.0, InvalidModel, "rope.freq_base {base} is not positive");
-    ensure!(!net.graph.has("rope_factors_long.weight"), Unsupported, "LongRoPE scaling is not supported");
     let rope = Rope::new(head_size, rotated, base, pairing);
     if is_local { Ok(rope) } else { scaled_rope(net, rope, base) }
 }
@@ -37,12 +36,18 @@ pub fn scaled_rope(net: &mut Net, mut rope: Rope, base: f64) -> Result<Rope> {
     rope.magnitude = net.float("rope.scaling.attn_factor")?.unwrap_or(1.0) as f32;
     rope.divisors = net.graph.optional_vector("rope_freqs.weight", rope.pairs())?;
 
+    if let Some(divisors) = net.graph.optional_vector("rope_factors_long.weight", rope.pairs())? {
+        rope.divisors = Some(net.graph.vector("rope_factors_short.weight", rope.pairs())?);
+        rope.long = Some(LongRope { short_length: net.size("rope.scaling.original_context_length")?, divisors });
+    }
+
     let factor = net.float("rope.scaling.factor")?.or(net.float("rope.scale_linear")?).unwrap_or(0.0);
     ensure!(factor >= 0.0, InvalidModel, "rope.scaling.factor {factor} is negative");
     // Exporters write 0 for no scaling.
     let factor = if factor == 0.0 { 1.0 } else { factor };
     match net.text("rope.scaling.type")? {
         Some("none") => {}
+        Some("longrope") if rope.long.is_some() => {}
         Some("linear") | None => rope.frequencies.iter_mut().for_each(|frequency| *frequency /= factor),
         Some("yarn") => yarn(net, &mut rope, base, factor)?,
         Some(other) => bail!(Unsupported, "RoPE scaling of type {other:?} is not supported (linear and yarn are)"),
@@ -68,7 +73,7 @@ fn yarn(net: &Net, rope: &mut Rope, base: f64, factor: f64) -> Result<()> {
     let pair_that_turns = |times: f64| f64::from(rope.pairs()) * (context / (times * TAU)).ln() / base.ln();
     let mut first = pair_that_turns(setting("beta_fast", 32.0)?);
     let mut last = pair_that_turns(setting("beta_slow", 1.0)?);
-    if net.flag("rope.scaling.yarn_truncate")? != Some(false) {
+    if net.flag("rope.scaling.yarn_truncate")?.unwrap_or(net.truncates_yarn) {
         first = first.floor();
         last = last.ceil();
     }
@@ -81,7 +86,10 @@ fn yarn(net: &Net, rope: &mut Rope, base: f64, factor: f64) -> Result<()> {
     }
     // Converters write two settings under this key: the magnitude itself, which is over 1, or a factor on it.
     let stated = setting("attn_factor", 1.0)?;
-    rope.magnitude *= if stated > 1.0 { stated } else { stated * yarn_magnitude(factor, 1.0) } as f32;
+    // Mistral's files give `mscale_all_dim`, which takes the magnitude back.
+    let taken_back = if net.family == "mistral3" { setting("log_multiplier", 0.0)? } else { 0.0 };
+    let usual = yarn_magnitude(factor, 1.0) / yarn_magnitude(factor, taken_back);
+    rope.magnitude *= if stated > 1.0 { stated } else { stated * usual } as f32;
     Ok(())
 }
 

@@ -7,16 +7,55 @@ use crate::graph::Pairing;
 use crate::models::net::MAX_LAYERS;
 use serde_json::json;
 
+/// What a family does where its configuration is silent.
+#[derive(Clone, Copy)]
+pub struct DecoderDefaults {
+    /// Of the family's GGUF files.
+    pub pairing: Pairing,
+    pub head_size: Option<u32>,
+    pub epsilon: f64,
+    pub rope_base: f64,
+    /// The share of a head that rotates, in a family that may rotate less than all.
+    pub rotary_factor: Option<f64>,
+    pub is_tied: bool,
+}
+
+impl DecoderDefaults {
+    pub const LLAMA: Self = Self {
+        pairing: Pairing::Adjacent,
+        head_size: None,
+        epsilon: 1e-6,
+        rope_base: 10_000.0,
+        rotary_factor: None,
+        is_tied: false,
+    };
+}
+
 impl Import<'_> {
+    /// Sets the sliding window, if the configuration has one.
+    pub fn window(&mut self) -> Result<()> {
+        if !self.config["sliding_window"].is_null() {
+            self.set("attention.sliding_window", self.size("sliding_window", None)?);
+        }
+        Ok(())
+    }
+
     /// Llama and its relatives. transformers always rotates split halves; `pairing` is what the GGUF family does.
     pub fn rms_swiglu_decoder(&mut self, pairing: Pairing) -> Result<()> {
-        let head_size = self.decoder_settings(None)?;
+        self.allow_only("use_sliding_window", &[json!(false)])?;
+        self.llama_like(DecoderDefaults { pairing, ..DecoderDefaults::LLAMA })
+    }
+
+    /// The same with a family's own defaults, and whatever window it has.
+    pub fn llama_like(&mut self, defaults: DecoderDefaults) -> Result<()> {
+        self.allow_only("hidden_act", &[json!("silu"), json!("swish")])?;
+        let head_size = self.decoder_sizes(defaults.head_size)?;
         self.set("feed_forward_length", self.size("intermediate_size", None)?);
-        self.set("attention.layer_norm_rms_epsilon", self.number("rms_norm_eps", 1e-6)?);
-        self.rope(head_size, 10_000.0, None)?;
+        self.set("attention.layer_norm_rms_epsilon", self.number("rms_norm_eps", defaults.epsilon)?);
+        self.rope(head_size, defaults.rope_base, defaults.rotary_factor)?;
         self.strip_prefix("model.");
-        self.embeddings("embed_tokens", false)?;
-        let rotated = match pairing {
+        self.embeddings("embed_tokens", defaults.is_tied)?;
+        let rotated = match defaults.pairing {
             Pairing::Adjacent => Rearrange::InterleaveHalves(head_size),
             Pairing::Halves => Rearrange::None,
         };

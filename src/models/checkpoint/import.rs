@@ -43,6 +43,11 @@ impl<'a> Import<'a> {
         size.filter(|&size| size > 0).ok_or_else(|| error!(InvalidModel, "config.json needs a positive integer {key}"))
     }
 
+    /// The first of these keys that the configuration has, or else the last.
+    pub fn key_among<'k>(&self, keys: [&'k str; 2]) -> &'k str {
+        keys[usize::from(self.config[keys[0]].is_null())]
+    }
+
     /// Each is a key of the configuration, and the setting that takes its value.
     pub fn copy_sizes(&mut self, sizes: &[(&str, &str)]) -> Result<()> {
         for (key, setting) in sizes {
@@ -83,6 +88,21 @@ impl<'a> Import<'a> {
     /// Drops the parts of a checkpoint that decoding text does not use.
     pub fn discard_modules(&mut self, prefixes: &[&str]) {
         self.tensors.retain(|name, _| !prefixes.iter().any(|prefix| name.starts_with(prefix)));
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
+    }
+
+    /// Takes a tensor out of the checkpoint, for [`Self::put`].
+    pub fn take(&mut self, name: &str) -> Result<Option<Tensor>> {
+        self.tensors.remove(name).transpose().map_err(|cause| cause.about(name))
+    }
+
+    pub fn put(&mut self, name: String, tensor: Result<Tensor>) -> Result<()> {
+        let tensor = tensor.map_err(|cause| cause.about(&name))?;
+        self.out.tensors.insert(name, tensor);
+        Ok(())
     }
 
     /// Replaces each tensor that has been moved.
@@ -136,7 +156,10 @@ impl<'a> Import<'a> {
     pub fn embeddings(&mut self, name: &str, tied_by_default: bool) -> Result<()> {
         let has_weights = !self.tensors.is_empty();
         self.module(name, "token_embd", Rearrange::None)?;
-        if self.config["tie_word_embeddings"].as_bool().unwrap_or(tied_by_default) {
+        // A reranker has this in place of an output matrix.
+        let scores = self.has("score.weight");
+        self.module("score", "cls.output", Rearrange::None)?;
+        if scores || self.config["tie_word_embeddings"].as_bool().unwrap_or(tied_by_default) {
             let has_embedding = self.out.tensors.contains_key("token_embd.weight");
             // Either name may be the one that was kept.
             if has_embedding {

@@ -21,6 +21,16 @@ impl<'a> Import<'a> {
         all.get("full_attention").unwrap_or(all)
     }
 
+    /// The base of the layers with a sliding window, which older configurations have under `older_key`.
+    pub fn local_rope(&mut self, older_key: &str) -> Result<()> {
+        let local = &self.config["rope_parameters"]["sliding_attention"];
+        let is_plain = local["rope_type"].as_str().is_none_or(|kind| kind == "default");
+        let is_plain = is_plain && local["partial_rotary_factor"].as_f64().is_none_or(|share| share == 1.0);
+        ensure!(is_plain, Unsupported, "config.json: rope_parameters.sliding_attention = {local} is not supported");
+        self.set("rope.freq_base_swa", local["rope_theta"].as_f64().unwrap_or(self.number(older_key, 1e4)?));
+        Ok(())
+    }
+
     /// How many pairs follow the time, height and width positions.
     pub fn rope_sections(&mut self, default: [i64; 3]) {
         let listed = self.rope_settings()["mrope_section"].as_array();
@@ -57,9 +67,8 @@ impl<'a> Import<'a> {
             "proportional" => {
                 let factor = number(scaling, "factor", Some(1.0))?;
                 let rotated_pairs = (proportional_share * f64::from(head_size)) as u32 / 2;
-                self.set_divisors(
-                    (0..rotated / 2).map(|pair| if pair < rotated_pairs { factor as f32 } else { 1e30 }),
-                )?;
+                let divisor = |pair| if pair < rotated_pairs { factor as f32 } else { 1e30 };
+                self.set_divisors("rope_freqs", (0..rotated / 2).map(divisor))?;
             }
             "linear" => {
                 self.set("rope.scaling.type", "linear");
@@ -76,31 +85,57 @@ impl<'a> Import<'a> {
                     (1.0 / (kept + (1.0 - kept) / factor)) as f32
                 };
                 let rope = Rope::new(head_size, rotated, base, Pairing::Halves);
-                self.set_divisors(rope.frequencies.iter().map(divisor))?;
+                self.set_divisors("rope_freqs", rope.frequencies.iter().map(divisor))?;
             }
+            // Early releases of Phi-3 call it by the other two names.
+            "longrope" | "su" | "yarn" if kind != "yarn" || scaling["long_factor"].is_array() => self.long_rope()?,
             "yarn" => self.yarn()?,
             other => {
-                bail!(Unsupported, "RoPE scaling of type {other:?} is not supported (linear, llama3 and yarn are)")
+                bail!(
+                    Unsupported,
+                    "RoPE scaling of type {other:?} is not supported (linear, llama3, longrope and yarn are)"
+                )
             }
         }
         Ok(())
     }
 
-    fn set_divisors(&mut self, divisors: impl Iterator<Item = f32>) -> Result<()> {
+    fn set_divisors(&mut self, name: &str, divisors: impl Iterator<Item = f32>) -> Result<()> {
         let divisors = Vec::from_iter(divisors);
-        self.out.tensors.insert("rope_freqs.weight".into(), Tensor::from_values(&[divisors.len() as u64], &divisors)?);
+        self.out.tensors.insert(format!("{name}.weight"), Tensor::from_values(&[divisors.len() as u64], &divisors)?);
+        Ok(())
+    }
+
+    /// Sets the context from before the scaling. Returns it, and the factor by which it is stretched.
+    fn original_context(&mut self) -> Result<(f64, f64)> {
+        const ORIGINAL: &str = "original_max_position_embeddings";
+        let scaling = self.rope_settings();
+        let trained = f64::from(self.size("max_position_embeddings", None)?);
+        let original = self.number(ORIGINAL, number(scaling, ORIGINAL, Some(trained))?)?;
+        self.set("rope.scaling.original_context_length", original as u32);
+        Ok((original, number(scaling, "factor", Some(trained / original))?))
+    }
+
+    fn long_rope(&mut self) -> Result<()> {
+        let scaling = self.rope_settings();
+        let (original, factor) = self.original_context()?;
+        let usual = (1.0 + factor.max(1.0).ln() / original.ln()).sqrt();
+        self.set("rope.scaling.attn_factor", number(scaling, "attention_factor", Some(usual))?);
+        for length in ["short", "long"] {
+            let listed = scaling[format!("{length}_factor")].as_array().into_iter().flatten();
+            let factors = Vec::from_iter(listed.map(|factor| factor.as_f64().unwrap_or(0.0) as f32));
+            let are_sane = !factors.is_empty() && factors.iter().all(|&factor| factor > 0.0);
+            ensure!(are_sane, InvalidModel, "config.json needs a list of positive numbers for {length}_factor");
+            self.set_divisors(&format!("rope_factors_{length}"), factors.into_iter())?;
+        }
         Ok(())
     }
 
     fn yarn(&mut self) -> Result<()> {
         let scaling = self.rope_settings();
-        let trained = f64::from(self.size("max_position_embeddings", None)?);
-        const ORIGINAL: &str = "original_max_position_embeddings";
-        let original = self.number(ORIGINAL, number(scaling, ORIGINAL, Some(trained))?)?;
-        let factor = number(scaling, "factor", Some(trained / original))?;
+        let (_, factor) = self.original_context()?;
         self.set("rope.scaling.type", "yarn");
         self.set("rope.scaling.factor", factor);
-        self.set("rope.scaling.original_context_length", original as u32);
         self.set("rope.scaling.yarn_beta_fast", number(scaling, "beta_fast", Some(32.0))?);
         self.set("rope.scaling.yarn_beta_slow", number(scaling, "beta_slow", Some(1.0))?);
         self.set("rope.scaling.yarn_truncate", scaling["truncate"] != false);

@@ -19,7 +19,7 @@ fn build(net: &mut Net) -> Result<ValueId> {
     // Its vision variant's routing bias, for rows of images.
     net.ignored.extend((0..net.layers).map(|layer| format!("blk.{layer}.exp_probs_b_vl.")));
     let write_back = WriteBack::Mixed { iterations: net.size("hyper_connection.sinkhorn_iterations")? };
-    let experts = ExpertStyle { scoring: Scoring::RootOfSoftplus, normalizes: true, clamps_shared: true };
+    let experts = ExpertStyle { scoring: Scoring::RootOfSoftplus, clamps_shared: true, ..ExpertStyle::QWEN };
     hyper_connections::decoder(net, write_back, &attention, &|net, layer, x| moe(net, layer, x, experts))
 }
 

@@ -1,5 +1,5 @@
 //! Gemma 4: Gemma 3 with per-layer embeddings, last layers that share earlier layers' KV caches, and larger heads in
-//! the global layers.
+//! the global layers. Some sizes have experts beside each dense feed-forward block.
 //!
 //! Reference: transformers' `gemma4_text` model. llama.cpp calls the architecture `gemma4`.
 
@@ -8,12 +8,14 @@ use crate::error::{Result, ensure};
 use crate::format::Rearrange;
 use crate::graph::{Expr, GatherIndex, NormKind, Unary, ValueId};
 use crate::models::blocks::attention::AttentionStyle;
+use crate::models::blocks::experts::{ExpertStyle, routed_experts};
 use crate::models::blocks::gemma;
+use crate::models::blocks::mlp::gated_mlp;
 use crate::models::checkpoint::Import;
 use crate::models::net::Net;
 use serde_json::Value as Json;
 
-pub const FAMILY: Family = Family { name: "gemma4", build, model_types: &["gemma4", "gemma4_text"], import };
+pub const FAMILY: Family = Family::decoder("gemma4", &["gemma4", "gemma4_text"], build, import);
 
 fn build(net: &mut Net) -> Result<ValueId> {
     let shared = net.int("attention.shared_kv_layers")?.unwrap_or(0);
@@ -35,8 +37,11 @@ fn build(net: &mut Net) -> Result<ValueId> {
             x = net.graph.select_rows(x);
             layer_inputs = layer_inputs.map(|all| net.graph.select_rows(all));
         }
-        x = gemma::feed_forward(net, layer, x)?;
         let name = |part: &str| format!("blk.{layer}.{part}");
+        x = match net.graph.has(&name("ffn_gate_inp.weight")) {
+            true => feed_forward_with_experts(net, layer, x)?,
+            false => gemma::feed_forward(net, layer, x)?,
+        };
         if let Some(all) = layer_inputs {
             let own = net.graph.slice(all, layer * size, size)?;
             let gate = net.linear(&name("inp_gate"), x, size)?;
@@ -47,6 +52,27 @@ fn build(net: &mut Net) -> Result<ValueId> {
         x = net.times_scalar(&name("layer_output_scale.weight"), x)?;
     }
     gemma::capped_logits(net, x)
+}
+
+/// The dense block and the experts each have norms of their own, and the router has a third.
+fn feed_forward_with_experts(net: &mut Net, layer: u32, x: ValueId) -> Result<ValueId> {
+    let name = |part: &str| format!("blk.{layer}.{part}");
+    let normed = gemma::norm(net, &name("ffn_norm"), x)?;
+    let dense = gated_mlp(net, layer, normed, Unary::Gelu)?;
+    let dense = gemma::norm(net, &name("post_ffw_norm_1"), dense)?;
+
+    let weights = net.graph.vector(&name("ffn_gate_inp.scale"), net.width)?;
+    let normed = net.norm_with(weights, x)?;
+    let router = net.graph.weight(&name("ffn_gate_inp.weight"), net.width, Some(net.size("expert_count")?))?;
+    let logits = net.graph.matmul(normed, router)?;
+    let logits = net.times(logits, f64::from(net.width).powf(-0.5))?;
+    let normed = gemma::norm(net, &name("pre_ffw_norm_2"), x)?;
+    let style = ExpertStyle { activation: |gate, up, _| gate.then(Unary::Gelu) * up, ..ExpertStyle::QWEN };
+    let routed = routed_experts(net, layer, normed, logits, style)?;
+    let routed = gemma::norm(net, &name("post_ffw_norm_2"), routed)?;
+
+    let both = net.add(dense, routed)?;
+    gemma::add_normed(net, &name("post_ffw_norm"), x, both)
 }
 
 /// `size` columns for each layer: the mean of a row of their table and a projection of `x`, kept at unit size.
@@ -63,7 +89,6 @@ fn layer_inputs(net: &mut Net, x: ValueId, size: u32) -> Result<ValueId> {
 }
 
 fn import(checkpoint: &mut Import) -> Result<()> {
-    checkpoint.allow_only("enable_moe_block", &[false.into()])?;
     checkpoint.default_sizes = &[("sliding_window", 512), ("head_dim", 256)];
     let config = checkpoint.config;
     let local_size = checkpoint.size("head_dim", None)?;
@@ -97,6 +122,9 @@ fn import(checkpoint: &mut Import) -> Result<()> {
     checkpoint.set("attention.shared_kv_layers", shared);
     checkpoint.set("embedding_length_per_layer_input", checkpoint.number("hidden_size_per_layer_input", 256.0)? as u32);
 
+    if config["enable_moe_block"] == true {
+        import_experts(checkpoint, layers)?;
+    }
     checkpoint.module("embed_tokens_per_layer", "per_layer_token_embd", Rearrange::None)?;
     checkpoint.module("per_layer_model_projection", "per_layer_model_proj", Rearrange::None)?;
     checkpoint.module("per_layer_projection_norm", "per_layer_proj_norm", Rearrange::None)?;
@@ -108,6 +136,25 @@ fn import(checkpoint: &mut Import) -> Result<()> {
             ("per_layer_projection", "proj"),
             ("post_per_layer_input_norm", "post_norm"),
             ("layer_scalar", "layer_output_scale.weight"),
+        ],
+    )
+}
+
+fn import_experts(checkpoint: &mut Import, layers: u32) -> Result<()> {
+    let count = checkpoint.expert_counts("top_k_experts")?;
+    let hidden = checkpoint.key_among(["expert_intermediate_size", "moe_intermediate_size"]);
+    checkpoint.copy_sizes(&[(hidden, "expert_feed_forward_length")])?;
+    checkpoint.experts("experts", count)?;
+    checkpoint.plain_layers(
+        "layers",
+        layers,
+        &[
+            ("router.proj", "ffn_gate_inp"),
+            ("router.scale", "ffn_gate_inp.scale"),
+            ("router.per_expert_scale", "ffn_down_exps.scale"),
+            ("pre_feedforward_layernorm_2", "pre_ffw_norm_2"),
+            ("post_feedforward_layernorm_1", "post_ffw_norm_1"),
+            ("post_feedforward_layernorm_2", "post_ffw_norm_2"),
         ],
     )
 }

@@ -13,7 +13,7 @@ use crate::models::checkpoint::Import;
 use crate::models::net::Net;
 use serde_json::json;
 
-pub const FAMILY: Family = Family { name: "gpt2", build, model_types: &["gpt2"], import };
+pub const FAMILY: Family = Family::decoder("gpt2", &["gpt2"], build, import);
 
 fn build(net: &mut Net) -> Result<ValueId> {
     let tokens = net.inputs(1.0)?;

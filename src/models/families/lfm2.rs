@@ -13,7 +13,7 @@ use crate::models::blocks::recurrent::convolution;
 use crate::models::checkpoint::Import;
 use crate::models::net::Net;
 
-pub const FAMILY: Family = Family { name: "lfm2", build, model_types: &["lfm2"], import };
+pub const FAMILY: Family = Family::decoder("lfm2", &["lfm2"], build, import);
 
 fn build(net: &mut Net) -> Result<ValueId> {
     for setting in ["attention.sliding_window", "decision.block_count"] {

@@ -1,16 +1,20 @@
 //! Llama and SmolLM: RMS norms, grouped-query attention and SwiGLU. GGUF permutes the queries and keys, so RoPE rotates
 //! adjacent pairs.
 //!
-//! Reference: transformers' `llama` model. llama.cpp calls the architecture `llama`.
+//! Reference: transformers' `llama` model. llama.cpp calls the architecture `llama`, and gives Mistral that name too.
 
 use super::Family;
-use crate::graph::Pairing;
-use crate::models::blocks::attention::AttentionStyle;
+use crate::error::Result;
+use crate::graph::{Pairing, Reach, ValueId};
+use crate::models::blocks::attention::{AttentionStyle, sliding_window};
 use crate::models::blocks::decoder::rms_swiglu_decoder;
+use crate::models::net::Net;
 
-pub const FAMILY: Family = Family {
-    name: "llama",
-    build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Adjacent), ..AttentionStyle::PLAIN }),
-    model_types: &["llama"],
-    import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Adjacent),
-};
+pub const FAMILY: Family =
+    Family::decoder("llama", &["llama"], build, |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Adjacent));
+
+fn build(net: &mut Net) -> Result<ValueId> {
+    // A long window only bounds the context. States that were saved with one have no ring.
+    let reach = if net.long_window()?.is_some() { Reach::Causal } else { sliding_window(net)? };
+    rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Adjacent), reach, ..AttentionStyle::PLAIN })
+}

@@ -12,4 +12,5 @@ pub const FAMILY: Family = Family {
     build: |net| rms_swiglu_decoder(net, AttentionStyle { rope: Some(Pairing::Halves), ..AttentionStyle::PLAIN }),
     model_types: &["qwen2"],
     import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),
+    is_encoder: false,
 };

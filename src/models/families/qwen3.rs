@@ -14,4 +14,5 @@ pub const FAMILY: Family = Family {
     },
     model_types: &["qwen3"],
     import: |checkpoint| checkpoint.rms_swiglu_decoder(Pairing::Halves),
+    is_encoder: false,
 };

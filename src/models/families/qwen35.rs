@@ -14,7 +14,7 @@ use crate::models::blocks::recurrent::gated_delta_net;
 use crate::models::checkpoint::Import;
 use crate::models::net::Net;
 
-pub const FAMILY: Family = Family { name: "qwen35", build, model_types: &["qwen3_5", "qwen3_5_text"], import };
+pub const FAMILY: Family = Family::decoder("qwen35", &["qwen3_5", "qwen3_5_text"], build, import);
 
 pub const ATTENTION: AttentionStyle = AttentionStyle {
     rope: Some(Pairing::Halves),
@@ -46,9 +46,14 @@ pub fn is_recurrent(net: &Net, layer: u32) -> Result<bool> {
 }
 
 fn import(checkpoint: &mut Import) -> Result<()> {
+    checkpoint.set("feed_forward_length", checkpoint.size("intermediate_size", None)?);
+    import_hybrid(checkpoint)
+}
+
+/// All but the size of the feed-forward blocks, and any experts.
+pub fn import_hybrid(checkpoint: &mut Import) -> Result<()> {
     let layers = checkpoint.size("num_hidden_layers", None)?;
     let head_size = checkpoint.decoder_settings(Some(256))?;
-    checkpoint.set("feed_forward_length", checkpoint.size("intermediate_size", None)?);
     checkpoint.set("attention.layer_norm_rms_epsilon", checkpoint.number("rms_norm_eps", 1e-6)?);
     checkpoint.allow_only("attn_output_gate", &[true.into()])?;
     checkpoint.rope(head_size, 10_000.0, Some(0.25))?;
@@ -98,7 +103,7 @@ fn import(checkpoint: &mut Import) -> Result<()> {
 }
 
 /// GGUF has the value heads in tiled order, 1 added to the norm weights, and the decay rates themselves.
-fn converted(name: &str, tensor: &Tensor, key_heads: u32, heads: u32, size: u32) -> Result<Tensor> {
+pub fn converted(name: &str, tensor: &Tensor, key_heads: u32, heads: u32, size: u32) -> Result<Tensor> {
     // The stored place of each item, when `before` items precede the heads and each head has `each`.
     let order = |before: u32, each: u32| -> Vec<u32> {
         let stored = |head: u32| before + (head % key_heads * (heads / key_heads) + head / key_heads) * each;

@@ -11,7 +11,7 @@ use crate::models::blocks::decoder::rms_swiglu_decoder;
 use crate::models::checkpoint::Import;
 use crate::models::net::Net;
 
-pub const FAMILY: Family = Family { name: "qwen3vl", build, model_types: &["qwen3_vl", "qwen3_vl_text"], import };
+pub const FAMILY: Family = Family::decoder("qwen3vl", &["qwen3_vl", "qwen3_vl_text"], build, import);
 
 fn build(net: &mut Net) -> Result<ValueId> {
     net.deepstack = net.int("n_deepstack_layers")?.unwrap_or(0);

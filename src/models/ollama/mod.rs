@@ -7,15 +7,18 @@ mod projector;
 pub use projector::{has_projector, projector};
 
 use crate::error::Result;
-use crate::format::{Container, Metadata, Value};
+use crate::format::{Container, Metadata, Tensor, Value};
+use std::collections::BTreeMap;
 
 /// Ollama's names of settings, and llama.cpp's.
-const RENAMED: [(&str, &str); 9] = [
+const RENAMED: [(&str, &str); 11] = [
     ("rope.global.freq_base", "rope.freq_base"),
     ("rope.local.freq_base", "rope.freq_base_swa"),
     ("rope.scaling.extrapolation_factor", "rope.scaling.yarn_ext_factor"),
     ("rope.scaling.beta_fast", "rope.scaling.yarn_beta_fast"),
     ("rope.scaling.beta_slow", "rope.scaling.yarn_beta_slow"),
+    ("rope.scaling.mscale_all_dim", "rope.scaling.yarn_log_multiplier"),
+    ("rope.scaling_beta", "attention.temperature_scale"),
     ("rope.mrope_section", "rope.dimension_sections"),
     ("mrope_sections", "rope.dimension_sections"),
     ("norm_top_k_prob", "expert_weights_norm"),
@@ -61,6 +64,22 @@ pub fn translated(file: &Container, family: &str) -> Result<Container> {
     let mut settings = Settings { metadata: &mut model.metadata, family };
     match family {
         "gemma3" => complete_gemma3(&mut settings, file)?,
+        "gemma-embedding" if stated == "gemma3" => {
+            let names = [("dense.0.", "dense_2."), ("dense.1.", "dense_3.")];
+            model.tensors = renamed(file, &names);
+            if let Some(norm) = model.tensors.remove("norm.weight") {
+                model.tensors.insert("output_norm.weight".into(), norm);
+            }
+        }
+        "gpt-oss" if stated == "gptoss" => {
+            settings.set_default("rope.scaling.type", "yarn");
+            let names = [
+                (".attn_out.", ".attn_output."),
+                (".attn_sinks", ".attn_sinks.weight"),
+                (".ffn_norm.", ".post_attention_norm."),
+            ];
+            model.tensors = renamed(file, &names);
+        }
         "lfm2" => complete_lfm2(&mut settings, file),
         _ => {}
     }
@@ -84,8 +103,19 @@ pub fn translated(file: &Container, family: &str) -> Result<Container> {
 }
 
 /// llama.cpp's name of an architecture.
-pub fn family_name(stated: &str) -> &str {
-    if stated == "glm4moelite" { "deepseek2" } else { stated }
+pub fn family_name<'a>(stated: &'a str, file: &Container) -> &'a str {
+    match stated {
+        "glm4moelite" => "deepseek2",
+        "gptoss" => "gpt-oss",
+        "gemma3" if file.tensors.contains_key("dense.0.weight") => "gemma-embedding",
+        _ => stated,
+    }
+}
+
+/// The file's tensors, with these parts of their names replaced.
+fn renamed(file: &Container, parts: &[(&str, &str)]) -> BTreeMap<String, Tensor> {
+    let rename = |name: &String| parts.iter().fold(name.clone(), |name, (theirs, ours)| name.replace(theirs, ours));
+    file.tensors.iter().map(|(name, tensor)| (rename(name), tensor.clone())).collect()
 }
 
 fn complete_gemma3(settings: &mut Settings, file: &Container) -> Result<()> {

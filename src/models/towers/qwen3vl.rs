@@ -191,7 +191,7 @@ impl Patcher {
             let across = columns / merge;
             let y = square / across * merge + within / merge;
             let x = square % across * merge + within % merge;
-            batch.rows.push(Row { input: Input::Raw(index), sequence: 0, index, position: [0, y, x] });
+            batch.rows.push(Row { position: [0, y, x], ..Row::new(Input::Raw(index), 0, index) });
             batch.raw.extend(pixels);
             for (row, row_weight) in self.neighbours(y, *rows) {
                 for (column, weight) in self.neighbours(x, *columns) {

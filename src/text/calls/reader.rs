@@ -82,7 +82,8 @@ impl CallReader {
                 self.tool = self.tools.iter().position(|tool| tool.name == name);
                 self.fields = 0;
                 found(Found::Call(&name));
-                self.state = State::Markup(vec![(markers.of_markup(self.dialect.after_name), Next::Arguments)]);
+                let after_names = self.dialect.after_names().map(|text| (markers.of_markup(text), Next::Arguments));
+                self.state = State::Markup(after_names.collect());
                 vec![byte]
             }
             State::Key(after_key) => {

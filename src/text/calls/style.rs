@@ -2,7 +2,7 @@
 
 use super::generic;
 use crate::error::Result;
-use crate::grammar::dialect::{DIALECTS, Dialect, GEMMA4, HERMES, ID, KIMI, LFM2};
+use crate::grammar::dialect::{DIALECTS, Dialect, GEMMA4, HARMONY, HERMES, ID, KIMI, LFM2};
 use crate::jinja::Attributed;
 use crate::text::placeholders::Placeholders;
 use crate::text::{ChatTemplate, Tool};
@@ -86,6 +86,8 @@ impl ToolStyle {
             rename_calls(&mut messages, |index, _| format!("call{index:05}"));
         } else if self.dialect.name == KIMI.name {
             Form::NamedIds.apply(&mut messages);
+        } else if self.dialect.name == HARMONY.name {
+            messages = one_call_a_message(messages);
         }
         for message in messages.iter_mut().filter(|message| message.get("tool_calls").is_some()) {
             if self.dialect.name == GEMMA4.name {
@@ -148,6 +150,32 @@ impl Form {
             }
         }
     }
+}
+
+/// Harmony's template renders only a message's first call, and takes each result for that of the call before it.
+fn one_call_a_message(messages: Vec<Json>) -> Vec<Json> {
+    let mut all = Vec::new();
+    let mut rest = VecDeque::from(messages);
+    while let Some(mut message) = rest.pop_front() {
+        let Some(Json::Array(calls)) = message.get_mut("tool_calls").map(Json::take) else {
+            all.push(message);
+            continue;
+        };
+        // It refuses reasoning beside text, and renders either as reasoning.
+        if let (Some(reasoning), Some(text)) = (message["thinking"].as_str(), message["content"].as_str()) {
+            message["thinking"] = [reasoning, text].join("\n").trim_end().into();
+            message["content"] = "".into();
+        }
+        for call in calls {
+            let results = || rest.iter().take_while(|next| next["role"] == "tool");
+            let own = results().position(|result| result["tool_call_id"] == call["id"]);
+            let result = own.or(results().next().map(|_| 0)).and_then(|at| rest.remove(at));
+            message["tool_calls"] = json!([call]);
+            all.push(std::mem::replace(&mut message, json!({ "role": "assistant", "content": "" })));
+            all.extend(result);
+        }
+    }
+    all
 }
 
 /// Gives each call the id for its number in the chat and its name, and each result that of its call.

@@ -54,6 +54,7 @@ impl TextFiles {
         let algorithm = pipeline::describe(&file.pipeline, self.pre_tokenizer.as_deref(), &mut described)?;
         let tokens = Tokens::new(file, &self.settings, config["vocab_size"].as_u64().unwrap_or(0))?;
         self.describe_special_tokens(&file.pipeline, config, &tokens, &mut described)?;
+        pipeline::describe_pair(&file.pipeline["post_processor"], &mut described);
         tokens.describe(file, algorithm, &mut described);
         // llama.cpp follows merges only under this name, with which it always adds a BOS token and never a space.
         let is_gemma =
@@ -62,6 +63,7 @@ impl TextFiles {
             Algorithm::ByteLevel => "gpt2",
             Algorithm::SentencePiece if is_gemma => "gemma4",
             Algorithm::SentencePiece => "llama",
+            Algorithm::Unigram => "t5",
             Algorithm::WordPiece => "bert",
         };
         described.set(keys::MODEL, model);
@@ -110,6 +112,7 @@ impl TextFiles {
         for (name, key) in keys::NAMED_TOKENS {
             let id = match name {
                 "bos" => opening.or(named(name)).or(numbered(name).first().copied()),
+                "unk" if file["model"]["unk_id"].is_u64() => file["model"]["unk_id"].as_u64().map(|id| id as u32),
                 "unk" => file["model"]["unk_token"].as_str().and_then(|text| tokens.id(text)).or(named(name)),
                 "sep" if is_bert => closing.or(named(name)),
                 _ => named(name),

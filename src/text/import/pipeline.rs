@@ -7,12 +7,14 @@ use crate::text::keys;
 use crate::text::schemes::{self, Scheme};
 use crate::text::sentencepiece::SPACE;
 use crate::text::wordpiece::MAX_WORD_CHARACTERS;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Algorithm {
     ByteLevel,
     SentencePiece,
+    Unigram,
     WordPiece,
 }
 
@@ -34,10 +36,11 @@ pub fn describe(file: &Json, pre_tokenizer: Option<&str>, metadata: &mut Metadat
     let untyped = [("merges", "BPE"), ("max_input_chars_per_word", "WordPiece"), ("unk_id", "Unigram")];
     match model["type"].as_str().or(untyped.iter().find(|kind| model.get(kind.0).is_some()).map(|kind| kind.1)) {
         Some("WordPiece") => return wordpiece(model, normalizers, splitters, metadata).map(|()| Algorithm::WordPiece),
+        Some("Unigram") => return unigram(model, normalizers, splitters, metadata).map(|()| Algorithm::Unigram),
         Some("BPE") => {}
         other => {
             let name = other.unwrap_or("of no type");
-            bail!(Unsupported, "tokenizer.json: the model {name} is not supported (BPE and WordPiece are)")
+            bail!(Unsupported, "tokenizer.json: the model {name} is not supported (BPE, Unigram and WordPiece are)")
         }
     }
     for option in ["continuing_subword_prefix", "end_of_word_suffix", "dropout"] {
@@ -141,6 +144,46 @@ fn sentencepiece(model: &Json, normalizers: &[Json], splitters: &[Json], metadat
     Ok(())
 }
 
+fn unigram(model: &Json, normalizers: &[Json], splitters: &[Json], metadata: &mut Metadata) -> Result<()> {
+    if model["byte_fallback"] == true {
+        return Err(unsupported("byte_fallback of a Unigram model", &model["byte_fallback"]));
+    }
+    let mut squeezes = false;
+    let mut trims = false;
+    for (at, step) in normalizers.iter().enumerate() {
+        match step["type"].as_str() {
+            Some("Precompiled") if at == 0 => {
+                let bytes = BASE64_STANDARD.decode(step["precompiled_charsmap"].as_str().unwrap_or_default());
+                let bytes =
+                    bytes.map_err(|_| error!(InvalidModel, "tokenizer.json: precompiled_charsmap is no base64"))?;
+                metadata.set(keys::CHARSMAP, Vec::from_iter(bytes.into_iter().map(i64::from)));
+            }
+            Some("Replace")
+                if step["pattern"]["Regex"] == " {2,}" && (step["content"] == " " || step["content"] == SPACE) =>
+            {
+                squeezes = true;
+            }
+            Some("Strip") if step["strip_right"] == true => trims = true,
+            _ => return Err(unsupported("normalizer", step)),
+        }
+    }
+    let (metaspace, splits_first) = match splitters {
+        [only] => (only, false),
+        [first, second] if first["type"] == "WhitespaceSplit" => (second, true),
+        _ => (&Json::Null, false),
+    };
+    let adds_space = metaspace["add_prefix_space"] != false && metaspace["prepend_scheme"] != "never";
+    let is_usual = metaspace["type"] == "Metaspace" && metaspace["replacement"] == SPACE && metaspace["split"] != false;
+    if !is_usual || (splits_first && !adds_space) || (trims && !squeezes && !splits_first) {
+        return Err(unsupported("pre-tokenizer", &splitters.into()));
+    }
+    metadata.set(keys::PRE, "default");
+    metadata.set(keys::ADDS_SPACE, adds_space);
+    metadata.set(keys::SQUEEZES_SPACES, squeezes || splits_first);
+    metadata.set(keys::KEEPS_LAST_SPACE, !trims && !splits_first);
+    Ok(())
+}
+
 fn wordpiece(model: &Json, normalizers: &[Json], splitters: &[Json], metadata: &mut Metadata) -> Result<()> {
     let is_bert = |step: &Json| {
         step["type"] == "BertNormalizer" && step["clean_text"] != false && step["handle_chinese_chars"] != false
@@ -181,4 +224,16 @@ pub fn frame(processor: &Json) -> Result<[Option<&str>; 2]> {
         }
     }
     Ok([None; 2])
+}
+
+/// How a post-processor joins two texts. The tokenizer knows RoBERTa's and BERT's own ways without being told.
+pub fn describe_pair(processor: &Json, metadata: &mut Metadata) {
+    for step in steps(processor, "processors") {
+        let parts = items(&step["pair"]);
+        let place = |id: &str| parts.iter().position(|part| part["Sequence"]["id"] == id);
+        if let (Some(first), Some(second)) = (place("A"), place("B")) {
+            metadata.set(keys::PAIR_SEPARATORS, second.saturating_sub(first + 1) as u32);
+            metadata.set(keys::PAIR_HAS_SEGMENTS, parts[second]["Sequence"]["type_id"] == 1);
+        }
+    }
 }

@@ -18,6 +18,8 @@ pub struct TokenizerFile {
     /// All but those lists, which are null here.
     pub pipeline: Json,
     vocabulary: Vec<(String, u64)>,
+    /// Unigram's, by id.
+    scores: Vec<f64>,
     /// As GGUF spells them: the two tokens, with a space between.
     merges: Vec<String>,
 }
@@ -103,8 +105,19 @@ impl<'de> Visitor<'de> for Reader<'_> {
                 (Some(left), Some(right)) => self.1.merges.push([&left, " ", &right].concat()),
                 _ => return Err(A::Error::invalid_length(1, &self)),
             },
-            // Unigram's is a list. The model is refused by name later.
-            Place::Vocabulary => while list.next_element::<Json>()?.is_some() {},
+            // Unigram's is a list of tokens and their scores.
+            Place::Vocabulary => {
+                while let Some(token) = list.next_element::<Json>()? {
+                    let (Some(text), Some(score)) = (token[0].as_str(), token[1].as_f64()) else {
+                        return Err(A::Error::custom("a token of the list has no text or no score"));
+                    };
+                    if self.1.scores.len() == MAX_TOKENS {
+                        return Err(A::Error::custom(format_args!("there are over {MAX_TOKENS} tokens")));
+                    }
+                    self.1.vocabulary.push((text.into(), self.1.scores.len() as u64));
+                    self.1.scores.push(score);
+                }
+            }
             Place::Top | Place::Model => return Err(A::Error::invalid_type(serde::de::Unexpected::Seq, &self)),
         }
         Ok(Json::Null)
@@ -203,8 +216,14 @@ impl Tokens {
         if algorithm == Algorithm::SentencePiece {
             metadata.set(keys::SCORES, Value::Array(Array::Floats(self.scores(&file.merges))));
         }
-        if algorithm != Algorithm::WordPiece {
-            metadata.set(keys::MERGES, file.merges.clone());
+        match algorithm {
+            Algorithm::ByteLevel | Algorithm::SentencePiece => metadata.set(keys::MERGES, file.merges.clone()),
+            Algorithm::Unigram => {
+                let mut scores = file.scores.clone();
+                scores.resize(self.count(), 0.0);
+                metadata.set(keys::SCORES, Value::Array(Array::Floats(scores)));
+            }
+            Algorithm::WordPiece => {}
         }
         for (ids, option) in self.options.into_iter().zip(keys::ADDED_OPTIONS).filter(|(ids, _)| !ids.is_empty()) {
             metadata.set(keys::tokens_with(option), ids);

@@ -11,7 +11,7 @@ const TILE_QUERIES = 4u * VECTORS * TEAMS;
 const STAGED_QUADS = PARTS * KEY_TURNS * KEY_BATCH;
 
 // [team, turn][quad of the turn][vector], with a channel of four queries in each column.
-var<workgroup> staged: array<array<array<mat4x4f, VECTORS>, KEY_BATCH>, TEAMS * PARTS * KEY_TURNS>;
+var<workgroup> staged: array<array<array<mat4x4f, VECTORS>, KEY_BATCH>, TEAMS * PARTS * PART_TURNS>;
 
 struct Tile {
     row: u32, // the first of its run
@@ -44,4 +44,4 @@ fn row_and_head(tile: Tile, thread: u32, query: u32) -> vec2u {
 }
 
 // The first two indices into `staged` of one of a team's quads.
-fn staged_at(thread: u32, quad: u32) -> vec2u { return vec2(thread / MEMBERS * PARTS * KEY_TURNS + quad / KEY_BATCH, quad % KEY_BATCH); }
+fn staged_at(thread: u32, quad: u32) -> vec2u { return vec2(thread / MEMBERS * PARTS * PART_TURNS + quad / KEY_BATCH, quad % KEY_BATCH); }

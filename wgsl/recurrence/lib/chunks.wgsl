@@ -1,8 +1,8 @@
 // The records through which the four kernels of a chunked recurrence work in place: one for each head and row.
 //
-// `chunk_stage` fills them. `chunk_delta` or `chunk_linear` then works on all chunks at once, and leaves for the rows
-// of a chunk that starts from the matrix S:
-//     U = VALUE − EXTRA · S  (VALUE alone for linear attention)
+// `chunk_stage` fills them. `chunk_delta`, `chunk_linear` or `chunk_mamba2` then works on all chunks at once, and leaves
+// for the rows of a chunk that starts from the matrix S:
+//     U = VALUE − EXTRA · S  (VALUE alone for the other two rules)
 //     result = QUERY · S + SCORES · U
 //     next S = decay ⊙ S + KEYᵀ · U
 // `chunk_scan` does that from chunk to chunk, with the result in place of VALUE, and `chunk_finish` writes it out.
@@ -13,12 +13,12 @@ const CHUNK_ROWS = 32u;
 
 // Fields, in quads.
 const QUERY = 0u;
-const KEY = QUADS;
-const VALUE = 2u * QUADS;
+const KEY = KEY_QUADS;
+const VALUE = 2u * KEY_QUADS;
 // For linear attention, each channel's decay: that of the row, and then, in its first row, that of the chunk.
-const EXTRA = 3u * QUADS;
-const SCORES = 4u * QUADS;
-// For the delta rule: log decay, rate, and the factors of query and key. The decay of the chunk replaces the first.
+const EXTRA = VALUE + QUADS;
+const SCORES = EXTRA + {{ "0u" if rule == "mamba2" else "QUADS" }};
+// Where a head has one decay: log decay, rate, and the factors of query and key. The decay of the chunk replaces them.
 const GATES = SCORES + CHUNK_ROWS / 4u;
 const RECORD = GATES + 1u;
 

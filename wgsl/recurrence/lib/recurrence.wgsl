@@ -10,7 +10,7 @@ struct Params {
     counts: vec4u,
     scale: f32,
     l2_epsilon: f32,
-    bonus: u32,
+    bypass: u32, // RWKV-7's bonus, or Mamba-2's skip
     norm_epsilon: f32,
     norm_weight: u32,
     norm_bias: u32,
@@ -20,11 +20,14 @@ struct Params {
 
 const HEAD_SIZE = {{ head_size }}u;
 const QUADS = HEAD_SIZE / 4u;
+const KEY_SIZE = {{ key_size }}u;
+const KEY_QUADS = KEY_SIZE / 4u;
+const SIZES = vec3(KEY_SIZE, KEY_SIZE, HEAD_SIZE);
 
-fn matrix_start(slot: u32, head: u32) -> u32 { return slot * params.slot_size + head * HEAD_SIZE * HEAD_SIZE; }
+fn matrix_start(slot: u32, head: u32) -> u32 { return slot * params.slot_size + head * KEY_SIZE * HEAD_SIZE; }
 
 // Where a head's queries, keys and values start.
-fn starts_of(head: u32) -> vec3u { return vec3(head) / params.repeats.xyz % params.counts.xyz * HEAD_SIZE; }
+fn starts_of(head: u32) -> vec3u { return vec3(head) / params.repeats.xyz % params.counts.xyz * SIZES; }
 
 // Whether it is the first head to read each of them.
-fn owns(head: u32) -> vec3<bool> { return starts_of(head) / HEAD_SIZE * params.repeats.xyz == vec3(head); }
+fn owns(head: u32) -> vec3<bool> { return starts_of(head) / SIZES * params.repeats.xyz == vec3(head); }

@@ -1,6 +1,6 @@
 /** A provider for Vercel's AI SDK, version 6 or later. It imports only types from the SDK. */
 
-import type { EmbeddingModelV3, LanguageModelV3 } from '@ai-sdk/provider';
+import type { EmbeddingModelV3, LanguageModelV3, RerankingModelV3 } from '@ai-sdk/provider';
 import * as is from '../client/validate.js';
 import type { LLM } from '../types.js';
 import { toRequest } from './request.js';
@@ -43,7 +43,7 @@ export function languageModel(llm: LLM): LanguageModelV3 {
   };
 }
 
-/** For `embed` and `embedMany`. `providerOptions.weft` may give `dimensions` and `truncate`. */
+/** For `embed` and `embedMany`. `providerOptions.weft` may give `dimensions`, `truncate` and `prompt_name`. */
 export function embeddingModel(llm: LLM): EmbeddingModelV3 {
   return {
     ...identity(llm),
@@ -51,7 +51,7 @@ export function embeddingModel(llm: LLM): EmbeddingModelV3 {
     supportsParallelCalls: false,
     async doEmbed({ values, abortSignal: signal, providerOptions }) {
       if (values.length === 0) return { embeddings: [], usage: { tokens: 0 }, warnings: [] };
-      const rules = { dimensions: is.integer(1), truncate: is.flag };
+      const rules = { dimensions: is.integer(1), truncate: is.flag, prompt_name: is.text };
       const own = is.checked('providerOptions.weft', providerOptions?.['weft'] ?? {}, rules);
       const call = llm.embeddings.create({ ...own, input: values }, { signal });
       const { data, usage } = await withAbortReason(call, signal);
@@ -60,6 +60,21 @@ export function embeddingModel(llm: LLM): EmbeddingModelV3 {
         usage: { tokens: usage.total_tokens },
         warnings: [],
       };
+    },
+  };
+}
+
+/** For `rerank`. `providerOptions.weft` may give `truncate`, `max_tokens_per_doc` and `instruction`. */
+export function rerankingModel(llm: LLM): RerankingModelV3 {
+  return {
+    ...identity(llm),
+    async doRerank({ query, documents, topN, abortSignal: signal, providerOptions }) {
+      const rules = { truncate: is.flag, max_tokens_per_doc: is.integer(1), instruction: is.text };
+      const own = is.checked('providerOptions.weft', providerOptions?.['weft'] ?? {}, rules);
+      const texts = documents.type === 'text' ? documents.values : documents.values.map((value) => JSON.stringify(value));
+      const call = llm.rerank({ ...own, query, documents: texts, top_n: topN }, { signal });
+      const { results } = await withAbortReason(call, signal);
+      return { ranking: results.map(({ index, relevance_score }) => ({ index, relevanceScore: relevance_score })) };
     },
   };
 }

@@ -4,9 +4,9 @@ import type { HostEvent, Route } from '../protocol.js';
 import type { LLM } from '../types.js';
 import type { Link } from './link.js';
 
-const POSTED: Route[] = ['chat/completions', 'completions', 'embeddings', 'responses'];
+const POSTED: Route[] = ['chat/completions', 'completions', 'embeddings', 'rerank', 'responses'];
 /** Any base URL will do, so only the end of a path counts. */
-const ROUTE = /(?:^|\/)(chat\/completions|completions|embeddings|responses|health|models)\/?$|\/models\/(.+)$/;
+const ROUTE = /(?:^|\/)(chat\/completions|completions|embeddings|rerank|responses|health|models)\/?$|\/models\/(.+)$/;
 
 function refusal(status: number, code: string, message: string, headers: HeadersInit = {}): Response {
   return Response.json({ error: { message, type: 'invalid_request_error', param: null, code } }, { status, headers });

@@ -51,18 +51,19 @@ export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
     const isStreamed = is.isRecord(params) && params['stream'] === true;
     return (isStreamed ? streamed : whole)(link, request, requestOptions(options));
   };
-  const embed = async (params: unknown, options?: RequestOptions): Promise<unknown> => {
-    const request = { json: requestBody(params, origin.base()).json, model: origin.name };
+  const retrieve = (reranks: boolean) => async (params: unknown, options?: RequestOptions): Promise<unknown> => {
+    const request = { reranks, json: requestBody(params, origin.base()).json, model: origin.name };
     // The listener that `load` was given expects bytes.
     const setup = { onProgress: () => undefined, ...requestOptions(options) };
-    return JSON.parse(await link.call('embed', request, setup)) as unknown;
+    return JSON.parse(await link.call('retrieve', request, setup)) as unknown;
   };
   return {
     info,
     // The engine shapes the responses, as these types describe them.
     chat: { completions: { create: generate('chat') } as LLM['chat']['completions'] },
     completions: { create: generate('completion') } as LLM['completions'],
-    embeddings: { create: embed } as Embedder,
+    embeddings: { create: retrieve(false) } as Embedder,
+    rerank: retrieve(true) as LLM['rerank'],
     fetch: createFetch(link, origin.name),
     async tokenize(text) {
       is.expect('text', text, is.text);

@@ -91,7 +91,8 @@ export async function retrying<T>(
 }
 
 function isOptional({ name }: RemoteFile): boolean {
-  return ['chat_template.jinja', 'chat_template.json', 'modules.json'].includes(name) || /[_/]config\.json$/.test(name);
+  const names = ['chat_template.jinja', 'chat_template.json', 'modules.json', 'config_sentence_transformers.json'];
+  return names.includes(name) || /[_/]config\.json$/.test(name);
 }
 
 function statusError(file: RemoteFile, { status, headers }: Response): WeftError {

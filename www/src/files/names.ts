@@ -63,20 +63,22 @@ export function lastSegment(url: string): string {
 }
 
 /**
- * Names files that were given as a list. A list with a `config.json` is a checkpoint. Any other is the shards of a
- * GGUF file: in the order of their names if those are numbered, or else as given. Projectors may be among them.
+ * Names files that were given as a list. A list with a `config.json` is a checkpoint, and one with an
+ * `adapter_config.json` an adapter. Any other is the shards of a GGUF file:
+ * in the order of their names if those are numbered, or else as given. Projectors may be among them.
  */
 export function nameList<T>(
   all: readonly T[],
   pathOf: (item: T) => string,
 ): { gguf: string | undefined; files: Map<string, T> } {
-  // An embedding model has further files named config.json, in numbered folders.
-  const nameOf = (item: T): string => /(?:^|\/)(\d_[A-Z][A-Za-z]+\/config\.json|[^/]*)$/.exec(pathOf(item))?.[1] ?? '';
+  // An embedding model has further settings and weights in numbered folders.
+  const nameOf = (item: T): string =>
+    /(?:^|\/)(\d_[A-Z][A-Za-z]+\/config\.json|\d_Dense\/model\.safetensors|[^/]*)$/.exec(pathOf(item))?.[1] ?? '';
   const files = new Map(all.map((item) => [nameOf(item), item]));
-  if (files.has('config.json')) return { gguf: undefined, files };
+  if (files.has('config.json') || files.has('adapter_config.json')) return { gguf: undefined, files };
   const names = [...files.keys()];
   if (names.some((name) => name.endsWith('.safetensors'))) {
-    throw new WeftError('invalid_input', 'a checkpoint needs its config.json and tokenizer.json too');
+    throw new WeftError('invalid_input', 'a checkpoint needs its config.json and tokenizer.json too, and an adapter its adapter_config.json');
   }
   const others = all.filter((item) => !isProjector(nameOf(item)));
   const items = others.length > 0 ? others : all;

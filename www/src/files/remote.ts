@@ -118,12 +118,13 @@ async function list(repository: string, revision: string, at: OnHub, signal: Abo
 async function onHub({ repository, tag, file }: HubId, at: OnHub, signal: AbortSignal): Promise<RemoteModel> {
   const listing = await list(repository, 'main', at, signal);
   const hashes = listing.siblings && new Map(listing.siblings.map(({ rfilename, lfs }) => [rfilename, lfs?.sha256]));
-  const isCheckpoint =
-    !tag && (!hashes || hashes.has('model.safetensors') || hashes.has('model.safetensors.index.json'));
+  const weights = ['model.safetensors', 'model.safetensors.index.json', 'adapter_model.safetensors'];
+  const isCheckpoint = !tag && (!hashes || weights.some((name) => hashes.has(name)));
   const missing = (): WeftError => new WeftError('io', `the hub has no model ${repository}, or no list of its files`);
   if (!hashes && tag) throw missing();
-  const probed = at('config.json', `${repository}/resolve/main/config.json`);
-  if (!hashes && !file && !(await retrying(signal, () => exists(probed, signal)))) throw missing();
+  const has = (name: string): Promise<boolean> =>
+    retrying(signal, () => exists(at(name, `${repository}/resolve/main/${name}`), signal));
+  if (!hashes && !file && !(await has('config.json')) && !(await has('adapter_config.json'))) throw missing();
   const names = [...(hashes?.keys() ?? [])];
   return {
     gguf: file ?? (isCheckpoint ? undefined : chooseGguf(names, tag)),

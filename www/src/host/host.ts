@@ -236,8 +236,10 @@ export function createHost(platform: Platform): Endpoint {
       device.setPacesFrames(isOn);
       return null;
     },
-    embed: ({ json, model }, context) =>
-      shared(loaded().enqueueEmbedding(), context, (call) => call.embed(json, model, context.listener, context.cancel)),
+    retrieve: ({ reranks, json, model }, context) =>
+      shared(loaded().enqueueEmbedding(), context, (call) =>
+        call.retrieve(reranks, json, model, context.listener, context.cancel),
+      ),
     countTokens: (body, context) =>
       shared(loaded().enqueueEmbedding(), context, (call) =>
         withAttachments(body, context, (attachments) => call.countTokens(body.json, attachments, context.cancel)),

@@ -38,6 +38,7 @@ async function filesUnder(folder: string): Promise<string[]> {
 
 async function checkpointFiles(folder: string, names: readonly string[]): Promise<string[]> {
   const index = 'model.safetensors.index.json';
+  if (names.includes('adapter_model.safetensors')) return ['adapter_config.json'];
   if (!names.includes(index)) return ['config.json', 'model.safetensors'];
   const { weight_map } = JSON.parse(await readFile(join(folder, index), 'utf8')) as { weight_map: object };
   return ['config.json', ...(Object.values(weight_map) as string[])];
@@ -51,7 +52,7 @@ export async function findSnapshot({ repository, tag, file }: HubId, settings: S
     const commit = (await readFile(join(root, 'refs', 'main'), 'utf8')).trim();
     const folder = join(root, 'snapshots', commit);
     const names = await filesUnder(folder);
-    const isCheckpoint = !tag && names.some((name) => name.startsWith('model.safetensors'));
+    const isCheckpoint = !tag && names.some((name) => /^(adapter_)?model\.safetensors/.test(name));
     const gguf = file ?? (isCheckpoint ? undefined : chooseGguf(names, tag));
     const needed = gguf === undefined ? await checkpointFiles(folder, names) : shardsOf(gguf);
     if (!needed.every((name) => names.includes(name))) return null;

@@ -1,4 +1,8 @@
-//! A LoRA adapter's GGUF file, matched to the weights of a graph.
+//! A LoRA adapter, matched to the weights of a graph.
+
+mod peft;
+
+pub use peft::Peft;
 
 use crate::error::{Result, bail, ensure};
 use crate::format::{Container, Tensor};
@@ -6,6 +10,26 @@ use crate::graph::{Delta, Graph, Lora, Op, Weight, WeightId};
 use std::collections::BTreeSet;
 
 const MAX_RANK: u32 = 1024;
+
+pub enum AdapterFiles {
+    Gguf(Container),
+    Peft(Peft),
+}
+
+impl AdapterFiles {
+    /// As the GGUF file of an adapter for this model.
+    pub fn for_model(self, model: &Container, family: &str) -> Result<Container> {
+        match self {
+            Self::Gguf(file) => Ok(file),
+            Self::Peft(adapter) => adapter.converted(model, family),
+        }
+    }
+}
+
+/// A pair may have an alpha of its own. Under the family's name, it counts in the adapter's fingerprint.
+fn alpha_key(family: &str, weight: &str) -> String {
+    format!("{family}.lora_alpha.{weight}")
+}
 
 /// `model` holds the tensors that `graph` was built from.
 pub async fn read(file: &Container, family: &str, model: &Container, graph: &Graph, scale: f32) -> Result<Lora> {
@@ -35,9 +59,12 @@ pub async fn read(file: &Container, family: &str, model: &Container, graph: &Gra
         };
         let rank = up.columns();
         ensure!(rank <= MAX_RANK, Unsupported, "the adapter's rank of {rank} is over the limit of {MAX_RANK}");
+        let alpha = metadata.float(&alpha_key(family, name))?.map_or(alpha, |own| own as f32);
         let mut factor = if alpha == 0.0 { 1.0 } else { alpha / rank as f32 };
         // The graph scales the sum, and the adapter was trained on a weight that had been scaled already.
-        if let Some(weight_scale) = model.tensors.get(&name.replace(".weight", ".scale")) {
+        if let Some(weight_scale) =
+            model.tensors.get(&name.replace(".weight", ".scale")).filter(|own| own.columns() == 1)
+        {
             factor /= weight_scale.read_values().await?[0];
         }
         ensure!(factor.is_normal(), InvalidModel, "the adapter's alpha gives {name} a factor of {factor}");
