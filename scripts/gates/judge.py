@@ -17,11 +17,11 @@ def read_npy(path: str) -> "array.array[float]":
     return array.array("f", data[10 + int.from_bytes(data[8:10], "little") :])
 
 
-def logits(label: str, actual_path: str, expected_path: str) -> bool:
+def logits(label: str, actual_path: str, expected_path: str, most: str = "1e-4") -> bool:
     actual, expected = read_npy(actual_path), read_npy(expected_path)
     nmse = sum((a - e) ** 2 for a, e in zip(actual, expected, strict=True)) / sum(e * e for e in expected)
     print(f"{label:48} NMSE {nmse:.1e}")
-    return nmse <= 1e-4
+    return nmse <= float(most)
 
 
 def embeddings(label: str, actual_path: str, expected_path: str) -> bool:

@@ -87,6 +87,29 @@ minilm() {
   node tests/browser/embeddings.js "$(snapshot $name)" $recorded
 }
 
+retrieval() {
+  scripts/build-web
+  need_node
+  need_chromium
+  WEFT=$WEFT node tests/browser/retrieval.js
+}
+
+# To NMSE 1e-5. llama.cpp's converter leaves Mistral's window out, so that file is one of our own.
+checkpoints() {
+  local folder name model place
+  for folder in tests/fixtures/families/*/; do
+    name=$(basename "$folder")
+    cp "$folder/converted.gguf" "$MODELS/converted.gguf"
+    [ "$name" != mistral ] || "$WEFT" convert "$folder" "$MODELS/converted.gguf" --quant f32
+    for model in "$folder" "$MODELS/converted.gguf"; do
+      for place in --backend=cpu --backend=gpu --baseline; do
+        "$WEFT" eval "$model" --input tests/fixtures/families/expected.json --out "$MODELS/logits.npy" $place
+        judge logits "$name $(basename "$model") $place" "$MODELS/logits.npy" "$folder/logits.npy" 1e-5
+      done
+    done
+  done
+}
+
 gemma() {
   local file=$MODELS/gemma4-e2b.gguf tables
   [ -e "$file" ] || "$WEFT" synth gemma4-e2b "$file"
@@ -109,7 +132,7 @@ parity() {
   build_parity
   local folder model
   "$PARITY" --backends webgpu,webgpu-portable,emulated-32,emulated-64 --json "$TARGET/parity.json"
-  for folder in tests/fixtures/*/; do
+  for folder in tests/fixtures/{,families/,retrieval/}*/; do
     if [ -e "$folder/model.gguf" ]; then model=${folder}model.gguf; elif [ -e "$folder/config.json" ]; then model=$folder; else continue; fi
     say "$model"
     "$PARITY" --backends webgpu,emulated-32,emulated-64 --model "$model" | grep -E 'FAIL|failed'

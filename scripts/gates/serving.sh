@@ -12,10 +12,11 @@ clients() {
   need_node
   served_model
   python3 -m venv "$folder/python"
-  "$folder/python/bin/pip" install -q --upgrade openai langchain-openai
+  "$folder/python/bin/pip" install -q --upgrade openai langchain-openai cohere
   npm install --silent --prefix "$folder" {openai,ai,@ai-sdk/openai{,-compatible},@langchain/{core,openai},zod}@latest
   cp scripts/serving/clients.js "$folder/clients.mjs"
   serving "$folder/python/bin/python" clients "$folder/clients.mjs" "$WEFT" serve "$MODELS/smollm2-q8_0.gguf" --backend cpu
+  serving "$folder/python/bin/python" cohere_client "$WEFT" serve cross-encoder/ms-marco-MiniLM-L6-v2 --backend cpu
 }
 
 load() {

@@ -99,3 +99,8 @@ peers() {
     for threads in 1 2; do scripts/peers/compare --cpu "$MODELS/$model.gguf" -t $threads -p 128 -n 32 --require 1,1; done
   done
 }
+
+embedding() {
+  scripts/build-web
+  scripts/peers/compare-embeddings
+}

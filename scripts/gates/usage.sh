@@ -46,14 +46,15 @@ prints() {
 
 # SmolLM2 has no tools, so the tool loop runs only in scripts/test, on a seeded model.
 examples() {
-  local minilm=sentence-transformers/all-MiniLM-L6-v2
+  local minilm=sentence-transformers/all-MiniLM-L6-v2 reranker=cross-encoder/ms-marco-MiniLM-L6-v2
   prints 'frames drawn' cargo run -q --profile "$PROFILE" --locked --example shared_device
   "$WEFT" embed $minilm a >/dev/null
+  "$WEFT" pull $reranker
   scripts/build-web
   need_node
   need_chromium
   prints 'Maria.*34.*Lisbon' node examples/js/extract.js "$(snapshot "$SMOL")"
-  prints '^0\.[0-9]+ Refunds' node examples/js/search.js "$(snapshot $minilm)"
+  prints '^0\.[0-9]+ To get your money' node examples/js/search.js "$(snapshot $minilm)" "Can I be refunded?" "$(snapshot $reranker)"
   prints 'Tone: Positive' node tests/browser/real-extension.js "$(snapshot "$SMOL")" "What a lovely day!"
 }
 
