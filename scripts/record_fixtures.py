@@ -1,10 +1,11 @@
 """Records tests/fixtures: seeded tiny models, and what independent implementations make of them.
 
 Needs transformers, tokenizers, sentencepiece, jinja2, gguf and numpy, with llama-cpp-python for the RWKV models, torch
-for the others, and torchvision and Pillow for the images. `retrieval` needs sentence-transformers, and `peft` needs PEFT.
-The mixtures of experts, `families` and `retrieval` also need llama.cpp's converter: set LLAMA_CPP_SOURCE to its source
-folder (recorded with f5e6915c2, and the last two with that in llama-cpp-python 0.3.38).
- The tests need none of them, only the files.
+for the others, and torchvision and Pillow for the images. `retrieval` needs sentence-transformers, and `peft` needs PEFT,
+and `towers` and `whisper` need soundfile, and `sounds` ffmpeg too.
+The mixtures of experts, `families`, `retrieval` and `towers` also need
+llama.cpp's converter: set LLAMA_CPP_SOURCE to its source folder (recorded with f5e6915c2, and the last three with that
+in llama-cpp-python 0.3.38). The tests need none of them, only the files.
 
     python scripts/record_fixtures.py [NAME ...]
 """
@@ -31,6 +32,9 @@ RECORDERS = {
     "released_shapes": "released_shapes",
     **dict.fromkeys(["bert", "embeddings"], "embeddings"),
     "vision": "vision",
+    "sounds": "sounds",
+    "towers": "towers",
+    "whisper": "whisper",
     "lora": "lora",
     "families": "families",
     "retrieval": "retrieval",

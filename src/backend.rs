@@ -68,6 +68,11 @@ impl AnyBackend {
         }
     }
 
+    /// The most rows that a step can have, whatever that costs in time.
+    pub fn max_step_rows(&self) -> u32 {
+        if let Self::Gpu(gpu) = self { gpu.layout.step_rows() } else { MAX_STEP_ROWS }
+    }
+
     /// How many plans it holds. The step that makes one is slow.
     pub fn plans(&self) -> usize {
         if let Self::Gpu(gpu) = self { gpu.plans() } else { 0 }
@@ -99,6 +104,17 @@ impl AnyBackend {
             }
             Self::Gpu(gpu) => gpu.logits(batch, take).await,
         }
+    }
+
+    /// The outputs of all the batch's output rows, one after another.
+    pub async fn outputs(&mut self, batch: &Batch) -> Result<Vec<f32>> {
+        let mut values = Vec::new();
+        let keep = |row: &[f32]| {
+            values.extend(row);
+            Ok(())
+        };
+        self.run(batch, keep).await?;
+        Ok(values)
     }
 
     /// Starts a step that draws a token for each output row. `masks` gives those of the draws that use one.

@@ -23,6 +23,7 @@
 
 #[cfg_attr(not(target_arch = "wasm32"), allow(dead_code, unused_imports, reason = "only the package calls some of it"))]
 mod api;
+mod audio;
 mod backend;
 mod check;
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
@@ -54,10 +55,12 @@ mod tune;
 #[cfg(target_arch = "wasm32")]
 mod web;
 
+pub use audio::Audio;
 pub use engine::{
-    Answer, Autotune, Backend, EmbedOptions, EncodedImage, Event, Exclusive, FinishReason, GenerateOptions, Generation,
-    LoadOptions, Logprobs, Message, Model, Part, Pooling, Quantization, Ranked, RerankOptions, Row, Sampling, Sequence,
-    SharedModel, Speculation, Tables, TokenLogprob, ToolCall, Truncation, Usage,
+    Answer, Autotune, Backend, EmbedOptions, EncodedAudio, EncodedImage, Event, Exclusive, FinishReason,
+    GenerateOptions, Generation, LoadOptions, Logprobs, Message, Model, Part, Pooling, Quantization, Ranked,
+    RerankOptions, Row, Sampling, Segment, Sequence, SharedModel, Speculation, Tables, TokenLogprob, ToolCall,
+    TranscribeOptions, Transcription, Truncation, Usage, Word,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::AttentionPath;
@@ -76,7 +79,13 @@ pub mod internals {
     macro_rules! expose {
         ($($name:ident)*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
-    expose!(api backend check cpu engine format gpu graph image jinja locate models platform random text);
+    expose!(api audio backend check cpu engine format gpu graph image jinja locate models platform random text);
     #[cfg(feature = "server")]
     expose!(server);
 }
+
+/// The manual's Rust is compiled with the crate's own examples.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guides/first-chat.md")]
+#[doc = include_str!("../docs/guides/speech-and-pictures.md")]
+struct Guides;

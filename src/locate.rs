@@ -74,8 +74,7 @@ pub async fn pull(name: &str, options: &LoadOptions) -> Result<()> {
     if let Some(projector) = &options.mmproj {
         return locate(projector, options)?.open_gguf().await.map(drop);
     }
-    let family = opened.container.metadata.text("general.architecture")?.unwrap_or_default();
-    if towers::of_family(family).is_some()
+    if towers::takes_pictures(&opened.container.metadata)
         && let Err(cause) = location.open_projector(options).await
     {
         options.report(Event::Notice(&format!("{name} will take no pictures: {cause}")));

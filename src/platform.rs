@@ -40,6 +40,11 @@ mod inner {
     /// Lets an event loop deliver an abort during long work. A native caller has other threads for that.
     pub async fn pause() {}
 
+    /// A native program has all of its code.
+    pub async fn load_deferred_code() -> crate::error::Result<()> {
+        Ok(())
+    }
+
     /// For ids that should differ from those of other runs. They are no secret.
     pub fn random_bits() -> u64 {
         use std::hash::{BuildHasher, RandomState};
@@ -49,6 +54,10 @@ mod inner {
     /// `Send + Sync` wherever threads exist.
     pub trait Shareable: Send + Sync {}
     impl<T: Send + Sync> Shareable for T {}
+
+    /// `Send` wherever threads exist.
+    pub trait Sendable: Send {}
+    impl<T: Send> Sendable for T {}
 }
 
 #[cfg(target_arch = "wasm32")]
@@ -66,6 +75,7 @@ mod inner {
 
     thread_local! {
         static PAUSE: OnceCell<js_sys::Function> = const { OnceCell::new() };
+        static LOAD_DEFERRED_CODE: OnceCell<js_sys::Function> = const { OnceCell::new() };
     }
 
     /// The standard library has no randomness here.
@@ -77,6 +87,21 @@ mod inner {
         PAUSE.with(|slot| drop(slot.set(pause)));
     }
 
+    pub fn set_code_loader(load: js_sys::Function) {
+        LOAD_DEFERRED_CODE.with(|slot| drop(slot.set(load)));
+    }
+
+    /// Fetches the code that plain chat does not need. Await it before the first call into any of the modules that
+    /// `www/bindgen/split.rs` lists.
+    pub async fn load_deferred_code() -> crate::error::Result<()> {
+        let Some(Ok(loading)) = LOAD_DEFERRED_CODE.with(|slot| slot.get().map(|load| load.call0(load))) else {
+            return Ok(());
+        };
+        let loaded = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::resolve(&loading)).await;
+        let message = |cause| wasm_bindgen::JsCast::unchecked_into::<js_sys::Error>(cause).message();
+        loaded.map(drop).map_err(|cause| crate::error::error!(Io, "{}", String::from(message(cause))))
+    }
+
     pub async fn pause() {
         if let Some(Ok(pausing)) = PAUSE.with(|slot| slot.get().map(|pause| pause.call0(pause))) {
             let _ = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::resolve(&pausing)).await;
@@ -85,6 +110,9 @@ mod inner {
 
     pub trait Shareable {}
     impl<T> Shareable for T {}
+
+    pub trait Sendable {}
+    impl<T> Sendable for T {}
 
     /// For work that calls JavaScript, which only this thread can.
     pub fn for_each_chunk_of_calls<T>(items: &mut [T], size: usize, work: impl Fn(usize, &mut [T])) {

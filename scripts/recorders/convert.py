@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -19,6 +20,8 @@ from . import cases
 
 # Where save_pretrained does not give back the released checkpoint's names, which are all that the converter takes.
 RENAMES = {
+    "gemma3": {r"vision_tower\.(?!vision_model)": "vision_tower.vision_model."},
+    "lfm2_vl": {r"vision_tower\.(?!vision_model)": "vision_tower.vision_model."},
     "kimi_linear": {r"block_sparse_moe\.(?=(gate|up|down)_proj)": "mlp."},
     "hy_v4": {
         r"^model\.hc_pre\.hc_head\.": "model.hc_head.",
@@ -102,6 +105,16 @@ def convert_folder(folder: Path, path: Path, **options: Any) -> None:
             patches.enter_context(mock.patch.object(kind, "set_vocab", lambda self: None))
             patches.enter_context(mock.patch.object(kind, "no_mtp", True, create=True))
         base(folder, gguf.LlamaFileType.MOSTLY_F16, path, eager=True, model_name=folder.name, **options).write()
+
+
+def convert_projector(folder: Path, path: Path) -> None:
+    gguf = llama_cpp_module("gguf")
+    config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    converter = llama_cpp_module("conversion").get_model_class(config["architectures"][0], mmproj=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(folder, Path(scratch) / folder.name)
+        restore_release(copy / "model.safetensors", config["model_type"])
+        converter(copy, gguf.LlamaFileType.MOSTLY_F16, path, eager=True, model_name=folder.name).write()
 
 
 def finish(writer: Any, path: Path) -> None:

@@ -91,7 +91,8 @@ def configs() -> dict[str, Any]:
 
 def pack_experts(model: Any) -> dict[str, Any]:
     """Gives gpt-oss seeded MXFP4 experts, and returns them as its released checkpoints have them."""
-    random, packed = np.random.default_rng(5), {}
+    random = np.random.default_rng(5)
+    packed: dict[str, Any] = {}
     for name, parameter in model.named_parameters():
         if name.endswith(("gate_up_proj", "down_proj")):
             experts, columns, rows = parameter.shape

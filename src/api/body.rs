@@ -33,6 +33,8 @@ pub enum Work {
 pub enum Writer {
     Whole,
     Events,
+    /// Events with no mark after the last.
+    Transcript,
     Responses(Box<ResponseWriter>),
 }
 
@@ -89,7 +91,7 @@ impl Writer {
     pub fn response(&mut self, response: &Json) -> String {
         match self {
             Self::Whole => response.to_string(),
-            Self::Events => format!("data: {response}\n\n"),
+            Self::Events | Self::Transcript => format!("data: {response}\n\n"),
             Self::Responses(writer) => writer.chunk(response),
         }
     }

@@ -1,6 +1,7 @@
-//! Reads and encodes the pictures and embeddings that a request names.
+//! Reads and encodes the pictures, audio and embeddings that a request names.
 
 use super::request::{PartSource, RequestMessage, RowSource};
+use crate::audio::Audio;
 use crate::engine::model::Call;
 use crate::engine::{Message, Part, Row};
 use crate::error::Result;
@@ -9,6 +10,7 @@ use crate::image::Image;
 /// Only a transport knows which URLs a request may name, and how to read them.
 pub trait Attachments {
     fn image(&self, url: &str) -> impl Future<Output = Result<Image>>;
+    fn audio(&self, data: &str) -> Result<Audio>;
     fn embedding(&self, url: &str) -> impl Future<Output = Result<Vec<f32>>>;
 }
 
@@ -22,6 +24,7 @@ pub async fn read_messages(
         for part in content {
             message.content.push(match part {
                 PartSource::Text(text) => Part::Text(text),
+                PartSource::Audio(data) => Part::Audio(call.encode_audio(&attachments.audio(&data)?).await?),
                 PartSource::ImageUrl(url) => {
                     Part::Image(call.encode_image(async { attachments.image(&url).await }).await?)
                 }

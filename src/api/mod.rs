@@ -12,6 +12,7 @@ pub mod response;
 pub mod responses;
 mod retrieval;
 mod serve;
+pub mod transcription;
 
 pub use inputs::{Attachments, read_rows};
 pub use retrieval::Retrieval;

@@ -19,6 +19,8 @@ struct Setup {
     bias_distance: Option<u32>,
     /// Every other sequence is a long one of LongRoPE.
     has_long_rope: bool,
+    /// Rows 5 to 39, and 40 to 99, are pictures.
+    has_pictures: bool,
     /// Of the queries.
     growth: Option<Growth>,
     /// A second layer reads the cache, for some of the rows.
@@ -38,6 +40,7 @@ const PLAIN: Setup = Setup {
     cap: None,
     bias_distance: None,
     has_long_rope: false,
+    has_pictures: false,
     growth: None,
     shared: false,
     query_deviation: 2.0,
@@ -52,7 +55,10 @@ pub fn cases() -> Vec<Case> {
     let short: &[&[u32]] = &[&[1], &[69], &[2]];
     let whole: &[&[u32]] = &[&[200, 1, 17, 64, 0], &[0, 0, 0, 0, 3]];
     let growth = Some(Growth { rate: 0.4, period: 9 });
+    let pictures = Setup { has_pictures: true, steps: &[&[103, 3], &[1, 37], &[1, 0]], ..PLAIN };
     let setups = [
+        ("both ways within pictures", pictures),
+        ("both ways within pictures in a short window", Setup { reach: Reach::Window(7), shared: true, ..pictures }),
         ("a soft cap", Setup { cap: Some(1.5), steps: short, ..PLAIN }),
         ("a soft cap on huge scores", Setup { cap: Some(1.5), query_deviation: 600.0, steps: short, ..PLAIN }),
         ("queries that grow with position", Setup { rope: Some(Pairing::Adjacent), growth, steps: short, ..PLAIN }),
@@ -179,7 +185,8 @@ fn build(setup: Setup) -> Result<GraphTest> {
     let rope = setup.rope.map(|pairing| Rope { long, ..Rope::new(head_size, head_size, 10_000.0, pairing) });
     let scale = (head_size as f32).powf(-0.5);
     let rotated = |builder: &mut TestBuilder, x| rope.as_ref().map_or(Ok(x), |rope| builder.graph.rope(x, rope));
-    let mut attention = Attention { cap: setup.cap, ..Attention::scaled(scale) };
+    let mut attention =
+        Attention { cap: setup.cap, sees_whole_pictures: setup.has_pictures, ..Attention::scaled(scale) };
     if let Some(max_distance) = setup.bias_distance {
         attention.bias =
             Some(RelativeBias { table: builder.vector(heads * (2 * max_distance + 1), 0.0)?, max_distance });
@@ -192,7 +199,7 @@ fn build(setup: Setup) -> Result<GraphTest> {
     if setup.shared {
         y = builder.graph.select_rows(y);
         y = rotated(&mut builder, y)?;
-        y = builder.graph.shared_attention(y, head_size, scale, setup.reach)?;
+        y = builder.graph.shared_attention(y, head_size, setup.reach, attention)?;
     }
     // The comparison is an absolute one for small results.
     if setup.value_deviation < 1.0 {
@@ -206,6 +213,11 @@ fn build(setup: Setup) -> Result<GraphTest> {
     }
     for row in test.steps.iter_mut().flat_map(|(batch, _)| &mut batch.rows) {
         row.is_long = row.sequence % 2 == 1;
+        row.picture_end = match row.index {
+            5..40 if setup.has_pictures => 40,
+            40..100 if setup.has_pictures => 100,
+            _ => 0,
+        };
     }
     test.config.kv = setup.kv;
     test.binding_bytes = setup.binding_bytes;

@@ -4,6 +4,7 @@
 
 mod attention;
 mod builder;
+mod cross_attention;
 mod exact;
 mod experts;
 mod inputs;
@@ -80,6 +81,7 @@ pub fn cases() -> Vec<Case> {
         projection::cases(),
         experts::cases(),
         attention::cases(),
+        cross_attention::cases(),
         sparse::cases(),
         streams::cases(),
         recurrence::cases(),
@@ -192,7 +194,7 @@ impl GraphTest {
     fn stepwise(&self) -> Vec<(Batch, Vec<Draw>)> {
         let merges = |node: &Node| matches!(node.op, Op::SelectRows { x, averages } if averages || self.graph[x].shape.width < node.shape.width);
         // Their rows need those after them.
-        if self.graph.is_encoder() || self.graph.nodes.iter().any(merges) {
+        if self.graph.is_encoder() || self.graph.sees_whole_pictures() || self.graph.nodes.iter().any(merges) {
             return self.steps.clone();
         }
         let mut single = Vec::new();
@@ -205,6 +207,7 @@ impl GraphTest {
                     rows: vec![*row],
                     sequences: sequences.clone(),
                     outputs,
+                    output: batch.output,
                     precision: batch.precision,
                     raw: batch.raw.clone(),
                     ..Batch::default()

@@ -53,6 +53,7 @@ pub fn cases() -> Vec<Case> {
         Case::new("matvec", "half tiles of a pair", || narrow_pair([DType::Q6_K, DType::Q4_K])),
         Case::new("fused", "normed branches that the next matvec adds", || branches(256)),
         Case::new("fused", "normed branches of 1568 columns", || branches(1568)),
+        Case::new("fused", "a layer norm of a large mean before a matvec", layer_normed),
     ]);
     for (name, rounding) in ROUNDINGS {
         let rounded = |op, case: &str, build: fn() -> Result<GraphTest>| {
@@ -157,6 +158,14 @@ fn branches(width: u32) -> Result<GraphTest> {
     // Reading it twice keeps this out of the projection's epilogue, which may not read what its prologue makes.
     let squared = builder.graph.map(Expr::from(branch) * branch)?;
     let y = builder.graph.map(Expr::from(x) * branch + squared)?;
+    Ok(builder.build(y, &[1, 3]))
+}
+
+fn layer_normed() -> Result<GraphTest> {
+    let mut builder = TestBuilder::new();
+    let x = builder.input(384, 20.0, 1.0)?;
+    let normed = builder.norm(x, NormKind::Layer, 384)?;
+    let y = builder.project(normed, DType::F16, 70)?;
     Ok(builder.build(y, &[1, 3]))
 }
 

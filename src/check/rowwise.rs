@@ -42,6 +42,9 @@ pub fn cases() -> Vec<Case> {
     ] {
         cases.push(Case::new("map", format!("{function:?} at extremes"), move || extremes(function)));
     }
+    for function in [Unary::Log, Unary::Sqrt] {
+        cases.push(Case::new("map", format!("{function:?} of small and large values"), move || of_positives(function)));
+    }
     cases.push(Case::new("map", "a chain that reads one buffer twice", chain));
     cases.push(Case::new("map", "more than 65535 workgroups", wide));
     cases.push(Case::new("rope", "adjacent pairs", || rope(Pairing::Adjacent, 64)));
@@ -86,8 +89,16 @@ fn extremes(function: Unary) -> Result<GraphTest> {
     let huge = if function == Unary::SquaredRelu { 1e18 } else { 1e30 };
     let sizes = [0.0, 0.5, 1.0, 3.0, 9.0, 14.0, 44.0, 89.0, 100.0, 70_000.0, huge];
     let values: Vec<f32> = sizes.into_iter().flat_map(|size| [size, -size]).collect();
+    of_values(function, &values)
+}
+
+fn of_positives(function: Unary) -> Result<GraphTest> {
+    of_values(function, &[1e-20, 1e-10, 1e-3, 0.3, 3.0, 70_000.0, 1e30])
+}
+
+fn of_values(function: Unary, values: &[f32]) -> Result<GraphTest> {
     let mut builder = TestBuilder::new();
-    let table = builder.values(1, &values)?;
+    let table = builder.values(1, values)?;
     let x = builder.rows_of(table);
     let y = builder.graph.map(Expr::from(x).then(function))?;
     Ok(GraphTest { tolerance: 1e-8, ..builder.build(y, &[values.len() as u32]) })

@@ -4,7 +4,7 @@ use super::flags::{Lora, positive};
 use super::io::{keep_inputs, parse_json, read_file};
 use crate::error::{Result, error};
 use crate::format::file::OutputFile;
-use crate::{Image, LoadOptions, Row};
+use crate::{Audio, Image, LoadOptions, Row};
 use clap::Args;
 use std::path::PathBuf;
 
@@ -28,6 +28,7 @@ pub struct Eval {
 enum Given {
     Row(Row),
     Image(Image),
+    Audio(Audio),
 }
 
 impl Eval {
@@ -43,6 +44,7 @@ impl Eval {
         for row in given {
             rows.push(match row {
                 Given::Row(row) => row,
+                Given::Audio(audio) => Row::Audio(model.encode_audio(&audio).await?),
                 Given::Image(image) => Row::Image(model.encode_image(&image).await?),
             });
         }
@@ -63,6 +65,9 @@ impl Eval {
         let read = |(index, row): (usize, &serde_json::Value)| {
             if let Some(file) = row["image"].as_str() {
                 return Image::open(self.input.with_file_name("").join(file)).map(Given::Image);
+            }
+            if let Some(file) = row["audio"].as_str() {
+                return Audio::open(self.input.with_file_name("").join(file)).map(Given::Audio);
             }
             let token = row.as_u64().and_then(|token| u32::try_from(token).ok()).map(Row::Token);
             let values = row["embedding"]

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::format::Container;
 use crate::gpu::StepSize;
 use crate::gpu::recipe::{PlanKey, Recipe};
+use crate::graph::Output;
 use crate::locate::locate;
 use crate::text::ChatTemplate;
 use clap::Args;
@@ -68,11 +69,10 @@ impl Inspect {
 
         if self.plan {
             for (title, rows) in [("Decoding step", 1), ("Prompt step", *prompt_rows)] {
-                list(
-                    title,
-                    &Recipe::new(layout, PlanKey::new(rows as usize, 1, true), true),
-                    &StepSize::of_sequence(rows, *context),
-                )?;
+                // An encoder-decoder runs only its decoder for text, and the host draws its tokens.
+                let output = layout.graph.decoder_start.map(|_| Output::Logits);
+                let key = PlanKey { output, ..PlanKey::new(rows as usize, 1, output.is_none()) };
+                list(title, &Recipe::new(layout, key, true), &StepSize::of_sequence(rows, *context))?;
             }
         }
         Ok(())

@@ -24,6 +24,7 @@ mod shaders;
 mod shape;
 mod stored_models;
 mod text;
+mod transcribe;
 mod tune;
 mod write;
 
@@ -51,6 +52,9 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Chat with a model; interactive without PROMPT
+    #[command(
+        after_help = "The default of --image-pixels is Qwen's. Other models take the size that their makers give."
+    )]
     Run(Box<run::Run>),
     /// Serve models over HTTP, with OpenAI's API
     #[cfg(feature = "server")]
@@ -68,6 +72,8 @@ enum Command {
     Embed(embed::Embed),
     /// Order documents by how well they answer a query
     Rerank(rerank::Rerank),
+    /// Turn speech into text
+    Transcribe(transcribe::Transcribe),
     /// Turn stdin into a JSON array of token ids
     Tokenize(text::Tokenize),
     /// Turn {"messages", "tools", "variables"} on stdin into the exact prompt
@@ -131,6 +137,7 @@ async fn execute(Arguments { command, shared }: Arguments) -> Result<()> {
         Command::Count(command) => command.run(options).await,
         Command::Rerank(command) => command.run(options, lora).await,
         Command::Embed(command) => command.run(options, lora).await,
+        Command::Transcribe(command) => command.run(options).await,
         Command::Bench(command) => command.run(shared.preferring_gpu(options), lora).await,
         Command::Perplexity(command) => command.run(options, lora).await,
         Command::Convert(command) => command.run(options).await,

@@ -14,6 +14,10 @@ pub fn count_bar(label: &str, total: usize) -> ProgressBar {
     bar(label, Some(total as u64), "{msg} [{wide_bar}] {pos}/{len}, {eta} left")
 }
 
+pub fn seconds_bar(label: &str) -> ProgressBar {
+    bar(label, Some(0), "{msg} [{wide_bar}] {pos}/{len} s, {eta} left")
+}
+
 fn bar(label: &str, total: Option<u64>, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);

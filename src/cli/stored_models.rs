@@ -9,7 +9,7 @@ use clap::Args;
 use indicatif::DecimalBytes;
 
 /// The job, the size of the download and the name.
-const RECOMMENDED: [[&str; 3]; 9] = [
+const RECOMMENDED: [[&str; 3]; 12] = [
     ["Trying Weft", "0.3 GB", "HuggingFaceTB/SmolLM2-135M-Instruct"],
     ["Chat and tools", "0.7 GB", "LiquidAI/LFM2.5-1.2B-Instruct-GGUF:Q4_K_M"],
     ["Chat and tools", "3.1 GB", "unsloth/gemma-4-E2B-it-GGUF:Q4_K_M"],
@@ -17,6 +17,9 @@ const RECOMMENDED: [[&str; 3]; 9] = [
     ["Chat, tools and pictures", "1.9 GB", "unsloth/Qwen3.5-2B-GGUF:Q4_K_M"],
     ["Chat, tools and pictures", "3.4 GB", "unsloth/Qwen3.5-4B-GGUF:Q4_K_M"],
     ["Chat, tools and pictures", "6.6 GB", "unsloth/Qwen3.5-9B-GGUF:Q4_K_M"],
+    ["Pictures, on any device", "0.5 GB", "HuggingFaceTB/SmolVLM-256M-Instruct"],
+    ["Speech to text", "0.3 GB", "openai/whisper-base"],
+    ["Speech to text", "1.6 GB", "openai/whisper-large-v3-turbo"],
     ["Embeddings, in English", "0.1 GB", "sentence-transformers/all-MiniLM-L6-v2"],
     ["Embeddings, in any language", "0.6 GB", "Qwen/Qwen3-Embedding-0.6B-GGUF:Q8_0"],
 ];

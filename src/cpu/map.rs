@@ -111,6 +111,8 @@ pub fn apply(function: Unary, x: f32) -> f32 {
         Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
         Unary::SignedRoot if x == 0.0 => 0.0,
         Unary::SignedRoot => x.abs().max(1e-6).sqrt() * x.signum(),
+        Unary::Log => x.ln(),
+        Unary::Sqrt => x.sqrt(),
         Unary::SquaredRelu => x.clamp(0.0, f32::INFINITY).powi(2),
     }
 }

@@ -126,8 +126,9 @@ impl CpuBackend {
         let inputs = Inputs { batch, tokens, raw_width: graph.raw_width() as usize };
         let result = graph.output(batch.output);
         let vocabulary = graph.output_width(None) as usize;
-        let mut values: Vec<Vec<f32>> = Vec::with_capacity(graph.nodes.len());
-        for (Node { op, shape }, dead) in graph.nodes[..=result.0].iter().zip(dead_after.iter()) {
+        let first = batch.output.map_or(0, |_| graph.half_of(result).start);
+        let mut values: Vec<Vec<f32>> = vec![Vec::new(); first];
+        for (Node { op, shape }, dead) in graph.nodes[first..=result.0].iter().zip(&dead_after[first..]) {
             let rows = batch.rows_in(shape.space).len();
             let width = shape.width as usize;
             let value = |x: ValueId| &values[x.0][..];
@@ -147,6 +148,10 @@ impl CpuBackend {
                     rows_of(x).flat_map(|row| &row[*offset as usize..][..width]).copied().collect()
                 }
                 Op::Rope { x, rope } => rope::rope(&values[x.0], rope, batch, *shape, weights),
+                Op::Attention { parts, attention } if attention.heads == 0 => {
+                    parts.iter().for_each(|part| states.store(part.map(value), batch));
+                    vec![0.0; rows]
+                }
                 Op::Attention { parts, attention } => {
                     let parts = Vec::from_iter(parts.iter().map(|part| part.map(value)));
                     for part in &parts {

@@ -53,6 +53,12 @@ impl Tensor {
         self.derive(self.dtype, &shape, Transform::Columns(columns))
     }
 
+    /// Takes each row as a matrix of so many columns, and transposes that.
+    pub fn transpose_within_rows(&self, columns: u32) -> Result<Self> {
+        let lines = self.columns() / columns;
+        self.reorder_columns((0..columns * lines).map(|at| at % lines * columns + at / lines).collect())
+    }
+
     /// Transposes each matrix of `rows` rows. Blocks cannot be transposed, so a quantised one comes out in F16.
     pub fn transpose_each(&self, rows: u32) -> Result<Self> {
         let shape = [rows.into(), self.columns().into(), (self.rows() / rows).into()];

@@ -44,9 +44,17 @@ pub enum Grid {
     /// For each row, a workgroup for every `rows` rows of its sequence.
     Depth { rows: u32 },
     /// `groups` for each row, or `by_runs` each run of rows, and each split of its keys.
-    Attention { groups: u32, by_runs: bool, max_splits: u32 },
+    Attention { groups: u32, by_runs: bool, splits: Splits },
     /// Not dispatched when attention had a single part, and so wrote its result itself.
-    Merge { groups: u32, max_splits: u32, shards: u32 },
+    Merge { groups: u32, splits: Splits, shards: u32 },
+}
+
+/// Among how many workgroups attention shares out a row's keys: one for each page, up to `most`.
+#[derive(Clone, Copy, Debug)]
+pub struct Splits {
+    pub most: u32,
+    /// Cross-attention has so many keys at any depth. Other attention has 0 here.
+    pub encoder_rows: u32,
 }
 
 /// The most tiles of `rows` that this many items make, when those of each matrix start a new one.
@@ -162,7 +170,7 @@ impl Dispatch {
     /// `None` when this step does not need the dispatch.
     pub fn workgroups(&self, step: &StepSize) -> Option<[u32; 3]> {
         let count = step.rows_of(self.space);
-        let splits = |max_splits: u32| step.depth.div_ceil(PAGE_ROWS).min(max_splits);
+        let count_of = |splits: Splits| step.depth.max(splits.encoder_rows).div_ceil(PAGE_ROWS).min(splits.most);
         let folded = |groups: u32, y| [groups.min(GRID_FOLD), y, groups.div_ceil(GRID_FOLD)];
         match self.grid {
             _ if step.depth < self.min_depth => None,
@@ -173,12 +181,10 @@ impl Dispatch {
             Grid::Rows { groups, rows } => Some(folded(groups, count.div_ceil(rows))),
             Grid::Spans { groups } => Some([groups, step.spans, 1]),
             Grid::Chunks { groups } => Some([groups, step.chunks, 1]),
-            Grid::Attention { groups, by_runs, max_splits } => {
-                Some([groups, if by_runs { step.runs } else { count }, splits(max_splits)])
+            Grid::Attention { groups, by_runs, splits } => {
+                Some([groups, if by_runs { step.runs } else { count }, count_of(splits)])
             }
-            Grid::Merge { groups, max_splits, shards } => {
-                (splits(max_splits) * shards > 1).then(|| folded(groups, count))
-            }
+            Grid::Merge { groups, splits, shards } => (count_of(splits) * shards > 1).then(|| folded(groups, count)),
         }
     }
 

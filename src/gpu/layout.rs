@@ -198,10 +198,12 @@ impl Layout {
             _ => 0,
         });
         let fitting = self.capabilities.binding_bytes / (4 * temporaries.fold(widest.into(), u64::max));
-        let limit = if self.graph.is_encoder() {
-            (self.config.pages * PAGE_ROWS).next_power_of_two().min(MAX_ENCODER_ROWS)
-        } else {
-            MAX_STEP_ROWS
+        let limit = match self.graph.encoder_rows() {
+            Some(rows) => rows.next_power_of_two().clamp(MAX_STEP_ROWS, MAX_ENCODER_ROWS),
+            None if self.graph.is_encoder() => {
+                (self.config.pages * PAGE_ROWS).next_power_of_two().min(MAX_ENCODER_ROWS)
+            }
+            None => MAX_STEP_ROWS,
         };
         let rows = fitting.min(limit.into()) as u32;
         1 << rows.max(1).ilog2()

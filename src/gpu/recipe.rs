@@ -70,7 +70,9 @@ impl Recipe {
     /// Without `reuse`, every value has a buffer of its own.
     pub fn new(layout: &Layout, key: PlanKey, reuse: bool) -> Self {
         let output = layout.graph.output(key.output);
-        let shortened = (output != layout.graph.output(None)).then(|| layout.program.until(&layout.graph, output));
+        let is_half = key.output.is_some() && layout.graph.decoder_start.is_some();
+        let is_part = is_half || output != layout.graph.output(None);
+        let shortened = is_part.then(|| layout.program.until(&layout.graph, output));
         let program = shortened.as_ref().unwrap_or(&layout.program);
         let mut recorder = Recorder::new(layout, key.rows, key.outputs.min(layout.slice_rows(key.output)), reuse);
         let raw = key.raw.then(|| recorder.temporary(Shape { space: Space::Tokens, width: layout.graph.raw_width() }));

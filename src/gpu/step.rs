@@ -42,6 +42,7 @@ pub struct RowRecord {
     pub segment: u32,
     pub pooled: u32,
     pub is_long: u32,
+    pub picture_end: u32,
 }
 
 /// The rows of one sequence, with the state slot that they read and the one that they write.
@@ -121,13 +122,16 @@ impl StepSize {
 pub fn capacity(rows: u32, config: &StateConfig) -> u64 {
     // Each row may be an output (one word), a run (two) and a chunk (two) of its own.
     let per_row = (ROW_WORDS + 5 + SPAN_WORDS + DRAW_WORDS) as u64;
-    4 * (HEADER_WORDS as u64 + u64::from(rows) * per_row + 2 * u64::from(config.slots) * u64::from(config.pages))
+    let tables = 2 * u64::from(config.slots) * u64::from(config.pages.max(config.ring_pages));
+    4 * (HEADER_WORDS as u64 + u64::from(rows) * per_row + tables)
 }
 
 /// `outputs` is the slice of the batch's output rows that this run of the head takes.
 pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, StepSize) {
     let spans = batch.spans();
-    let runs = pieces(&batch.rows, RUN_ROWS, |a, b| a.sequence == b.sequence && a.index + 1 == b.index);
+    let runs = pieces(&batch.rows, RUN_ROWS, |a, b| {
+        (a.sequence, a.index + 1, a.picture_end) == (b.sequence, b.index, b.picture_end)
+    });
     let chunks = pieces(&batch.rows, CHUNK_ROWS, |a, b| a.sequence == b.sequence);
     let outputs_at = batch.rows.len() * ROW_WORDS;
     let runs_at = outputs_at + outputs.len();
@@ -179,6 +183,7 @@ pub fn encode(batch: &Batch, outputs: &[u32], draws: &[Draw]) -> (Vec<u32>, Step
                 segment: row.segment,
                 pooled: row.pooled,
                 is_long: row.is_long.into(),
+                picture_end: row.picture_end,
             };
             append(&mut words, record);
         }

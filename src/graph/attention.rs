@@ -10,7 +10,8 @@ pub const PAGE_ROWS: u32 = 64;
 pub enum Pool {
     /// It keeps every row.
     Full,
-    /// For sliding windows. Its pages are used again once their rows have left the window.
+    /// For sliding windows. Its pages are used again once their rows have left the window. A model with cross-attention
+    /// has no windows, and keeps its encoder's rows here.
     Ring,
 }
 
@@ -71,7 +72,7 @@ impl Cache {
     }
 }
 
-/// The keys that a row attends to: causal, sliding-window or bidirectional attention.
+/// The keys that a row attends to: causal, sliding-window, bidirectional or cross-attention.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Reach {
     /// Its own, and all before it.
@@ -83,11 +84,17 @@ pub enum Reach {
     Bidirectional,
     /// Those of a whole sequence that are at most so far from it, on either side.
     Around(u32),
+    /// The so many rows of an encoder-decoder's encoder, which this step or an earlier one has stored.
+    Cross(u32),
 }
 
 impl Reach {
     pub fn window(self) -> Option<u32> {
         if let Self::Window(window) = self { Some(window) } else { None }
+    }
+
+    pub fn encoder_rows(self) -> Option<u32> {
+        if let Self::Cross(rows) = self { Some(rows) } else { None }
     }
 
     /// Whether rows attend to later ones.
@@ -96,7 +103,7 @@ impl Reach {
     }
 
     pub fn pool(self) -> Pool {
-        self.window().map_or(Pool::Full, |_| Pool::Ring)
+        if matches!(self, Self::Window(_) | Self::Cross(_)) { Pool::Ring } else { Pool::Full }
     }
 }
 
@@ -136,6 +143,7 @@ pub fn caches_of<T>(parts: &[Heads<T>]) -> Vec<StateId> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attention {
+    /// With none, the op only stores keys and values.
     pub heads: u32,
     pub scale: f32,
     /// Attention sinks: for each head, the score of a further key whose value is zero.
@@ -145,12 +153,14 @@ pub struct Attention {
     /// A soft cap: a score becomes `cap · tanh(score / cap)`.
     pub cap: Option<f32>,
     pub bias: Option<RelativeBias>,
+    /// A row of a picture also attends to the later rows of that picture.
+    pub sees_whole_pictures: bool,
 }
 
 impl Attention {
     /// The builder counts the heads.
     pub fn scaled(scale: f32) -> Self {
-        Self { heads: 0, scale, sinks: None, mask: None, cap: None, bias: None }
+        Self { heads: 0, scale, sinks: None, mask: None, cap: None, bias: None, sees_whole_pictures: false }
     }
 }
 

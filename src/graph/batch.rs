@@ -29,11 +29,13 @@ pub struct Row {
     pub pooled: u32,
     /// Whether its sequence has the long factors of LongRoPE.
     pub is_long: bool,
+    /// The index after the last row of its picture, all of whose later rows are in the batch. Other rows have 0.
+    pub picture_end: u32,
 }
 
 impl Row {
     pub fn new(input: Input, sequence: usize, index: u32) -> Self {
-        Self { input, sequence, index, position: [index; 3], segment: 0, pooled: 1, is_long: false }
+        Self { input, sequence, index, position: [index; 3], segment: 0, pooled: 1, is_long: false, picture_end: 0 }
     }
 }
 
@@ -110,6 +112,14 @@ impl Batch {
         self.sequences.push(view);
         let row = |(index, input)| Row::new(input, sequence, index);
         self.rows.extend((start..).zip(inputs).map(row));
+    }
+
+    /// Raw rows that continue one sequence from index `start`. All are outputs.
+    pub fn of_raw_rows(view: SequenceView, start: u32, raw: Vec<f32>, width: usize) -> Self {
+        let rows = 0..(raw.len() / width) as u32;
+        let mut batch = Self { raw, outputs: rows.clone().collect(), ..Self::default() };
+        batch.push_text(view, start, rows.map(Input::Raw));
+        batch
     }
 
     /// Adds the rows of other sequences. The step is exact if any of them must be.

@@ -42,6 +42,9 @@ pub enum Unary {
     SquaredRelu,
     /// The root of the magnitude, which counts as at least 10⁻⁶, with the sign.
     SignedRoot,
+    /// The natural logarithm of a positive number.
+    Log,
+    Sqrt,
 }
 
 /// Leaves room to add up thousands of exponentials in f32.

@@ -28,7 +28,7 @@ pub use state::{KvType, MAX_STEP_ROWS, State, StateConfig, StateSize};
 
 use crate::error::{Result, bail};
 use crate::format::Tensor;
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::sync::Arc;
 
 /// The result of one node. Nodes are in an order in which they can run.
@@ -80,6 +80,9 @@ pub enum Output {
     Scores,
     /// The rows that an encoder of media gives to a language model.
     Features,
+    /// Those of the heads of cross-attention that follow the speech in time, side by side.
+    AlignmentKeys,
+    AlignmentQueries,
 }
 
 #[derive(Clone, Default)]
@@ -92,6 +95,9 @@ pub struct Graph {
     pub outputs: Vec<(Output, ValueId)>,
     /// The table that gathers by [`GatherIndex::Fetched`] stand for.
     pub fetched: Option<Tensor>,
+    /// In an encoder-decoder, the first node of the decoder. A step that names its output runs only that output's half,
+    /// and the halves meet in the caches of cross-attention.
+    pub decoder_start: Option<ValueId>,
 }
 
 impl Graph {
@@ -112,6 +118,25 @@ impl Graph {
     pub fn output(&self, name: Option<Output>) -> ValueId {
         let found = self.outputs.iter().rfind(|(own, _)| name.is_none_or(|name| name == *own));
         found.expect("a step asks only for an output that its graph has").1
+    }
+
+    /// The numbers of the values in the same half as this one.
+    pub fn half_of(&self, value: ValueId) -> Range<usize> {
+        match self.decoder_start {
+            Some(start) if value < start => 0..start.0,
+            start => start.map_or(0, |start| start.0)..usize::MAX,
+        }
+    }
+
+    /// How many rows the encoder of an encoder-decoder has.
+    pub fn encoder_rows(&self) -> Option<u32> {
+        self.states.iter().find_map(|state| state.cache()?.reach.encoder_rows())
+    }
+
+    /// Whether the rows of a picture must share a step.
+    pub fn sees_whole_pictures(&self) -> bool {
+        let sees = |node: &Node| matches!(node.op, Op::Attention { attention, .. } if attention.sees_whole_pictures);
+        self.nodes.iter().any(sees)
     }
 
     /// The columns of a raw row.

@@ -38,7 +38,7 @@ pub enum Op {
         rope: Rope,
     },
     /// Stores what `parts` hold, then attends over their caches at once. If they only hold queries, it reads what an
-    /// earlier op stored, and may run on the output rows alone.
+    /// earlier op stored, and may run on the output rows alone. If they hold no queries, its result is not defined.
     Attention {
         parts: Vec<Heads<ValueId>>,
         attention: Attention,

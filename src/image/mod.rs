@@ -5,7 +5,8 @@ mod decode;
 mod prepare;
 mod resize;
 
-pub use prepare::{Patches, Preparation, patches};
+pub use prepare::{Patches, Preparation, patches, patches_on_grid};
+pub use resize::Resampling;
 
 use crate::error::{Result, ensure};
 use std::fmt;

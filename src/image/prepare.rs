@@ -1,7 +1,7 @@
-//! What transformers' Qwen-VL image processor does: choose a size, scale, normalise, and cut into patches.
+//! What an image processor does: scale, normalise, and cut into patches. The rule for the size is Qwen-VL's.
 
 use super::Image;
-use super::resize::scaled_lines;
+use super::resize::{Resampling, scaled_lines};
 use crate::error::{Result, ensure, error};
 
 const MAX_ASPECT_RATIO: u32 = 200;
@@ -64,7 +64,16 @@ impl Preparation {
 }
 
 pub fn patches(image: &Image, preparation: &Preparation) -> Result<Patches> {
-    let grid = preparation.grid(image)?;
+    patches_on_grid(image, preparation, preparation.grid(image)?, Resampling::Bicubic)
+}
+
+/// Scales the picture to so many rows and columns of patches, which are whole blocks.
+pub fn patches_on_grid(
+    image: &Image,
+    preparation: &Preparation,
+    grid: [u32; 2],
+    resampling: Resampling,
+) -> Result<Patches> {
     let [height, width] = grid.map(|count| count * preparation.patch);
     let patch = preparation.patch as usize;
     let merge = preparation.merge as usize;
@@ -74,7 +83,7 @@ pub fn patches(image: &Image, preparation: &Preparation) -> Result<Patches> {
     values.resize(count, 0.0);
     let means = preparation.mean.map(|mean| mean * 255.0);
     let deviations = preparation.deviation.map(|d| d * 255.0);
-    for (y, line) in scaled_lines(image, width, height).enumerate() {
+    for (y, line) in scaled_lines(image, width, height, resampling).enumerate() {
         let row = y / patch;
         for (column, pixels) in line.chunks_exact(3 * patch).enumerate() {
             let block = row / merge * (grid[1] as usize / merge) + column / merge;

@@ -1,7 +1,8 @@
-//! Antialiased bicubic scaling in fixed point, rounding as torchvision does for 8-bit images.
+//! Antialiased scaling in fixed point, rounding as torchvision does for 8-bit images.
 
 use super::Image;
 use std::collections::VecDeque;
+use std::f64::consts::PI;
 
 /// What one output pixel takes from a line of input pixels.
 struct Window {
@@ -14,24 +15,48 @@ struct Filter {
     fraction_bits: u32,
 }
 
-/// Keys' kernel with a = −0.5.
-fn cubic(distance: f64) -> f64 {
-    match distance.abs() {
-        x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
-        x if x < 2.0 => ((-0.5 * x + 2.5) * x - 4.0) * x + 2.0,
-        _ => 0.0,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resampling {
+    Bilinear,
+    /// Keys' kernel with a = −0.5.
+    Bicubic,
+    Lanczos,
+}
+
+impl Resampling {
+    /// In the order of Pillow's numbers for them, from 1.
+    pub const NAMES: [(&str, Self); 3] =
+        [("lanczos", Self::Lanczos), ("bilinear", Self::Bilinear), ("bicubic", Self::Bicubic)];
+
+    fn radius(self) -> f64 {
+        match self {
+            Self::Bilinear => 1.0,
+            Self::Bicubic => 2.0,
+            Self::Lanczos => 3.0,
+        }
+    }
+
+    fn weight(self, distance: f64) -> f64 {
+        let sinc = |x: f64| if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) };
+        match (self, distance.abs()) {
+            (_, x) if x >= self.radius() => 0.0,
+            (Self::Bilinear, x) => 1.0 - x,
+            (Self::Bicubic, x) if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+            (Self::Bicubic, x) => ((-0.5 * x + 2.5) * x - 4.0) * x + 2.0,
+            (Self::Lanczos, x) => sinc(x) * sinc(x / 3.0),
+        }
     }
 }
 
 impl Filter {
-    fn new(from: u32, to: u32) -> Self {
+    fn new(from: u32, to: u32, resampling: Resampling) -> Self {
         let scale = f64::from(from) / f64::from(to);
         let stretch = scale.max(1.0);
         let exact = |index: u32| {
             let centre = scale * (f64::from(index) + 0.5);
-            let first = (centre - 2.0 * stretch + 0.5) as u32;
-            let end = from.min((centre + 2.0 * stretch + 0.5) as u32);
-            let weights = (first..end).map(move |at| cubic((f64::from(at) - centre + 0.5) / stretch));
+            let first = (centre - resampling.radius() * stretch + 0.5) as u32;
+            let end = from.min((centre + resampling.radius() * stretch + 0.5) as u32);
+            let weights = (first..end).map(move |at| resampling.weight((f64::from(at) - centre + 0.5) / stretch));
             let total: f64 = weights.clone().sum();
             (first as usize, weights.map(move |weight| weight / total))
         };
@@ -64,9 +89,9 @@ impl Filter {
 }
 
 /// The RGB lines of the scaled picture, from the top. Only the lines under the vertical window are held at once.
-pub fn scaled_lines(image: &Image, width: u32, height: u32) -> impl Iterator<Item = Vec<u8>> {
-    let across = Filter::new(image.width, width);
-    let down = Filter::new(image.height, height);
+pub fn scaled_lines(image: &Image, width: u32, height: u32, resampling: Resampling) -> impl Iterator<Item = Vec<u8>> {
+    let across = Filter::new(image.width, width, resampling);
+    let down = Filter::new(image.height, height, resampling);
     let line_bytes = 3 * image.width as usize;
     let mut held = VecDeque::new();
     let mut first_held = 0;
@@ -83,4 +108,17 @@ pub fn scaled_lines(image: &Image, width: u32, height: u32) -> impl Iterator<Ite
         }
         sums.into_iter().map(|sum| down.round(sum)).collect()
     })
+}
+
+impl Image {
+    pub(crate) fn resized(&self, [height, width]: [u32; 2], resampling: Resampling) -> Self {
+        Self { width, height, rgb: Vec::from_iter(scaled_lines(self, width, height, resampling)).concat() }
+    }
+
+    /// The square with this side whose first pixel is in this line and column.
+    pub(crate) fn square(&self, [top, left]: [u32; 2], side: u32) -> Self {
+        let lines = self.rgb.chunks_exact(3 * self.width as usize).skip(top as usize).take(side as usize);
+        let rgb = Vec::from_iter(lines.map(|line| &line[3 * left as usize..][..3 * side as usize])).concat();
+        Self { width: side, height: side, rgb }
+    }
 }

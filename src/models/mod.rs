@@ -7,6 +7,7 @@ pub mod lora;
 mod net;
 pub mod ollama;
 pub mod retrieval;
+pub mod speech;
 pub mod synth;
 pub mod towers;
 mod unread;
@@ -28,6 +29,11 @@ pub struct Architecture {
     pub unused: Vec<String>,
     /// A table that [`Graph::fetch_on_demand`] may leave in its file.
     pub large_table: Option<WeightId>,
+}
+
+/// Whether a family, by its name in GGUF or in `config.json`, turns speech into text.
+pub fn transcribes(family: Option<&str>) -> bool {
+    family == Some(families::whisper::FAMILY.name)
 }
 
 pub fn build(container: &Container) -> Result<Architecture> {

@@ -109,6 +109,11 @@ impl<'a> Net<'a> {
         self.metadata.flag(&self.key(setting))
     }
 
+    /// For a key that is not the family's.
+    pub fn own_flag(&self, key: &str) -> Result<Option<bool>> {
+        self.metadata.flag(key)
+    }
+
     pub fn layer_flag(&self, setting: &str, layer: u32) -> Result<Option<bool>> {
         self.metadata.layer_flag(&self.key(setting), layer)
     }

@@ -6,6 +6,7 @@ use crate::api::Retrieval;
 use crate::api::body::{Work, Writer};
 use crate::api::failure::Failure;
 use crate::api::request::Request;
+use crate::api::transcription::TranscriptionRequest;
 use crate::api::{self, Responses};
 use crate::engine::SharedModel;
 use crate::engine::schedule::CallKind;
@@ -15,8 +16,24 @@ use std::pin::pin;
 use std::sync::Arc;
 use tokio::sync::mpsc::UnboundedSender;
 
+/// Only the server reads audio files within a request's body.
+pub enum Task {
+    Json(Work),
+    Transcribe(TranscriptionRequest),
+}
+
+impl Task {
+    /// That of a body which is not streamed, or `None` for a stream.
+    pub fn media_type(&self) -> Option<&'static str> {
+        match self {
+            Self::Json(work) => (!work.is_streamed()).then_some("application/json"),
+            Self::Transcribe(request) => (!request.is_streamed).then_some(request.format.media_type()),
+        }
+    }
+}
+
 pub struct Job {
-    pub work: Work,
+    pub task: Task,
     pub pictures: Arc<Pictures>,
     pub record: Arc<Record>,
     /// It takes the parts of the body, or else an error. It has no bound, so that a slow reader holds up no step.
@@ -26,16 +43,19 @@ pub struct Job {
 impl Job {
     /// `on_lost_device` is called before the client is told.
     pub async fn run(self, model: &SharedModel, name: &str, on_lost_device: impl Fn()) {
-        let Self { work, pictures, record, sender } = self;
+        let Self { task, pictures, record, sender } = self;
         let mut body = Body { sender: &sender, has_begun: false };
-        let (mut writer, answered) = match work {
-            Work::Generate(request, mut writer) => {
+        let (mut writer, answered) = match task {
+            Task::Transcribe(request) => {
+                (Writer::Transcript, unless_closed(&sender, transcribe(model, request, &mut body)).await)
+            }
+            Task::Json(Work::Generate(request, mut writer)) => {
                 let answered =
                     unless_closed(&sender, generate(model, *request, name, &pictures, &mut writer, &mut body, &record))
                         .await;
                 (writer, answered)
             }
-            Work::Retrieve(request) => {
+            Task::Json(Work::Retrieve(request)) => {
                 (Writer::Whole, unless_closed(&sender, retrieve(model, request, name, &mut body, &record)).await)
             }
         };
@@ -118,5 +138,15 @@ async fn retrieve(
     let response = request.run(model.enqueue(CallKind::Pass)?, name, None).await?;
     record.set_embedded(response.tokens as u32);
     body.send(response.text);
+    Ok(())
+}
+
+async fn transcribe(model: &SharedModel, request: TranscriptionRequest, body: &mut Body<'_>) -> Result<()> {
+    let is_streamed = request.is_streamed;
+    let text = request.run(api::enqueue_answer(model)?, |event| body.send(Writer::Transcript.response(&event))).await?;
+    if !is_streamed {
+        // The text of silence is empty, and is still the response.
+        let _ = body.sender.send(Ok(text));
+    }
     Ok(())
 }

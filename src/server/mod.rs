@@ -5,6 +5,7 @@
 
 mod access;
 mod connections;
+mod form;
 mod job;
 mod metrics;
 mod models;

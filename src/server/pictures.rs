@@ -1,9 +1,10 @@
-//! The pictures that a request names.
+//! The pictures and audio that a request names.
 
 use crate::api::Attachments;
+use crate::audio::Audio;
 use crate::error::{Result, bail, ensure, error};
 use crate::image::Image;
-use data_url::DataUrl;
+use data_url::{DataUrl, forgiving_base64};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -56,6 +57,13 @@ impl Attachments for Pictures {
         let (bytes, _) =
             data.decode_to_vec().map_err(|cause| error!(InvalidInput, "a picture's base64 is wrong: {cause}"))?;
         Image::decode(&bytes)
+    }
+
+    fn audio(&self, data: &str) -> Result<Audio> {
+        // Some clients send a whole `data:` URL.
+        let base64 = if has_scheme(data, "data") { data.split_once(',').map_or(data, |parts| parts.1) } else { data };
+        let bytes = forgiving_base64::decode_to_vec(base64.as_bytes());
+        Audio::decode(bytes.map_err(|cause| error!(InvalidInput, "the audio's base64 is wrong: {cause}"))?)
     }
 
     async fn embedding(&self, _: &str) -> Result<Vec<f32>> {

@@ -1,11 +1,12 @@
 //! From an HTTP request to its response.
 
-use super::job::Job;
+use super::job::{Job, Task};
 use super::pictures::Pictures;
 use super::record::Record;
-use super::{Server, access};
+use super::{Server, access, form};
 use crate::api::body::{self, Endpoint, Work};
 use crate::api::failure::Failure;
+use crate::api::transcription::TranscriptionRequest;
 use crate::error::error;
 use futures_util::{StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -32,9 +33,10 @@ enum Route {
     Models,
     Model,
     Ask(Endpoint),
+    Transcribe { translates: bool },
 }
 
-const ROUTES: [(&str, Route); 10] = [
+const ROUTES: [(&str, Route); 12] = [
     ("/v1/chat/completions", Route::Ask(Endpoint::Chat)),
     ("/v1/completions", Route::Ask(Endpoint::Completion)),
     ("/v1/embeddings", Route::Ask(Endpoint::Embeddings)),
@@ -43,6 +45,8 @@ const ROUTES: [(&str, Route); 10] = [
     ("/v2/rerank", Route::Ask(Endpoint::Rerank)),
     ("/rerank", Route::Ask(Endpoint::Rerank)),
     ("/v1/responses", Route::Ask(Endpoint::Responses)),
+    ("/v1/audio/transcriptions", Route::Transcribe { translates: false }),
+    ("/v1/audio/translations", Route::Transcribe { translates: true }),
     ("/v1/models", Route::Models),
     ("/health", Route::Health),
     ("/metrics", Route::Metrics),
@@ -90,7 +94,7 @@ async fn dispatch(
         let message = format!("there is no such route (these exist: {})", ROUTES.map(|(name, _)| name).join(", "));
         return Err(Failure::new(StatusCode::NOT_FOUND.as_u16(), "not_found", message));
     };
-    let method = if matches!(route, Route::Ask(_)) { Method::POST } else { Method::GET };
+    let method = if matches!(route, Route::Ask(_) | Route::Transcribe { .. }) { Method::POST } else { Method::GET };
     if request.method() != method && (request.method() != Method::HEAD || method != Method::GET) {
         let failure = Failure::new(
             StatusCode::METHOD_NOT_ALLOWED.as_u16(),
@@ -116,11 +120,21 @@ async fn dispatch(
             let name = crate::hub::decode(&request.uri().path()[MODEL_PREFIX.len()..]);
             of_json(models.descriptions()[models.find(Some(&name))?].to_string())
         }
-        Route::Ask(endpoint) => ask(server, endpoint, &read_body(request.into_body()).await?, record).await?,
+        Route::Ask(endpoint) => {
+            let body = body::parse(&read_body(request.into_body()).await?)?;
+            ask(server, &body, || Work::read(endpoint, &body, &server.recent_items).map(Task::Json), record).await?
+        }
+        Route::Transcribe { translates } => {
+            let (head, body) = request.into_parts();
+            let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+            let (fields, audio) = form::read(content_type.unwrap_or_default(), read_body(body).await?).await?;
+            let read = || TranscriptionRequest::read(&fields, audio.clone(), translates).map(Task::Transcribe);
+            ask(server, &fields, read, record).await?
+        }
     })
 }
 
-async fn read_body(mut body: Incoming) -> Result<Json, Failure> {
+async fn read_body(mut body: Incoming) -> Result<Bytes, Failure> {
     let too_large = || {
         let message = format!("the request's body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
         Failure::new(StatusCode::PAYLOAD_TOO_LARGE.as_u16(), "request_too_large", message)
@@ -129,19 +143,18 @@ async fn read_body(mut body: Incoming) -> Result<Json, Failure> {
         tokio::spawn(discard(body));
         return Err(too_large());
     }
-    let bytes = match timeout(BODY_TIMEOUT, Limited::new(&mut body, MAX_BODY_BYTES).collect()).await {
-        Ok(Ok(body)) => body.to_bytes(),
+    match timeout(BODY_TIMEOUT, Limited::new(&mut body, MAX_BODY_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(cause)) if cause.is::<LengthLimitError>() => {
             tokio::spawn(discard(body));
-            return Err(too_large());
+            Err(too_large())
         }
-        Ok(Err(cause)) => return Err(error!(InvalidInput, "the request's body broke off: {cause}").into()),
+        Ok(Err(cause)) => Err(error!(InvalidInput, "the request's body broke off: {cause}").into()),
         Err(_) => {
             let message = format!("the request's body took over {} s to arrive", BODY_TIMEOUT.as_secs());
-            return Err(Failure::new(StatusCode::REQUEST_TIMEOUT.as_u16(), "request_timeout", message));
+            Err(Failure::new(StatusCode::REQUEST_TIMEOUT.as_u16(), "request_timeout", message))
         }
-    };
-    Ok(body::parse(&bytes)?)
+    }
 }
 
 /// Many clients send their whole body before they read, and would see a broken connection in place of the refusal.
@@ -151,30 +164,36 @@ async fn discard(mut body: Incoming) {
 }
 
 /// The status waits for the first output, so that a stream which fails before it can have a status of its own.
-async fn ask(server: &Server, endpoint: Endpoint, body: &Json, record: &Arc<Record>) -> Result<Response, Failure> {
-    let mut work = Work::read(endpoint, body, &server.recent_items)?;
+async fn ask(
+    server: &Server,
+    body: &Json,
+    read: impl Fn() -> crate::Result<Task>,
+    record: &Arc<Record>,
+) -> Result<Response, Failure> {
+    let mut task = read()?;
     let index = server.models.find(body["model"].as_str())?;
     record.set_model(server.models.name(index));
-    let pictures = Arc::new(Pictures::gather(work.image_urls(), server.fetches_images).await?);
+    let urls = if let Task::Json(work) = &task { work.image_urls() } else { Vec::new() };
+    let pictures = Arc::new(Pictures::gather(urls, server.fetches_images).await?);
     let mut may_retry = true;
     loop {
         let worker = server.models.acquire(index).await.map_err(Failure::of_load)?;
-        let is_streamed = work.is_streamed();
+        let media_type = task.media_type();
         let (sender, mut receiver) = mpsc::unbounded_channel();
-        worker.submit(Job { work, pictures: pictures.clone(), record: record.clone(), sender });
+        worker.submit(Job { task, pictures: pictures.clone(), record: record.clone(), sender });
         match receiver.recv().await {
-            Some(Ok(first)) if is_streamed => return Ok(streamed(first, receiver)),
             Some(Ok(text)) => {
+                let Some(media_type) = media_type else { return Ok(streamed(text, receiver)) };
                 // The request is counted once its job has ended.
                 receiver.recv().await;
-                return Ok(of_json(text));
+                return Ok(whole(StatusCode::OK, media_type, text));
             }
             // A device that was lost while idle shows only now, and the client need not know.
             _ if worker.is_lost() && may_retry => may_retry = false,
             Some(Err(cause)) => return Err(cause.into()),
             None => return Err(error!(Device, "the model's thread has stopped").into()),
         }
-        work = Work::read(endpoint, body, &server.recent_items)?;
+        task = read()?;
     }
 }
 

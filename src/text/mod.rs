@@ -9,7 +9,7 @@ mod grammars;
 mod harmony;
 pub mod import;
 mod index;
-mod keys;
+pub mod keys;
 mod longest;
 mod markers;
 mod matcher;

@@ -1,7 +1,9 @@
-//! What a call holds besides JSON. The package has put a URL in its body for each picture and embedding.
+//! What a call holds besides JSON. The package has put a URL in its body for each picture, recording and embedding.
 
+use super::speech::JsAudio;
 use crate::api::Attachments;
-use crate::error::{Error, ErrorKind, Result};
+use crate::audio::Audio;
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::image::{Image, pixel_count};
 use js_sys::{Float32Array, Promise, Reflect, Uint8Array};
 use wasm_bindgen::prelude::*;
@@ -14,6 +16,7 @@ export interface Attachments {
   prepare(needsGrammar: boolean, imageUrls: string[]): Promise<void>;
   /** As RGBA. */
   readImage(url: string): Promise<{ width: number; height: number; data: Uint8Array | Uint8ClampedArray }>;
+  readAudio(url: string): { samples: Float32Array; sampleRate: number } | undefined;
   readEmbedding(url: string): Promise<Float32Array>;
 }
 "#;
@@ -26,6 +29,8 @@ extern "C" {
     fn prepare(this: &JsAttachments, needs_grammar: bool, image_urls: Vec<String>) -> Promise;
     #[wasm_bindgen(method, js_name = readImage)]
     fn read_image(this: &JsAttachments, url: &str) -> Promise;
+    #[wasm_bindgen(method, js_name = readAudio)]
+    fn read_audio(this: &JsAttachments, url: &str) -> Option<JsAudio>;
     #[wasm_bindgen(method, js_name = readEmbedding)]
     fn read_embedding(this: &JsAttachments, url: &str) -> Promise;
 
@@ -64,6 +69,10 @@ impl Attachments for JsAttachments {
     async fn image(&self, url: &str) -> Result<Image> {
         let pixels: Pixels = attachment(self.read_image(url)).await?.unchecked_into();
         Image::from_rgba(pixels.columns(), pixels.lines(), pixels.rgba().to_vec())
+    }
+
+    fn audio(&self, url: &str) -> Result<Audio> {
+        self.read_audio(url).map(Audio::from).ok_or_else(|| error!(InvalidInput, "there is no such audio"))
     }
 
     async fn embedding(&self, url: &str) -> Result<Vec<f32>> {

@@ -2,12 +2,14 @@
 
 use super::attachments::JsAttachments;
 use super::files::{JsFolder, fetched};
+use super::speech::{self, JsAudio};
 use super::{cancellable, parse, tell};
 use crate::Model;
 use crate::api;
 use crate::api::request::{self, EmbeddingRequest, Request, RerankRequest};
 use crate::engine::model;
 use crate::error::Result;
+use crate::platform::load_deferred_code;
 use js_sys::{Array, Float32Array, Function, Promise, Uint8Array};
 use serde_json::{Value as Json, json};
 use std::sync::Arc;
@@ -78,6 +80,23 @@ impl Call {
                 tell(&listener, &json!({ "progress": { "phase": "embed", "loaded": done, "total": total } }));
             });
             Ok(request.run(call, &model, Some(on_progress)).await?.text.into())
+        })
+    }
+
+    /// Resolves to the response's body, which is empty for a stream.
+    #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
+    pub fn transcribe(
+        &self,
+        body: String,
+        audio: JsAudio,
+        translates: bool,
+        listener: Function,
+        cancel: Promise,
+    ) -> Promise {
+        let call = self.0.clone();
+        cancellable(cancel, async move {
+            load_deferred_code().await?;
+            speech::transcribe(call, body, audio, translates, listener).await
         })
     }
 

@@ -11,7 +11,7 @@ use crate::error::{Result, error};
 use crate::gpu::adapter::Search;
 use crate::gpu::{Gpu, tuning};
 use crate::models::towers;
-use crate::platform::{BoxFuture, MemoryText, StoredText};
+use crate::platform::{BoxFuture, MemoryText, StoredText, load_deferred_code};
 use crate::text::ChatTemplate;
 use crate::{
     AttentionPath, Autotune, Backend, Event, KvType, LoadOptions, Pooling, Precision, Quantization, Sampling,
@@ -222,7 +222,7 @@ impl Device {
                 "architecture": metadata.text("general.architecture")?,
                 "context": memory.context,
                 "chats": opened.tokenizer().and(ChatTemplate::of_model(metadata)).is_ok(),
-                "takesPictures": metadata.text("general.architecture")?.and_then(towers::of_family).is_some(),
+                "takesPictures": towers::takes_pictures(metadata),
                 "memory": {
                     "weights": memory.layout.weight_bytes(),
                     "cache": memory.layout.cache_bytes(),
@@ -239,7 +239,10 @@ impl Device {
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
     pub fn check(&self, only: String, listener: Function, cancel: Promise) -> Promise {
         let gpu = self.gpu.clone();
-        cancellable(cancel, async move { diagnostics::check(gpu, &only, &listener).await.map(|()| JsValue::UNDEFINED) })
+        cancellable(cancel, async move {
+            load_deferred_code().await?;
+            diagnostics::check(gpu, &only, &listener).await.map(|()| JsValue::UNDEFINED)
+        })
     }
 
     /// A tuning run. It gives what it tried, and the text to store in place of `stored`.
@@ -253,11 +256,14 @@ impl Device {
         })
     }
 
-    /// A short benchmark on random weights.
+    /// A benchmark on random weights.
     #[wasm_bindgen(unchecked_return_type = "Promise<string>")]
-    pub fn benchmark(&self, cancel: Promise) -> Promise {
+    pub fn benchmark(&self, whole: Option<String>, cancel: Promise) -> Promise {
         let gpu = self.gpu.clone();
         let options = self.options.clone();
-        cancellable(cancel, async move { Ok(diagnostics::benchmark(gpu, options).await?.to_string().into()) })
+        cancellable(cancel, async move {
+            load_deferred_code().await?;
+            Ok(diagnostics::benchmark(gpu, options, whole.as_deref()).await?.to_string().into())
+        })
     }
 }

@@ -7,6 +7,7 @@ mod diagnostics;
 mod engine;
 mod files;
 mod routes;
+mod speech;
 
 use crate::api::error_code;
 use crate::error::{Error, Result, error};
@@ -25,12 +26,13 @@ thread_local! {
 }
 
 /// `pause` gives a promise that lets the event loop run. `on_panic` is told the message of a panic, after which no
-/// pending promise settles.
+/// pending promise settles. `load_code` gives a promise that rejects with a string, unless the deferred code has loaded.
 #[wasm_bindgen]
-pub fn start(pause: Function, on_panic: Function, has_relaxed_simd: bool) {
+pub fn start(pause: Function, on_panic: Function, load_code: Function, has_relaxed_simd: bool) {
     #[cfg(target_feature = "simd128")]
     crate::cpu::IS_RELAXED.store(has_relaxed_simd, std::sync::atomic::Ordering::Relaxed);
     crate::platform::set_pause(pause);
+    crate::platform::set_code_loader(load_code);
     ON_PANIC.with(|slot| drop(slot.set(on_panic)));
     std::panic::set_hook(Box::new(|panic| {
         #[cfg(feature = "wasm-threads")]

@@ -5,12 +5,16 @@ use crate::support::*;
 use serde_json::{Value as Json, json};
 use weft_llm::internals::api::request::Request;
 use weft_llm::internals::api::{self, Attachments};
-use weft_llm::{Backend, Image, Result};
+use weft_llm::{Audio, Backend, Image, Result};
 
 struct NoAttachments;
 
 impl Attachments for NoAttachments {
     async fn image(&self, url: &str) -> Result<Image> {
+        panic!("{url} was read")
+    }
+
+    fn audio(&self, url: &str) -> Result<Audio> {
         panic!("{url} was read")
     }
 

@@ -4,9 +4,9 @@ use regex::Regex;
 use std::path::{Path, PathBuf};
 
 /// Each module imports only those before it.
-const CRATE: &str = "error random platform jinja grammar format text image graph models cpu gpu backend check engine \
+const CRATE: &str = "error random platform jinja grammar format text image audio graph models cpu gpu backend check engine \
                      hub locate state_file tune api server web cli";
-const ENGINE: &str = "load cache speculate execute media generate schedule model perplexity bench";
+const ENGINE: &str = "load cache speculate execute media speech generate schedule model perplexity bench";
 
 fn rust_files(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {

@@ -2,6 +2,7 @@
 
 mod answers;
 mod api;
+mod audio_files;
 mod autotune;
 mod command;
 mod concurrent;
@@ -50,6 +51,7 @@ mod settings;
 mod shaders;
 mod sparse;
 mod speculation;
+mod speech;
 mod state;
 mod stored_files;
 mod stored_models;
@@ -65,6 +67,7 @@ mod text_properties;
 mod threads;
 mod tokenizers;
 mod tools;
+mod towers;
 mod tuning;
 mod vision;
 mod weights;

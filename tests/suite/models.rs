@@ -17,7 +17,7 @@ fn check_fixtures(mut options: LoadOptions, kv: KvType, tolerance: f64) {
 fn every_family_has_a_fixture() {
     let small = crate::families::NAMES.map(|name| format!("families/{name}"));
     let encoders = crate::retrieval::EMBEDDERS.map(|name| format!("retrieval/{name}"));
-    let all = FIXTURES.map(String::from).into_iter().chain(small).chain(encoders);
+    let all = FIXTURES.map(String::from).into_iter().chain(small).chain(encoders).chain(["whisper".into()]);
     let family_of = |name: String| container(&name).metadata.text("general.architecture").unwrap().unwrap().to_owned();
     assert_eq!(BTreeSet::from_iter(all.map(family_of)), models::FAMILIES.map(|family| family.name.to_owned()).into());
 }

@@ -256,7 +256,9 @@ fn the_records_of_a_batch_lie_where_the_kernels_read_them() {
 
     // Each field of a row is read by a function of one line.
     assert_eq!(number_after(&source, "const ROW_WORDS = "), Some(size_of::<RowRecord>() / 4));
-    for field in record_fields!(RowRecord: token, slot, index, page_table, position, span, segment, pooled, is_long) {
+    for field in
+        record_fields!(RowRecord: token, slot, index, page_table, position, span, segment, pooled, is_long, picture_end)
+    {
         let function = format!("fn row_{}(", field.path.trim_end_matches("_table"));
         let line = source.lines().find(|line| line.starts_with(&function)).unwrap();
         assert_eq!(4 * number_after(line, "ROW_WORDS + ").unwrap_or(0), field.offset, "{line}");

@@ -25,6 +25,7 @@ struct Params {
     max_splits: u32,
     shards: u32,
     sinks: u32,
+    encoder_rows: u32, // of cross-attention, or 0
     kv_heads: u32,
     first_page: u32,
     pages: u32,
@@ -207,10 +208,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let token = token_row(params.space, tile.row);
     // In bidirectional attention, every row attends to the keys that the last row does.
     let is_bidirectional = params.is_bidirectional != 0u;
-    let run_index = row_index(select(token, span_of(row_span(token)).end - 1u, is_bidirectional));
+    let own_run_index = row_index(select(token, span_of(row_span(token)).end - 1u, is_bidirectional));
+    let run_index = select(own_run_index, params.encoder_rows - 1u, params.encoder_rows != 0u);
     let first_index = run_index + select(tile.first / group_heads(), 0u, is_bidirectional);
     let entries = (run_index + select((tile.end - 1u) / group_heads(), 0u, is_bidirectional) + 1u) / stride();
     var keys = entries;
+#if pictures
+    // The rows of a run are all of one picture, or of none.
+    let picture_end = row_picture_end(token);
+    keys = max(keys, picture_end);
+#endif
 #if masked
     let is_listed = batch.depth >= params.mask.min_depth && lists[list_start(tile.row)] <= params.mask.capacity;
     if (is_listed) { keys = lists[list_start(tile.row)]; }
@@ -295,7 +302,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #else
         // The distance to a later key wraps around, past any window.
         let last_key{{ v }} = min(run_index + ((vec4(rows{{ v }}) >> BYTES) & vec4(255u)), vec4(keys - 1u));
-        let visible{{ v }} = last_key{{ v }} - (page * PAGE_ROWS + own_key) < vec4(params.window);
+        let key{{ v }} = vec4(page * PAGE_ROWS + own_key);
+        var visible{{ v }} = last_key{{ v }} - key{{ v }} < vec4(params.window);
+#if pictures
+        visible{{ v }} |= (last_key{{ v }} < key{{ v }}) & (key{{ v }} < vec4(picture_end));
+#endif
 #endif
         scores[{{ v }}] = select(vec4(LOWEST), scores[{{ v }}], visible{{ v }});
 #endfor

@@ -8,6 +8,7 @@ struct Params {
     max_splits: u32,
     shards: u32,
     sinks: u32,
+    encoder_rows: u32,
 }
 
 @group(0) @binding(2) var<storage, read> partials: array<vec4f>;

@@ -17,7 +17,7 @@ struct Batch {
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> batch: Batch;
 
-const ROW_WORDS = 11u;
+const ROW_WORDS = 12u;
 const NONE = 0xffffffffu;
 const FIRST_RAW = 0x80000000u;
 
@@ -32,6 +32,7 @@ fn row_span(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 7u]; }
 fn row_segment(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 8u]; }
 fn row_pooled(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 9u]; }
 fn row_is_long(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 10u]; }
+fn row_picture_end(row: u32) -> u32 { return batch.words[row * ROW_WORDS + 11u]; }
 
 fn is_raw(row: u32) -> bool { return row_token(row) >= FIRST_RAW && row_token(row) != NONE; }
 

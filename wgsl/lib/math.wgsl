@@ -52,6 +52,11 @@ fn squared_relu(x: f32) -> f32 { return select(x, max(x, 0.0) * max(x, 0.0), is_
 
 fn signed_root(x: f32) -> f32 { return select(x, sign(x) * sqrt(max(abs(x), 1e-6)), is_finite(x)); }
 
+fn safe_log(x: f32) -> f32 { return select(x, log(x), is_finite(x)); }
+
+// WGSL promises no accuracy for the root of 0.
+fn safe_sqrt(x: f32) -> f32 { return select(x, sqrt(x), is_finite(x) && x != 0.0); }
+
 fn at_most(x: f32, limit: f32) -> f32 { return select(x, min(x, limit), is_finite(x)); }
 
 // An integer in the order of the floats. It also orders NaNs, and takes -0 for 0.

@@ -7,7 +7,7 @@ struct Reach { u32 first, end; };
 
 FUNCTION Reach reach_of(Cache cache, Row row) {
     u32 rows = row.index + 1;
-    Reach reach = {cache.window ? rows - least(rows, cache.window) : 0, cache.is_whole ? row.length : rows / cache.stride};
+    Reach reach = {cache.window ? rows - least(rows, cache.window) : 0, cache.is_whole ? row.length : row.end / cache.stride};
     if (cache.is_whole && cache.window) reach.end = least(reach.end, row.index + cache.window);
     return reach;
 }

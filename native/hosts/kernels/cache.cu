@@ -9,8 +9,8 @@ struct Cache {
     u32 is_whole;
 };
 
-// `length` counts the rows of the row's sequence, to the end of the batch.
-struct Row { u32 sequence, index, length; };
+// `length` counts the rows of the row's sequence, to the end of the batch. A causal row reads the rows before `end`.
+struct Row { u32 sequence, index, length, end; };
 
 // The number of an entry's first value in the pool. An entry lies in the page of the last row that it stands for.
 FUNCTION u64 entry_start(Cache cache, IN(u32) pages, u32 sequence, u32 entry) {

@@ -41,6 +41,9 @@ impl Replay {
         let Some(name) = &arguments.model else { return Ok(None) };
         let options = LoadOptions::default();
         let architecture = models::build(&block_on(locate::locate(name, &options)?.open(&options))?.container)?;
+        if architecture.graph.decoder_start.is_some() {
+            return Err("--model takes models of text, and this is one of speech".into());
+        }
         // A prompt takes the kernels for many rows, and the token after it those for one.
         let rows: &[u32] = if architecture.graph.is_encoder() { &[arguments.tokens] } else { &[arguments.tokens, 1] };
         let length = rows.iter().sum::<u32>();

@@ -25,6 +25,9 @@ impl NodeRun<'_> {
     pub(super) fn attend(&self, parts: &[Heads<ValueId>], attention: &Attention) -> Result<Buffer> {
         parts.iter().try_for_each(|part| self.store(part))?;
         let launcher = self.launcher;
+        if attention.heads == 0 {
+            return launcher.upload(&vec![0f32; self.rows as usize]);
+        }
         let caches = caches_of(parts);
         let (first, last) = match caches[..] {
             [only] => (self.paged(only)?, self.paged(only)?),
@@ -32,7 +35,12 @@ impl NodeRun<'_> {
             _ => return Err("the sidecar attends over one cache or two".into()),
         };
         let mask @ [_, _, bound] = attention.mask.map_or([0; 3], |mask| self.mask_params(mask));
-        let rows = self.row_params(self.shape.space)?;
+        let end = |row: &Row| match first.cache.reach.encoder_rows() {
+            Some(rows) => rows,
+            None if attention.sees_whole_pictures => row.picture_end.max(row.index + 1),
+            None => row.index + 1,
+        };
+        let rows = self.row_params(self.shape.space, end)?;
         let flags = self.optional_input(attention.mask.map(|mask| mask.flags))?;
         let lists = launcher.poisoned((self.rows * bound) as usize)?;
         let counts = launcher.poisoned(self.rows as usize)?;
@@ -75,7 +83,7 @@ impl NodeRun<'_> {
 
     fn store(&self, part: &Heads<ValueId>) -> Result<()> {
         let paged = self.paged(part.cache)?;
-        let rows = self.row_params(Space::Tokens)?;
+        let rows = self.row_params(Space::Tokens, |row| row.index + 1)?;
         let Cache { heads, key_size, .. } = paged.cache;
         let block = paged.dtype.block_values() as u32;
         for (half, x) in (0..).zip([part.k, part.v].into_iter().flatten()) {
@@ -119,13 +127,14 @@ impl NodeRun<'_> {
     }
 
     /// A `Row` of `cache.cu` for each row of the space.
-    fn row_params(&self, space: Space) -> Result<Buffer> {
+    fn row_params(&self, space: Space, end: impl Fn(&Row) -> u32) -> Result<Buffer> {
         let mut lengths = vec![0; self.batch.sequences.len()];
         for row in &self.batch.rows {
             lengths[row.sequence] = row.index + 1;
         }
         let rows = self.batch.rows_in(space).into_iter().map(|row| self.batch.rows[row as usize]);
-        self.launcher.upload(&Vec::from_iter(rows.map(|row| [row.sequence as u32, row.index, lengths[row.sequence]])))
+        self.launcher
+            .upload(&Vec::from_iter(rows.map(|row| [row.sequence as u32, row.index, lengths[row.sequence], end(&row)])))
     }
 
     /// `Mask` in `attention.cu`. Keys are listed from the same depth as in WGSL.

@@ -17,6 +17,8 @@ pub struct RequestMessage {
 pub enum PartSource {
     Text(String),
     ImageUrl(String),
+    /// The `data` of an `input_audio` part.
+    Audio(String),
 }
 
 pub fn read(messages: &[Json]) -> Result<Vec<RequestMessage>> {
@@ -79,7 +81,7 @@ fn read_content(message: &Fields, role: Role) -> Result<Vec<PartSource>> {
         let part = Fields::at(part, message.path_of(&format!("content[{index}]")))?;
         let part = read_part(&part.ignoring(&["prompt_cache_breakpoint", "cache_control"]))?;
         let is_text = matches!(part, PartSource::Text(_));
-        ensure!(is_text || role == Role::User, Unsupported, "only a user's message may hold an image");
+        ensure!(is_text || role == Role::User, Unsupported, "only a user's message may hold an image or audio");
         parts.push(part);
     }
     Ok(parts)
@@ -90,6 +92,12 @@ fn read_part(part: &Fields) -> Result<PartSource> {
     let source = match kind {
         "text" | "refusal" => PartSource::Text(part.required(kind, TEXT)?.into()),
         "image_url" => PartSource::ImageUrl(read_image_url(&part.inside(kind)?)?),
+        "input_audio" => {
+            let audio = part.inside(kind)?;
+            // The format is told from the content.
+            audio.allow_only(&["data", "format"])?;
+            PartSource::Audio(audio.required("data", TEXT)?.into())
+        }
         _ => bail!(Unsupported, "content of type {kind} is not supported"),
     };
     part.allow_only(&["type", kind])?;

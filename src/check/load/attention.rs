@@ -7,6 +7,7 @@ use crate::gpu::{AttentionPath, choice};
 use crate::graph::fuse::HeadInput;
 use crate::graph::*;
 use std::collections::HashMap;
+use std::ops::Range;
 
 /// A prompt that crosses the edge of a page.
 const PROMPT_ROWS: u32 = PAGE_ROWS + 3;
@@ -15,6 +16,7 @@ const MAX_GROUP: u32 = 17;
 /// Windows and masks this short take effect within the prompt.
 const WINDOW: u32 = 40;
 const MASK_BOUND: u32 = 20;
+const PICTURE: Range<usize> = 9..PAGE_ROWS as usize + 1;
 const SOFT_CAP: f32 = 2.0;
 /// A GPU may round into the cache in either direction.
 const TOLERANCE: f64 = 1e-3;
@@ -54,10 +56,11 @@ pub fn attend(
         bias.table = probe.builder.vector(heads * bias.head_values(), 0.0)?;
     }
     let scale = 2.0 * (first.key_size as f32).powf(-0.5);
-    let own = Attention { heads, scale, sinks, mask, bias, cap: attention.cap.map(|_| SOFT_CAP) };
+    let own = Attention { heads, scale, sinks, mask, bias, cap: attention.cap.map(|_| SOFT_CAP), ..*attention };
     let output = probe.builder.graph.attend_with(own_parts, own)?;
 
     let steps: &[u32] = match first.reach.is_bidirectional() {
+        _ if first.reach.encoder_rows().is_some() => &[PROMPT_ROWS],
         true if step_rows == 1 => &[1],
         true => &[PROMPT_ROWS],
         false => &[PROMPT_ROWS, 1],
@@ -66,7 +69,11 @@ pub fn attend(
         choice::sparse_from(probe.model.attention, mask.bound) <= probe.model.config.pages * PAGE_ROWS
     });
     let path = if makes_lists { AttentionPath::Sparse } else { AttentionPath::Dense };
-    Ok(GraphTest { attention: path, ..finish(probe, output, steps) })
+    let mut test = GraphTest { attention: path, ..finish(probe, output, steps) };
+    for row in test.steps[0].0.rows.iter_mut().skip(PICTURE.start).take(PICTURE.len()) {
+        row.picture_end = if attention.sees_whole_pictures { PICTURE.end as u32 } else { 0 };
+    }
+    Ok(test)
 }
 
 /// Flags show only in what attention makes of them. The keys' scores lie far apart, so rounding cannot reorder them.
@@ -89,6 +96,7 @@ fn shortened(cache: Cache) -> Cache {
     let reach = match cache.reach {
         Reach::Window(window) => Reach::Window(window.min(WINDOW)),
         Reach::Around(most) => Reach::Around(most.min(WINDOW)),
+        Reach::Cross(_) => Reach::Cross(PROMPT_ROWS),
         whole => whole,
     };
     Cache { reach, stride: cache.stride.min(4), ..cache }

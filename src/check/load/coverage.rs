@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 const STEP_ROWS: [u32; 5] = [32, 1, 64, 512, 4];
 
 /// The settings that make another algorithm of a kernel, and not only another size of it.
-const DISTINCT_SETTINGS: [&str; 6] = ["grouping", "kv", "masked", "stages", "rule", "rounding"];
+const DISTINCT_SETTINGS: [&str; 7] = ["grouping", "layer_norm", "kv", "masked", "stages", "rule", "rounding"];
 
 /// A kernel with one weight type and one algorithm.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -37,6 +37,7 @@ pub fn exists(model: &Layout, target: Target) -> bool {
         |cache: StateId, stage: &Stage| stage.parts().iter().any(|part| part.cache == cache && part.k.is_some());
     match &model.program.stages[index].1 {
         Stage::Raw { .. } | Stage::SelectRows { .. } => false,
+        Stage::Attention { attention, .. } if attention.heads == 0 => false,
         // It may read what an earlier layer has stored.
         stage => stage.parts().iter().all(|part| stores(part.cache, stage)),
     }

@@ -5,7 +5,7 @@ use crate::cli::shape::Printer;
 use crate::engine::schedule::CallKind;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::{
-    Answer, FinishReason, GenerateOptions, Image, Message, Model, Part, Piece, SharedModel, ToolCall, state_file,
+    Answer, Audio, FinishReason, GenerateOptions, Image, Message, Model, Part, Piece, SharedModel, ToolCall, state_file,
 };
 use std::io::{IsTerminal, stderr};
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ pub struct Chat {
     pub state: Option<PathBuf>,
     pub messages: Vec<Message>,
     /// These go before the next turn.
-    images: Vec<Part>,
+    attached: Vec<Part>,
     attached_text: String,
     dropped_messages: u32,
     /// Setting it stops the answer that is being written.
@@ -47,7 +47,7 @@ impl Chat {
             is_raw,
             state,
             messages,
-            images: Vec::new(),
+            attached: Vec::new(),
             attached_text: String::new(),
             dropped_messages: 0,
             interrupt: Arc::default(),
@@ -60,8 +60,13 @@ impl Chat {
         self.messages.insert(0, Message::system(text));
     }
 
+    pub async fn attach_audio(&mut self, audio: &Audio) -> Result<()> {
+        self.attached.push(Part::Audio(self.model.encode_audio(audio).await?));
+        Ok(())
+    }
+
     pub async fn attach_image(&mut self, image: &Image) -> Result<()> {
-        self.images.push(Part::Image(self.model.encode_image(image).await?));
+        self.attached.push(Part::Image(self.model.encode_image(image).await?));
         Ok(())
     }
 
@@ -74,7 +79,7 @@ impl Chat {
     }
 
     pub fn drop_attachments(&mut self) {
-        self.images.clear();
+        self.attached.clear();
         self.attached_text.clear();
     }
 
@@ -115,13 +120,13 @@ impl Chat {
         let text = self.after_attached(text);
         let calls = unanswered(&self.messages);
         ensure!(
-            calls.is_empty() || self.images.is_empty(),
+            calls.is_empty() || self.attached.is_empty(),
             InvalidInput,
             "a tool's result is due, and cannot show a picture"
         );
         let turn = match calls.first() {
             Some(call) => Message::tool_result(call, &text),
-            None => Message::user_parts([&self.images[..], &[Part::Text(text.clone())]].concat()),
+            None => Message::user_parts([&self.attached[..], &[Part::Text(text.clone())]].concat()),
         };
         if calls.len() > 1 {
             self.messages.push(turn);

@@ -10,7 +10,7 @@ use super::sampling::Sampling;
 use super::shape::Shape;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::format::file::{FileLock, OutputFile};
-use crate::{GenerateOptions, Image, LoadOptions, Truncation};
+use crate::{Audio, GenerateOptions, Image, LoadOptions, Truncation};
 use chat::Chat;
 use clap::Args;
 use std::io::{IsTerminal, stdin};
@@ -31,6 +31,9 @@ pub struct Run {
     /// Show this picture with the first turn; may be repeated
     #[arg(long, value_name = "FILE", conflicts_with = "raw")]
     image: Vec<PathBuf>,
+    /// Play this recording with the first turn, to a model that hears; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with = "raw")]
+    audio: Vec<PathBuf>,
     /// Put this file's text before the prompt; - is stdin; may be repeated
     #[arg(long, value_name = "PATH")]
     file: Vec<PathBuf>,
@@ -72,6 +75,7 @@ impl Run {
         self.state.as_deref().map(OutputFile::create).transpose()?;
         let on_wait = || note("note: waiting for another run on this state file to end");
         let _lock = self.state.as_deref().map(|path| FileLock::acquire(path, on_wait)).transpose()?;
+        let recordings = self.audio.iter().map(Audio::open).collect::<Result<Vec<_>>>()?;
         let images = self.image.iter().map(Image::open).collect::<Result<Vec<_>>>()?;
 
         let model = lora.load(&self.model, &options).await?;
@@ -82,6 +86,9 @@ impl Run {
         }
         for image in &images {
             chat.attach_image(image).await?;
+        }
+        for audio in &recordings {
+            chat.attach_audio(audio).await?;
         }
         texts.iter().for_each(|text| chat.attach_text(text));
         if is_interactive {

@@ -96,9 +96,12 @@ impl<'a> AttentionOp<'a> {
     fn entries(&self, rows: &[&Row], length: u32, flags: Option<&[f32]>) -> Vec<Entry<'a>> {
         let mut entries = Vec::new();
         for (at, &pages) in (1..).zip(&self.caches) {
+            let end =
+                |row: &Row| (row.index + 1).max(if self.attention.sees_whole_pictures { row.picture_end } else { 0 });
             let reach = |row: &&Row| match pages.cache.reach {
-                Reach::Causal => 0..(row.index + 1) / pages.cache.stride,
-                Reach::Window(window) => (row.index + 1).saturating_sub(window)..row.index + 1,
+                Reach::Causal => 0..end(row) / pages.cache.stride,
+                Reach::Window(window) => (row.index + 1).saturating_sub(window)..end(row),
+                Reach::Cross(rows) => 0..rows,
                 Reach::Bidirectional => 0..length,
                 Reach::Around(most) => row.index.saturating_sub(most)..length.min(row.index + most + 1),
             };

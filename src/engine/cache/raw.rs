@@ -1,4 +1,4 @@
-//! Rows that are not tokens: embeddings, and the rows of images.
+//! Rows that are not tokens: embeddings, and the rows of images and of audio.
 //!
 //! In a sequence each has a stand-in id, which is the same for the same values. So prefixes are compared, forked and
 //! rewound as plain tokens are.
@@ -8,6 +8,7 @@ use crate::graph::{Batch, Input};
 use crate::models::towers::PositionRule;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 use twox_hash::XxHash64;
 
@@ -23,6 +24,19 @@ pub enum Row {
     Embedding(Vec<f32>),
     /// From [`Model::encode_image`](crate::Model::encode_image).
     Image(EncodedImage),
+    /// From [`Model::encode_audio`](crate::Model::encode_audio).
+    Audio(EncodedAudio),
+}
+
+/// A recording as a model hears it. Clones share its memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EncodedAudio(pub(crate) EncodedImage);
+
+impl EncodedAudio {
+    /// How many rows of the context it takes.
+    pub fn rows(&self) -> u32 {
+        self.0.rows()
+    }
 }
 
 /// An image as a model reads it. Clones share its memory.
@@ -52,8 +66,10 @@ impl fmt::Debug for EncodedImage {
 
 /// Raw rows that belong together.
 pub struct Block {
-    /// Its height and width, which its rows fill line by line.
+    /// Its height and width, which its rows fill line by line. A picture whose rows count as text does is one line, and
+    /// audio is one column.
     pub grid: [u32; 2],
+    /// A row that starts with a NaN is the token in its second place, such as one between the tiles of a picture.
     pub values: Vec<f32>,
     /// Names the picture that it was made from, or 0.
     pub source: u64,
@@ -68,6 +84,18 @@ impl Block {
 
     pub fn rows(&self) -> u32 {
         self.grid[0] * self.grid[1]
+    }
+
+    /// The values that stand for a token in a block whose rows are so wide.
+    pub fn token_row(token: u32, width: usize) -> impl Iterator<Item = f32> {
+        [f32::NAN, token as f32].into_iter().chain(std::iter::repeat(0.0)).take(width)
+    }
+
+    fn token_at(&self, row: u32) -> Option<u32> {
+        match self.values[row as usize * (self.values.len() / self.rows() as usize)..] {
+            [first, token, ..] if first.is_nan() => Some(token as u32),
+            _ => None,
+        }
     }
 }
 
@@ -94,8 +122,13 @@ impl RawRows {
         }
     }
 
+    /// What a sequence has for a block: its stand-in ids, and its own tokens.
+    pub fn tokens_of(&mut self, block: &Arc<Block>) -> Result<Vec<u32>> {
+        Ok((0..).zip(self.insert(block)?).map(|(row, id)| block.token_at(row).unwrap_or(id)).collect())
+    }
+
     /// The stand-in ids of a block's rows.
-    pub fn insert(&mut self, block: &Arc<Block>) -> Result<std::ops::Range<u32>> {
+    pub fn insert(&mut self, block: &Arc<Block>) -> Result<Range<u32>> {
         let fits = block.values.len() == block.rows() as usize * self.width;
         ensure!(fits, InvalidInput, "the image was encoded for another model");
         let next = self.blocks.last_key_value().map_or(FIRST_STAND_IN, |(first, last)| first + last.rows());
@@ -112,7 +145,7 @@ impl RawRows {
             match row {
                 Row::Token(token @ FIRST_STAND_IN..) => bail!(InvalidInput, "token {token} is outside the vocabulary"),
                 Row::Token(token) => ids.push(*token),
-                Row::Image(image) => ids.extend(self.insert(&image.0)?),
+                Row::Image(image) | Row::Audio(EncodedAudio(image)) => ids.extend(self.tokens_of(&image.0)?),
                 Row::Embedding(values) => {
                     let length = values.len();
                     let fits = self.width > 0 && [own_width, self.width].contains(&length);
@@ -156,8 +189,13 @@ impl RawRows {
             return Ok(());
         }
         let mut positions = self.positions(tokens).skip(batch.rows.first().map_or(0, |row| row.index as usize));
+        let depth = batch.depth();
         for row in &mut batch.rows {
-            row.position = positions.next().unwrap_or_default();
+            if self.position_rule == PositionRule::Grid {
+                row.position = positions.next().unwrap_or_default();
+            }
+            row.picture_end =
+                self.picture_around(tokens, row.index as usize).map_or(0, |rows| depth.min(rows.end as u32));
             if let Input::Token(id @ FIRST_STAND_IN..) = row.input {
                 let (block, within) =
                     self.find(id).ok_or_else(|| error!(InvalidInput, "{id} stands for no raw row"))?;
@@ -166,6 +204,12 @@ impl RawRows {
             }
         }
         Ok(())
+    }
+
+    /// The places among `tokens` of the picture that this place is in.
+    pub fn picture_around(&self, tokens: &[u32], place: usize) -> Option<Range<usize>> {
+        let (block, within) = self.find(*tokens.get(place)?).filter(|(block, _)| block.grid[1] > 1)?;
+        Some(place.saturating_sub(within as usize)..tokens.len().min(place + (block.rows() - within) as usize))
     }
 
     /// Text goes on from the highest position so far, and after `tokens` it never ends.

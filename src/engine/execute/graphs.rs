@@ -8,6 +8,10 @@ use crate::gpu::layout::Layout;
 pub enum GraphName {
     /// An image's patches in; features out.
     Vision,
+    /// Frames of samples in; their log-mel spectrum out.
+    Spectrogram,
+    /// The graphs of an audio tower after that, in their order.
+    Audio(usize),
 }
 
 pub struct Graphs {

@@ -13,11 +13,17 @@ impl Runner {
 
     pub fn check_is_decoder(&self) -> Result<()> {
         ensure!(!self.is_encoder, Unsupported, "this is an embedding model: it gives no logits, and writes no text");
+        self.check_takes_text()
+    }
+
+    pub fn check_takes_text(&self) -> Result<()> {
+        ensure!(self.encoder_rows.is_none(), Unsupported, "this is a model of speech: it only transcribes audio");
         Ok(())
     }
 
     /// For tokens alone. A stand-in id is refused as any other outside the vocabulary.
     pub fn check_text(&self, tokens: &[u32]) -> Result<()> {
+        self.check_takes_text()?;
         self.check_length(tokens.len(), 0)?;
         tokens.iter().try_for_each(|&token| self.check_token(token))
     }

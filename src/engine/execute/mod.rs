@@ -35,6 +35,10 @@ pub struct Runner {
     pub context: u32,
     pub vocabulary: u32,
     pub is_encoder: bool,
+    /// The rows of its encoder, if the model transcribes speech.
+    pub encoder_rows: Option<u32>,
+    /// The rows of a picture attend to one another, and so must share a step.
+    pub sees_whole_pictures: bool,
     /// A sequence of more tokens has the long factors of LongRoPE.
     pub short_length: usize,
     pub size: StateSize,
@@ -71,6 +75,8 @@ impl Runner {
             context,
             vocabulary: graph.vocabulary(),
             is_encoder: graph.is_encoder(),
+            encoder_rows: graph.encoder_rows(),
+            sees_whole_pictures: graph.sees_whole_pictures(),
             short_length: graph.short_length(),
             size,
             kv: config.kv,

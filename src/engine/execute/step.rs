@@ -35,6 +35,7 @@ impl Runner {
     }
 
     /// The next step through the sequence's tokens, of `rows` rows or as many as the backend likes. `None` at their end.
+    /// It has more rows if it starts with a picture that cannot be cut.
     pub async fn next_step(
         &mut self,
         sequence: &Sequence,
@@ -45,9 +46,15 @@ impl Runner {
         let state = &mut self.cache[sequence];
         let start = state.rows;
         let end = state.tokens.len().min(start + self.graphs.language.step_rows(start as u32, rows) as usize);
-        let end = state.checkpoint_positions.iter().copied().filter(|&position| position > start).fold(end, usize::min);
+        let mut end =
+            state.checkpoint_positions.iter().copied().filter(|&position| position > start).fold(end, usize::min);
         if start >= end {
             return Ok(None);
+        }
+        if self.sees_whole_pictures
+            && let Some(picture) = self.raw.picture_around(&state.tokens, end).filter(|picture| picture.start < end)
+        {
+            end = if picture.start > start { picture.start } else { picture.end };
         }
         let inputs = state.tokens[start..end].iter().map(|&token| Input::Token(token)).collect();
         self.step(sequence, inputs, first_output).await.map(Some)

@@ -1,6 +1,6 @@
 //! The turns of a chat.
 
-use crate::engine::cache::raw::{EncodedImage, RawRows};
+use crate::engine::cache::raw::{EncodedAudio, EncodedImage, RawRows};
 use crate::error::{Result, error};
 use crate::text::Piece;
 use serde_json::{Value as Json, json};
@@ -70,6 +70,8 @@ pub enum Part {
     Text(String),
     /// From [`Model::encode_image`](crate::Model::encode_image).
     Image(EncodedImage),
+    /// From [`Model::encode_audio`](crate::Model::encode_audio).
+    Audio(EncodedAudio),
 }
 
 impl Message {
@@ -170,13 +172,22 @@ impl Message {
         self.content.iter().filter_map(|part| if let Part::Image(image) = part { Some(image) } else { None })
     }
 
-    /// In OpenAI's shape. Without an image the content is one string, which is all that many templates take.
+    pub(crate) fn audio(&self) -> impl Iterator<Item = &EncodedImage> {
+        self.content.iter().filter_map(|part| if let Part::Audio(audio) = part { Some(&audio.0) } else { None })
+    }
+
+    /// In OpenAI's shape. With text alone the content is one string, which is all that many templates take.
     pub(crate) fn to_json(&self) -> Json {
         let parts = self.content.iter().map(|part| match part {
             Part::Text(text) => json!({ "type": "text", "text": text }),
             Part::Image(image) => json!({ "type": "image", "digest": image.0.digest }),
+            Part::Audio(EncodedAudio(rows)) => json!({ "type": "audio", "digest": rows.0.digest }),
         });
-        let content = if self.images().next().is_some() { parts.collect() } else { Json::String(self.text()) };
+        let content = if self.images().chain(self.audio()).next().is_some() {
+            parts.collect()
+        } else {
+            Json::String(self.text())
+        };
         let mut json = json!({ "role": self.role.name(), "content": content });
         // Some templates ask only whether a field is there.
         for (field, text) in
@@ -231,7 +242,10 @@ impl Message {
         let Some(parts) = json["content"].as_array() else { return Self::from_json(json) };
         let part = |part: &Json| match part["text"].as_str() {
             Some(text) => Some(Part::Text(text.into())),
-            None => raw.image(|block| part["digest"] == block.digest).map(Part::Image),
+            None => {
+                let rows = raw.image(|block| part["digest"] == block.digest)?;
+                Some(if part["type"] == "audio" { Part::Audio(EncodedAudio(rows)) } else { Part::Image(rows) })
+            }
         };
         parts.iter().map(part).collect::<Option<_>>().map(Self::user_parts)
     }

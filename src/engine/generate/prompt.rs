@@ -5,8 +5,9 @@ use crate::engine::cache::raw::{EncodedImage, RawRows};
 use crate::engine::cache::sequence::{MIN_ROWS_SAVED, common_prefix};
 use crate::engine::media::Media;
 use crate::error::{Result, ensure};
-use crate::jinja::Attributed;
-use crate::text::{Conversation, Specials};
+use crate::jinja::{Attributed, Author};
+use crate::models::towers::Markup;
+use crate::text::Conversation;
 
 pub struct Prompt {
     pub tokens: Vec<u32>,
@@ -25,27 +26,40 @@ impl ChatPrompter<'_> {
     /// Only the template can make control tokens: a message that spells one stays text.
     pub fn render(&mut self, messages: &[Message]) -> Result<(Attributed, Vec<u32>)> {
         ensure!(!messages.is_empty(), InvalidInput, "a chat needs at least one message");
-        let text = self.conversation.prompt(messages.iter().map(Message::for_template).collect::<Result<_>>()?)?;
+        let mut text = self.conversation.prompt(messages.iter().map(Message::for_template).collect::<Result<_>>()?)?;
+        let images = Vec::from_iter(messages.iter().flat_map(Message::images));
+        let audio = Vec::from_iter(messages.iter().flat_map(Message::audio));
+        let mut kinds = Vec::new();
+        if !images.is_empty() {
+            kinds.push((&self.media.tower()?.markup, images, "image(s)"));
+        }
+        if !audio.is_empty() {
+            kinds.push((&self.media.audio_tower()?.markup, audio, "recording(s)"));
+        }
+        for (markup, ..) in &kinds {
+            text = with_margins(&text, markup);
+        }
         let tokenizer = self.conversation.tokenizer;
-        let tokens = tokenizer.with_bos(tokenizer.encode_attributed(&text));
-        Ok((text, self.with_images(tokens, &Vec::from_iter(messages.iter().flat_map(Message::images)))?))
+        let mut tokens = tokenizer.with_bos(tokenizer.encode_attributed(&text));
+        for (markup, items, name) in kinds {
+            tokens = self.with_rows(&tokens, markup, &items, name)?;
+        }
+        Ok((text, tokens))
     }
 
-    /// Puts each image's rows where the template left a placeholder for it.
-    fn with_images(&mut self, tokens: Vec<u32>, images: &[&EncodedImage]) -> Result<Vec<u32>> {
-        if images.is_empty() {
-            return Ok(tokens);
-        }
-        let placeholder = self.media.placeholder()?;
-        let placeholder_ids = self.conversation.tokenizer.encode(placeholder, Specials::Parsed);
+    /// Puts the rows of each item where the template left a placeholder for it. `name` says what they are.
+    fn with_rows(&mut self, tokens: &[u32], markup: &Markup, items: &[&EncodedImage], name: &str) -> Result<Vec<u32>> {
+        let encode = |text: &str| self.conversation.tokenizer.encode_continuation(text);
+        let placeholder = markup.placeholder;
+        let placeholder_ids = encode(placeholder);
         let texts: Vec<_> = tokens.split(|token| placeholder_ids == [*token]).collect();
         let places = texts.len() - 1;
-        let count = images.len();
-        ensure!(places == count, Template, "the chat template wrote {placeholder} {places} times for {count} image(s)");
+        let count = items.len();
+        ensure!(places == count, Template, "the chat template wrote {placeholder} {places} times for {count} {name}");
+        let [opening, closing] = markup.frame.unwrap_or_default().map(encode);
         let mut all = texts[0].to_vec();
-        for (image, text) in images.iter().zip(&texts[1..]) {
-            all.extend(self.raw.insert(&image.0)?);
-            all.extend(*text);
+        for (item, text) in items.iter().zip(&texts[1..]) {
+            all.extend([&opening, &self.raw.tokens_of(&item.0)?, &closing, *text].concat());
         }
         Ok(all)
     }
@@ -69,4 +83,18 @@ impl ChatPrompter<'_> {
         }
         positions
     }
+}
+
+/// A margin is text, which may make one token with the text beside it.
+fn with_margins(text: &Attributed, Markup { placeholder, margin, .. }: &Markup) -> Attributed {
+    let mut widened = Attributed::default();
+    for (part, author) in text.parts(0..text.as_str().len()) {
+        match author {
+            Author::Template => {
+                widened.push(&part.replace(placeholder, &[*margin, placeholder, margin].concat()), author)
+            }
+            _ => widened.push(part, author),
+        }
+    }
+    widened
 }

@@ -6,7 +6,8 @@ use crate::error::{Error, ErrorKind, Result, bail, ensure};
 use crate::format::{Container, Folder, choose_projector, gguf, read_json};
 use crate::graph::Output;
 use crate::models::lora::{AdapterFiles, Peft};
-use crate::models::{checkpoint, ollama, retrieval};
+use crate::models::{self, checkpoint, ollama, retrieval};
+use crate::platform::load_deferred_code;
 use crate::text::import::TextFiles;
 use crate::text::{ChatTemplate, Tokenizer, check_pre_tokenizer, override_pre_tokenizer};
 use serde_json::Value as Json;
@@ -56,10 +57,12 @@ impl Location {
                 InvalidInput,
                 "only a Hugging Face checkpoint can be quantised, not a GGUF"
             );
-            return Opened { container: gguf::open(folder, name).await?, tokenizer_error: None }
-                .with_overrides(options);
+            let container = gguf::open(folder, name).await?;
+            load_code_for(container.metadata.text("general.architecture")?).await?;
+            return Opened { container, tokenizer_error: None }.with_overrides(options);
         }
         let config = checkpoint::read_config(folder).await?;
+        load_code_for(config["model_type"].as_str()).await?;
         checkpoint::check_config(&config)?;
         let mut opened = read_text_files(folder, &config, options).await?;
         if folder.has_downloads() {
@@ -116,6 +119,10 @@ impl Location {
         let config = checkpoint::language_config(read_json(folder, "config.json").await?.unwrap_or_default());
         read_text_files(folder, &config, options).await
     }
+}
+
+async fn load_code_for(family: Option<&str>) -> Result<()> {
+    if models::transcribes(family) { load_deferred_code().await } else { Ok(()) }
 }
 
 /// All of a checkpoint but its weights.

@@ -3,7 +3,7 @@
 use super::{Event, LoadOptions};
 use crate::error::{Result, ensure};
 use crate::gpu::Capabilities;
-use crate::graph::{Graph, MAX_STEP_ROWS, PAGE_ROWS, StateConfig, StateSize};
+use crate::graph::{Graph, MAX_STEP_ROWS, PAGE_ROWS, Pool, StateConfig, StateSize};
 use crate::models::Architecture;
 
 const DEFAULT_CONTEXT: u32 = 4096;
@@ -16,6 +16,9 @@ const MIN_STATE_SLOTS: u64 = 4;
 const MAX_STATE_SLOTS: u64 = 32;
 /// Each text in a step takes a page of its own.
 const ENCODER_PAGES: u32 = 64;
+/// The values that the caches of cross-attention may hold, unless the concurrency is given. Each recording that is
+/// decoded at once has its own.
+const CROSS_ATTENTION_VALUES: u64 = 96 << 20;
 
 pub fn check_concurrency(options: &LoadOptions) -> Result<()> {
     let concurrency = options.concurrency.unwrap_or(DEFAULT_CONCURRENCY);
@@ -52,6 +55,9 @@ pub fn context(architecture: &Architecture, options: &LoadOptions) -> Result<u32
 }
 
 pub fn state_config(graph: &Graph, context: u32, options: &LoadOptions) -> StateConfig {
+    if let Some(rows) = graph.encoder_rows() {
+        return state_config_of_speech(graph, [rows, context], options);
+    }
     let affordable =
         options.state_memory.unwrap_or(DEFAULT_STATE_MEMORY).checked_div(4 * StateSize::of(&graph.states).slot);
     // A layer's matrices and histories, in all slots, share one binding.
@@ -64,4 +70,12 @@ pub fn state_config(graph: &Graph, context: u32, options: &LoadOptions) -> State
     let ring_pages = if window == 0 { 0 } else { (2 * window + MAX_STEP_ROWS).div_ceil(PAGE_ROWS) + 5 };
     let slots = if graph.is_encoder() { 1 } else { options.concurrency.unwrap_or(DEFAULT_CONCURRENCY) };
     StateConfig { kv: options.kv, pages, ring_pages: ring_pages.min(pages), slots, state_slots }
+}
+
+/// Each slot has pages of its own, for the encoder's rows and for the tokens.
+fn state_config_of_speech(graph: &Graph, [rows, context]: [u32; 2], options: &LoadOptions) -> StateConfig {
+    let affordable = CROSS_ATTENTION_VALUES / StateSize::of(&graph.states).cached(Pool::Ring, rows);
+    let slots = options.concurrency.unwrap_or(affordable.clamp(1, DEFAULT_CONCURRENCY.into()) as u32);
+    let [ring_pages, pages] = [rows, context].map(|rows| slots * rows.div_ceil(PAGE_ROWS));
+    StateConfig { kv: options.kv, pages, ring_pages, slots, state_slots: 0 }
 }

@@ -12,6 +12,7 @@ mod rerank;
 mod sequences;
 mod shared;
 mod task;
+mod transcribe;
 
 pub use answer::Answer;
 pub use embed::EmbedOptions;
@@ -19,12 +20,14 @@ pub use generation::Generation;
 pub use rerank::{Ranked, RerankOptions};
 pub use shared::{Call, Exclusive, SharedModel};
 pub use task::Input;
+pub use transcribe::Transcription;
 
 use crate::engine::cache::Sequence;
 use crate::engine::execute::Runner;
 use crate::engine::load::reranker::Reranker;
 use crate::engine::load::{LoadOptions, Pooling, SamplingSettings};
 use crate::engine::media::Media;
+use crate::engine::speech::Speech;
 use crate::error::Result;
 use crate::format::Fingerprint;
 use crate::models::retrieval::Prompts;
@@ -49,6 +52,7 @@ pub struct Model {
     pooling: Result<Pooling>,
     prompts: Result<Prompts>,
     reranker: Result<Reranker>,
+    speech: Result<Arc<Speech>>,
     /// What the model's files recommend.
     sampling: SamplingSettings,
     /// The notices that requests have caused so far.

@@ -5,7 +5,8 @@ use crate::engine::execute::Runner;
 use crate::engine::load::reranker::Reranker;
 use crate::engine::load::{LoadOptions, Opened, SamplingSettings};
 use crate::engine::media::Media;
-use crate::error::Result;
+use crate::engine::speech::Speech;
+use crate::error::{Result, error};
 use crate::format::Fingerprint;
 use crate::gpu::Gpu;
 use crate::models::retrieval::Prompts;
@@ -19,12 +20,20 @@ impl Opened {
         let language = self.load_language(gpu.clone(), options).await?;
         let metadata = &self.container.metadata;
         let fingerprint = Fingerprint::of(&self.container)?;
-        let media = Media::new(&fingerprint.family, gpu);
+        let media = Media::new(metadata, gpu);
         let mut runner = Runner::new(language, media.position_rule(), options);
         let tokenizer = self.tokenizer().map(Arc::new);
         let graph = runner.graphs.language.graph();
         let reranker = tokenizer.clone().and_then(|tokenizer| Reranker::of(&self.container, graph, &tokenizer));
+        let speech = match runner.encoder_rows {
+            Some(_) => tokenizer.clone().and_then(|tokenizer| Speech::new(metadata, tokenizer, &runner)).map(Arc::new),
+            None => Err(error!(
+                Unsupported,
+                "a {} model cannot transcribe; that takes one such as Whisper", fingerprint.family
+            )),
+        };
         Ok(Model {
+            speech,
             prompts: Prompts::of(&self.container),
             reranker,
             selected: runner.cache.open(Vec::new()),

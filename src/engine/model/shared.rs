@@ -1,12 +1,14 @@
 //! A model that serves several requests at once.
 
 use super::{Answer, EmbedOptions, Input, Model, Ranked, RerankOptions};
-use crate::engine::cache::raw::{EncodedImage, Row};
+use crate::audio::Audio;
+use crate::engine::cache::raw::{EncodedAudio, EncodedImage, Row};
 use crate::engine::execute::Runner;
 use crate::engine::execute::embedding::Embedding;
 use crate::engine::generate::{GenerateOptions, Message, Task, Writer};
 use crate::engine::media::Prepared;
 use crate::engine::schedule::{CallKind, HasRunner, Lock, Pass, PassOutput, Queue, Ticket, drive};
+use crate::engine::speech::{Decoded, Window};
 use crate::error::Result;
 use crate::image::Image;
 use crate::platform::BoxFuture;
@@ -93,6 +95,11 @@ impl SharedModel {
         call.encode(call.ticket.lock_for_image().await, Cow::Borrowed(image)).await
     }
 
+    /// Like [`Model::encode_audio`]. It does not wait for the answers that are being written.
+    pub async fn encode_audio(&self, audio: &Audio) -> Result<EncodedAudio> {
+        self.enqueue(CallKind::Pass)?.encode_audio(audio).await
+    }
+
     /// The model itself, for every other call, once the answers begun so far have ended. Later requests wait until
     /// this is dropped. The sequence of the answer that ended last is selected.
     pub async fn exclusive(&self) -> Result<Exclusive> {
@@ -162,7 +169,19 @@ impl Call {
         let embedding = start(&mut lock.model)?;
         match self.ticket.run(lock, Pass::Embed(embedding)).await? {
             PassOutput::Embeddings(vectors) => Ok(vectors),
-            PassOutput::Image(_) => unreachable!("the pass was for embeddings"),
+            _ => unreachable!("the pass was for embeddings"),
+        }
+    }
+
+    /// For a call that takes the model again and again. Other tasks of its thread get a turn first.
+    pub(super) async fn lock_in_turn(&self) -> Lock<Model> {
+        self.ticket.lock_in_turn().await
+    }
+
+    pub(super) async fn decode(&self, window: Window) -> Result<Decoded> {
+        match self.ticket.run(self.lock().await, Pass::Transcribe(window.into())).await? {
+            PassOutput::Transcript(decoded) => Ok(decoded),
+            _ => unreachable!("the pass was for speech"),
         }
     }
 
@@ -170,6 +189,16 @@ impl Call {
     pub async fn encode_image(&self, read: impl Future<Output = Result<Image>>) -> Result<EncodedImage> {
         let lock = self.ticket.lock_for_image().await;
         self.encode(lock, Cow::Owned(read.await?)).await
+    }
+
+    pub async fn encode_audio(&self, audio: &Audio) -> Result<EncodedAudio> {
+        let mut lock = self.lock().await;
+        loop {
+            match lock.model.encode_audio(audio).await {
+                Err(_) if lock.recover().await? => {}
+                encoded => return encoded,
+            }
+        }
     }
 
     async fn encode(&self, mut lock: Lock<Model>, image: Cow<'_, Image>) -> Result<EncodedImage> {
@@ -184,7 +213,7 @@ impl Call {
             Prepared::Cached(image) => Ok(image),
             Prepared::ToEncode(encoding) => match self.ticket.run(lock, Pass::Encode(encoding)).await? {
                 PassOutput::Image(image) => Ok(image),
-                PassOutput::Embeddings(_) => unreachable!("the pass was for an image"),
+                _ => unreachable!("the pass was for an image"),
             },
         }
     }

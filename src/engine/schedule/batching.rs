@@ -72,11 +72,15 @@ pub async fn assemble(runner: &mut Runner, decoders: &mut [&mut Decoder]) -> Res
         };
         let Some(mut own) = own else { break };
         let rows = own.rows.len();
+        // A picture that cannot be cut waits for a step with room.
+        if !step.entries.is_empty() && step.batch.rows.len() + rows > runner.graphs.language.max_step_rows() as usize {
+            break;
+        }
         own.sequences[0].slot = sampler.slot;
         let draws = if own.outputs.is_empty() { Vec::new() } else { vec![sampler.draw(start + rows - 1)] };
         step.entries.push(BatchEntry { decoder: at, rows, draws, draft: Vec::new() });
         step.batch.append(own, runner.raw.width);
-        left -= rows;
+        left = left.saturating_sub(rows);
     }
     Ok(step)
 }

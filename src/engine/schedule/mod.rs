@@ -1,4 +1,4 @@
-//! The one queue, scheduler and token loop, for answers, embeddings and images.
+//! The one queue, scheduler and token loop, for answers, embeddings, images and speech.
 
 mod batching;
 mod pass;

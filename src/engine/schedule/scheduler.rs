@@ -6,6 +6,7 @@ use super::token_loop::TokenLoop;
 use crate::engine::cache::Sequence;
 use crate::engine::execute::Runner;
 use crate::engine::generate::Writer;
+use crate::engine::speech::{Window, step_windows};
 use crate::error::{Error, ErrorKind, Result};
 use std::collections::VecDeque;
 
@@ -75,6 +76,10 @@ impl Scheduler {
             self.is_cache_full = false;
         }
         self.queued.retain(|request| request.id != id);
+        self.remove_pass(id);
+    }
+
+    pub fn remove_pass(&mut self, id: u64) {
         self.passes.retain(|(own, _)| *own != id);
     }
 
@@ -122,6 +127,7 @@ impl Scheduler {
         for request in &mut self.running {
             self.token_loop.forget(&mut request.writer.decoder);
         }
+        self.passes.iter_mut().filter_map(|(_, pass)| pass.window()).for_each(Window::forget_state);
     }
 
     pub fn fail_all(&mut self, cause: &Error) {
@@ -129,7 +135,25 @@ impl Scheduler {
         self.finished_passes.extend(self.passes.drain(..).map(|(id, _)| (id, Err(cause.clone()))));
     }
 
+    /// A model that transcribes has no other work.
+    async fn advance_windows(&mut self, runner: &mut Runner) {
+        let mut windows = Vec::from_iter(self.passes.iter_mut().filter_map(|(_, pass)| pass.window()));
+        if let Err(cause) = step_windows(runner, &mut windows).await
+            && runner.recoverable_fault().is_none()
+        {
+            windows[0].result = Some(Err(cause));
+        }
+        self.passes.retain_mut(|(id, pass)| {
+            let Some(result) = pass.window().and_then(|window| window.result.take()) else { return true };
+            self.finished_passes.push((*id, result.map(PassOutput::Transcript)));
+            false
+        });
+    }
+
     async fn advance_pass(&mut self, runner: &mut Runner) {
+        if matches!(self.passes.front(), Some((_, Pass::Transcribe(_)))) {
+            return self.advance_windows(runner).await;
+        }
         let has_answers = !self.running.is_empty();
         let rows = has_answers.then(|| rows_beside_answers(runner, 0));
         let Some((id, pass)) = self.passes.front_mut() else { return };

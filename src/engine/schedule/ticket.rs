@@ -39,6 +39,12 @@ impl<M: HasRunner> Ticket<M> {
         self.lock_for(Want::Model).await
     }
 
+    /// The same, after other tasks of this thread have had a turn.
+    pub async fn lock_in_turn(&self) -> Lock<M> {
+        yield_now().await;
+        self.lock().await
+    }
+
     /// The same, once no other image waits to be encoded.
     pub async fn lock_for_image(&self) -> Lock<M> {
         self.lock_for(Want::Encoder).await
@@ -52,6 +58,9 @@ impl<M: HasRunner> Ticket<M> {
 
     /// Hands a pass to the scheduler, and waits for its output.
     pub async fn run(&self, mut lock: Lock<M>, pass: Pass) -> Result<PassOutput> {
+        // The future of an earlier pass may have been dropped.
+        lock.scheduler.remove_pass(self.id);
+        self.with_outbox(|outbox| *outbox = Outbox::default());
         lock.scheduler.add_pass(self.id, pass);
         drop(lock);
         self.ready().await;

@@ -2,7 +2,7 @@
 
 use super::{Recorder, staging};
 use crate::gpu::choice::{self, AttentionTile};
-use crate::gpu::dispatch::{Binding, BytesRead, Dispatch, Grid, Resource, View, Work};
+use crate::gpu::dispatch::{Binding, BytesRead, Dispatch, Grid, Resource, Splits, View, Work};
 use crate::gpu::params::Params;
 use crate::graph::fuse::HeadInput;
 use crate::graph::{Attention, Cache, Heads, KvType, Mask, PAGE_ROWS, Reach, Space, Values, caches_of};
@@ -12,7 +12,13 @@ use serde_json::json;
 const NO_WINDOW: u32 = 1 << 30;
 
 pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &Attention, space: Space, out: View) {
-    let Attention { heads, scale, sinks, mask, cap, bias } = *attention;
+    let Attention { heads, scale, sinks, mask, cap, bias, sees_whole_pictures } = *attention;
+    if heads == 0 {
+        let queries = staging::stage(recorder, parts, heads, scale, space);
+        // No later stage reads either.
+        recorder.release(queries);
+        return recorder.release(out.buffer);
+    }
     let layout = recorder.layout;
     let ids = caches_of(parts);
     let first = layout.graph.cache(ids[0]);
@@ -20,9 +26,10 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
     let rows = recorder.rows(space);
     let value_size = first.value_size();
     let quads = first.value_size().div_ceil(4);
+    let encoder_rows = first.reach.encoder_rows();
     let max_keys = |cache: Cache| {
         let in_window = cache.reach.window().map_or(u32::MAX, |window| window + PAGE_ROWS);
-        in_window.min(layout.config.pages * PAGE_ROWS / cache.stride)
+        encoder_rows.unwrap_or(in_window.min(layout.config.pages * PAGE_ROWS / cache.stride))
     };
     let pages = max_keys(first).max(max_keys(last)).div_ceil(PAGE_ROWS).max(1);
     // A row reads few of a mask's keys, and further splits would only be empty.
@@ -38,6 +45,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
     let list = mask.map(|mask| KeyLists::new(recorder, mask, last, space));
     let split_bytes = 16 * u64::from(rows * heads * (quads + 1)) * u64::from(shards);
     let max_splits = (layout.capabilities.binding_bytes / split_bytes).clamp(1, tile.max_splits.into()) as u32;
+    let splits = Splits { most: max_splits, encoder_rows: encoder_rows.unwrap_or(0) };
     // Sinks join in the merge, as one more part.
     let merged = shards + u32::from(sinks.is_some());
     let partials = recorder.acquire(if max_splits * merged > 1 { split_bytes * u64::from(max_splits) } else { 16 });
@@ -50,9 +58,10 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             .param("max_splits", max_splits)
             .param("shards", shards)
             .param("sinks", sinks)
+            .param("encoder_rows", splits.encoder_rows)
     };
 
-    let grid = Grid::Attention { groups: tile.groups, by_runs: tile.run_rows > 1, max_splits };
+    let grid = Grid::Attention { groups: tile.groups, by_runs: tile.run_rows > 1, splits };
     let each_shard = ids.iter().flat_map(|id| layout.pools[id.0].clone().map(move |index| (*id, index)));
     for (shard, (id, index)) in (0u32..).zip(each_shard) {
         let format = layout.page_format(id);
@@ -66,6 +75,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             ("capped", cap.is_some().into()),
             ("biased", bias.is_some().into()),
             ("around", matches!(reach, Reach::Around(_)).into()),
+            ("pictures", (sees_whole_pictures && !recorder.one_row_per_sequence).into()),
             ("stages", stages.into()),
             ("stores", stores.into()),
             ("run_rows", tile.run_rows),
@@ -80,7 +90,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             settings[name] = json!(value);
         }
         let per_key = f64::from(heads * (key_size + value_size)) / layout.pools[id.0].len() as f64;
-        let work = match reach.window().or(list.and_then(|list| list.max_keys)) {
+        let work = match reach.window().or(encoder_rows).or(list.and_then(|list| list.max_keys)) {
             Some(keys) => Work::fixed(per_key * f64::from(keys)),
             None => Work::per_key(per_key / f64::from(stride)),
         };
@@ -100,7 +110,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
             .param("space", space)
             .param("shard", shard)
             .param("window", if let Reach::Around(most) = reach { most } else { reach.window().unwrap_or(NO_WINDOW) })
-            .param("is_bidirectional", reach.is_bidirectional())
+            .param("is_bidirectional", reach.is_bidirectional() || encoder_rows.is_some())
             .param("cap", cap.unwrap_or(0.0))
             .param("biases", recorder.vector(bias.map(|bias| bias.table)))
             .param("max_distance", bias.map_or(0, |bias| bias.max_distance))
@@ -120,7 +130,7 @@ pub fn attend(recorder: &mut Recorder, parts: &[Heads<HeadInput>], attention: &A
         recorder.push(dispatch);
     }
     if max_splits * merged > 1 {
-        let grid = Grid::Merge { groups: (heads * quads).div_ceil(8), max_splits, shards: merged };
+        let grid = Grid::Merge { groups: (heads * quads).div_ceil(8), splits, shards: merged };
         let merge = Dispatch::new("attention_merge", json!({ "value_size": value_size }), space, grid);
         recorder.push(with_splits(merge).reads([partials, Resource::Constants]).writes([out.buffer]));
     }

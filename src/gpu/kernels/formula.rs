@@ -64,6 +64,8 @@ impl Formulas {
                     Unary::Softplus => "softplus",
                     Unary::SquaredRelu => "squared_relu",
                     Unary::SignedRoot => "signed_root",
+                    Unary::Log => "safe_log",
+                    Unary::Sqrt => "safe_sqrt",
                 };
                 format!("{name}({})", self.write(recorder, x))
             }

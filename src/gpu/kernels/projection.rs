@@ -11,7 +11,7 @@ use crate::gpu::shader::decoder_name;
 use crate::gpu::shards::Part;
 use crate::gpu::step::NONE;
 use crate::graph::fuse::{MAX_JOINED, Projection};
-use crate::graph::{Expr, Groups, Precision, Shape, Space};
+use crate::graph::{Expr, Groups, NormKind, Precision, Shape, Space};
 use serde_json::{Value as Json, json};
 use std::collections::BTreeSet;
 
@@ -112,6 +112,7 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, prologue: Optio
     common["aligned"] = json!(is_aligned || rounded.is_some());
     if let Some(prologue) = prologue {
         common["prologue"] = json!(formulas.write(recorder, prologue.epilogue));
+        common["layer_norm"] = json!(prologue.norm.kind == NormKind::Layer);
     }
     let can_stage =
         matches!(kernel, ProjectionKernel::Matvec { threads, .. } if choice::can_stage_row(columns, threads));
@@ -170,7 +171,8 @@ pub fn project(recorder: &mut Recorder, projection: &Projection, prologue: Optio
             .costs(Work::fixed(share * rows as f64 * f64::from(columns)));
         if let Some((norm, normed)) = prologue {
             let own = Params::default().with("out", normed).with("weight", recorder.vector([norm.weight]));
-            dispatch = dispatch.param("prologue", own.with("epsilon", norm.epsilon));
+            let own = own.with("epsilon", norm.epsilon).with("bias", recorder.vector(norm.bias));
+            dispatch = dispatch.param("prologue", own);
         }
         let of = groups.map_or(String::new(), |groups| format!(", {slots} of {}", groups.matrices));
         dispatch.label = format!("{name} {} {rows}x{columns}{of}", parts.dtypes.join("+"));

@@ -1,7 +1,7 @@
 //! A norm that the matvec after it computes itself, as `wgsl/projection/lib/staged_row.wgsl` does.
 //!
 //! Fusion gives a projection the norm that only it reads. This is for one with an epilogue or further readers, such as
-//! Gemma's, which adds a normed branch to the residual.
+//! Gemma's, which adds a normed branch to the residual, and for a layer norm.
 
 use super::projection_kernel;
 use crate::gpu::choice::{ProjectionKernel, can_stage_row};
@@ -35,7 +35,7 @@ impl<'a> Prologue<'a> {
         let home = |value: ValueId| program.place(value).home;
         let input = program.place(*x);
         let columns = input.shape.width;
-        let is_plain = norm.kind == NormKind::Rms && norm.bias.is_none() && norm.size == columns;
+        let is_plain = norm.bias.is_some() == (norm.kind == NormKind::Layer) && norm.size == columns;
         let is_aligned = (input.offset | program.place(input.home).shape.width).is_multiple_of(4);
         let fits = can_stage_row(columns, threads);
         let is_one_dispatch =

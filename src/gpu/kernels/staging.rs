@@ -10,7 +10,7 @@ use serde_json::json;
 /// Returns the queries, times `scale`. The caller releases them.
 pub fn stage(recorder: &mut Recorder, parts: &[Heads<HeadInput>], heads: u32, scale: f32, space: Space) -> Resource {
     let quads = recorder.layout.graph.cache(parts[0].cache).key_size.div_ceil(4);
-    let queries = recorder.acquire(16 * u64::from(recorder.rows(space) * heads * quads));
+    let queries = recorder.acquire(16 * u64::from(recorder.rows(space) * heads * quads).max(1));
     for part in parts.iter().filter(|part| part.iter().next().is_some()) {
         let layout = recorder.layout;
         let format = recorder.layout.page_format(part.cache);

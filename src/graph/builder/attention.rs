@@ -54,13 +54,24 @@ impl Builder<'_> {
         self.attend_with(vec![Heads { v: Some(v), ..Heads::new(Some(q), Some(k), cache, size) }], attention)
     }
 
+    /// Declares a cache for cross-attention, and fills it from an encoder of so many rows.
+    pub fn store(&mut self, [k, v]: [ValueId; 2], size: u32, rows: u32) -> Result<StateId> {
+        let shape = self.shape(k);
+        let fits = shape == self.shape(v) && shape.space == Space::Tokens && shape.width.is_multiple_of(size);
+        ensure!(fits && rows > 0, InvalidModel, "attention inputs do not fit");
+        let cache = self.cache(Cache::plain(shape.width / size, size, Reach::Cross(rows)))?;
+        let parts = vec![Heads { v: Some(v), ..Heads::new(None, Some(k), cache, size) }];
+        self.push(Op::Attention { parts, attention: Attention::scaled(1.0) }, Shape { width: 1, ..shape });
+        Ok(cache)
+    }
+
     /// Attends over the last cache that was declared with this reach.
-    pub fn shared_attention(&mut self, q: ValueId, size: u32, scale: f32, reach: Reach) -> Result<ValueId> {
+    pub fn shared_attention(&mut self, q: ValueId, size: u32, reach: Reach, attention: Attention) -> Result<ValueId> {
         let Some(cache) = self.states.iter().rposition(|state| state.cache().is_some_and(|own| own.reach == reach))
         else {
             bail!(InvalidModel, "a layer shares keys and values, but no layer of its kind comes before it");
         };
-        self.attend(vec![Heads::new(Some(q), None, StateId(cache), size)], scale, None, None)
+        self.attend_with(vec![Heads::new(Some(q), None, StateId(cache), size)], attention)
     }
 
     pub fn attend(

@@ -23,6 +23,7 @@ pub struct Builder<'a> {
     states: Vec<State>,
     /// Those on the way to the last, which [`Self::finish_as`] names.
     pub outputs: Vec<(Output, ValueId)>,
+    decoder_start: Option<ValueId>,
 }
 
 impl<'a> Builder<'a> {
@@ -274,6 +275,11 @@ impl<'a> Builder<'a> {
         self.push(self.nodes[x.0].op.clone(), self.shape(x))
     }
 
+    /// Ends the encoder of an encoder-decoder. No later op may read its values.
+    pub fn start_decoder(&mut self) {
+        self.decoder_start = Some(ValueId(self.nodes.len()));
+    }
+
     pub fn finish(self, logits: ValueId) -> Graph {
         self.finish_as(Output::Logits, logits)
     }
@@ -281,6 +287,7 @@ impl<'a> Builder<'a> {
     pub fn finish_as(mut self, name: Output, output: ValueId) -> Graph {
         let output = self.select_rows(output);
         self.outputs.push((name, output));
-        Graph { nodes: self.nodes, weights: self.weights, states: self.states, outputs: self.outputs, fetched: None }
+        let Self { nodes, weights, states, outputs, decoder_start, .. } = self;
+        Graph { nodes, weights, states, outputs, fetched: None, decoder_start }
     }
 }

@@ -170,13 +170,27 @@ impl Program {
         self.places[value.0]
     }
 
-    /// The stages that end in an earlier output of the graph.
+    /// The stages that end in one of the graph's outputs.
     pub fn until(&self, graph: &Graph, output: ValueId) -> Self {
         // A norm has moved into the projection after it.
         let (x, norm) = if let Op::Norm { x, norm } = graph[output].op { (x, Some(norm)) } else { (output, None) };
         let last = self.stages.iter().rposition(|(result, _)| self.place(*result).home == self.place(x).home);
         let mut stages = self.stages[..last.map_or(0, |last| last + 1)].to_vec();
         stages.extend(norm.map(|norm| (output, Stage::Norm { x, norm, epilogue: Expr::Product(0) })));
+
+        let half = graph.half_of(output);
+        // Joined projections make a value that is no node.
+        let node_of = |(result, stage): &(ValueId, Stage)| match stage {
+            Stage::Project(projection) => projection.x,
+            _ => *result,
+        };
+        stages.retain(|stage| half.contains(&node_of(stage).0));
+        // Rows may be selected for another output alone.
+        let read = stages.iter().flat_map(|(_, stage)| stage.inputs()).chain([output]);
+        let homes = Vec::from_iter(read.map(|value| self.place(value).home));
+        stages.retain(|(result, stage)| {
+            !matches!(stage, Stage::SelectRows { .. }) || homes.contains(&self.place(*result).home)
+        });
         Self { stages, places: self.places.clone(), output }
     }
 

@@ -31,6 +31,7 @@ pub struct AttentionStyle {
     pub scale: Option<f64>,
     /// The keys that an indexer picked, for sparse attention.
     pub mask: Option<Mask>,
+    pub sees_whole_pictures: bool,
 }
 
 impl AttentionStyle {
@@ -49,6 +50,7 @@ impl AttentionStyle {
         shares_cache: false,
         scale: None,
         mask: None,
+        sees_whole_pictures: false,
     };
 }
 
@@ -103,10 +105,16 @@ pub fn self_attention(net: &mut Net, layer: u32, x: ValueId, style: AttentionSty
     let scale = net.float("attention.scale")?.filter(|&scale| scale != 0.0).or(style.scale);
     let scale = scale.unwrap_or(f64::from(head_size).powf(-0.5)) as f32;
     let sinks = style.has_sinks.then(|| net.graph.vector(&name("sinks.weight"), sizes.heads)).transpose()?;
-    let attention = Attention { sinks, mask: style.mask, cap: style.cap, bias: style.bias, ..Attention::scaled(scale) };
+    let AttentionStyle { mask, cap, bias, sees_whole_pictures, .. } = style;
+    let attention = Attention { sinks, mask, cap, bias, sees_whole_pictures, ..Attention::scaled(scale) };
     let mut attended = match kv {
         Some([k, v]) => net.graph.attention_with([q, k, v], head_size, style.reach, attention)?,
-        None => net.graph.shared_attention(q, head_size, scale, style.reach)?,
+        None => net.graph.shared_attention(
+            q,
+            head_size,
+            style.reach,
+            Attention { sees_whole_pictures, ..Attention::scaled(scale) },
+        )?,
     };
     if let Some(gate) = gate {
         attended = net.graph.map(Expr::from(gate).then(Unary::Sigmoid) * attended)?;

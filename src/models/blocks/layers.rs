@@ -182,7 +182,9 @@ impl Net<'_> {
         };
         // llama.cpp's converter takes ModernBERT's `norm_eps` for that of an RMS norm.
         let other = self.float("attention.layer_norm_rms_epsilon")?.filter(|_| self.family == "modern-bert");
-        Ok(self.required(setting, self.float(setting)?.or(other))? as f32)
+        // A projector has one setting for both kinds.
+        let shared = self.float("attention.layer_norm_epsilon")?.filter(|_| self.family.starts_with("clip."));
+        Ok(self.required(setting, self.float(setting)?.or(other).or(shared))? as f32)
     }
 
     pub fn norm_weights(&mut self, name: &str, kind: NormKind, size: u32) -> Result<Norm> {

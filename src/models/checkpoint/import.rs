@@ -35,6 +35,11 @@ impl<'a> Import<'a> {
         self.out.metadata.set(format!("{}.{setting}", self.family), value);
     }
 
+    /// For a key that is not the family's. It leaves the model's fingerprint as it was.
+    pub fn set_own(&mut self, key: &str, value: impl Into<Value>) {
+        self.out.metadata.set(key, value);
+    }
+
     pub fn size(&self, key: &str, default: Option<u32>) -> Result<u32> {
         let size = match &self.config[key] {
             Json::Null => self.default_sizes.iter().find(|size| size.0 == key).map(|size| size.1).or(default),

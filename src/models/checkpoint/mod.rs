@@ -46,7 +46,11 @@ pub async fn read_config(folder: &dyn Folder) -> Result<Json> {
         );
     }
     let missing = || error!(InvalidModel, "there is no config.json, so this is not a Hugging Face checkpoint");
-    config.map(language_config).ok_or_else(missing)
+    let mut config = config.map(language_config).ok_or_else(missing)?;
+    if super::transcribes(config["model_type"].as_str()) {
+        config["generation_config"] = read_json(folder, "generation_config.json").await?.unwrap_or_default();
+    }
+    Ok(config)
 }
 
 /// A multimodal checkpoint keeps its language model's settings apart. This brings them to the top.
@@ -68,11 +72,13 @@ pub fn check_config(config: &Json) -> Result<()> {
 
 fn family_of(config: &Json) -> Result<&'static Family> {
     let name = config["model_type"].as_str().ok_or_else(|| error!(InvalidModel, "config.json has no model_type"))?;
-    // EmbeddingGemma has Gemma 3's type, and Mistral's wrapper that of any model inside it.
+    // EmbeddingGemma has Gemma 3's type, and a wrapper for pictures that of any model inside it.
     let inner = config["text_config"]["model_type"].as_str();
     let name = match name {
         "gemma3_text" if config["use_bidirectional_attention"] == true => return families::find("gemma-embedding"),
         "mistral3" => inner.unwrap_or("mistral"),
+        "idefics3" | "smolvlm" => inner.unwrap_or("llama"),
+        "lfm2_vl" => inner.unwrap_or("lfm2"),
         _ => name,
     };
     FAMILIES.iter().find(|family| family.model_types.contains(&name)).ok_or_else(|| {
@@ -122,9 +128,10 @@ fn choose_types(container: &mut Container, wanted: Option<DType>) {
     let output = if container.tensors.contains_key("output.weight") { "output.weight" } else { "token_embd.weight" };
     for (name, tensor) in &mut container.tensors {
         tensor.dtype = match wanted {
-            _ if tensor.shape.len() == 1 => DType::F32,
+            _ if tensor.shape.len() <= 1 => DType::F32,
             // The taps of a convolution.
-            _ if name.ends_with("conv1d.weight") || name.ends_with(".conv.weight") => DType::F32,
+            _ if [".conv.weight", "conv_dw.weight"].iter().any(|ending| name.ends_with(ending)) => DType::F32,
+            _ if name.ends_with("conv1d.weight") || name.starts_with("a.conv1d.") => DType::F32,
             _ if EXACT.iter().any(|ending| name.ends_with(ending)) => DType::F32,
             None => tensor.dtype,
             Some(DType::Q4_0 | DType::Q8_0) if tensor.dtype == DType::MXFP4 => DType::MXFP4,

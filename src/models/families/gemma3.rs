@@ -5,6 +5,7 @@
 use super::Family;
 use crate::error::Result;
 use crate::graph::ValueId;
+use crate::models::blocks::attention::AttentionStyle;
 use crate::models::blocks::gemma;
 use crate::models::checkpoint::Import;
 use crate::models::net::Net;
@@ -15,7 +16,9 @@ const LAYERS_OF_27B: u32 = 62;
 
 fn build(net: &mut Net) -> Result<ValueId> {
     let x = gemma::inputs(net)?;
-    gemma::decoder(net, x, LAYERS_OF_27B, &gemma::attention_style)
+    let style =
+        |net: &Net, layer| Ok(AttentionStyle { sees_whole_pictures: true, ..gemma::attention_style(net, layer)? });
+    gemma::decoder(net, x, LAYERS_OF_27B, &style)
 }
 
 pub fn import(checkpoint: &mut Import) -> Result<()> {

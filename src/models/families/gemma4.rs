@@ -17,6 +17,11 @@ use serde_json::Value as Json;
 
 pub const FAMILY: Family = Family::decoder("gemma4", &["gemma4", "gemma4_text"], build, import);
 
+/// Whether the layers with a window attend both ways within a picture.
+const SEES_WHOLE_PICTURES: &str = "weft.bidirectional_pictures";
+/// llama.cpp's files do not say so. These are the widths of the released models that do not.
+const CAUSAL_WIDTHS: [u32; 2] = [1536, 2560];
+
 fn build(net: &mut Net) -> Result<ValueId> {
     let shared = net.int("attention.shared_kv_layers")?.unwrap_or(0);
     ensure!(
@@ -26,10 +31,12 @@ fn build(net: &mut Net) -> Result<ValueId> {
     );
     let kv_layers = net.layers - shared;
     let size = net.int("embedding_length_per_layer_input")?.unwrap_or(0);
+    let sees_whole_pictures = net.own_flag(SEES_WHOLE_PICTURES)?.unwrap_or(!CAUSAL_WIDTHS.contains(&net.width));
     let mut x = gemma::inputs(net)?;
     let mut layer_inputs = (size > 0).then(|| layer_inputs(net, x, size)).transpose()?;
     for layer in 0..net.layers {
-        let style = gemma::attention_style(net, layer)?;
+        let mut style = gemma::attention_style(net, layer)?;
+        style.sees_whole_pictures = sees_whole_pictures && style.is_local;
         let shares_cache = layer >= kv_layers;
         x = gemma::attend(net, layer, x, AttentionStyle { value_norm: true, shares_cache, scale: Some(1.0), ..style })?;
         if layer + 1 == kv_layers {
@@ -91,6 +98,7 @@ fn layer_inputs(net: &mut Net, x: ValueId, size: u32) -> Result<ValueId> {
 fn import(checkpoint: &mut Import) -> Result<()> {
     checkpoint.default_sizes = &[("sliding_window", 512), ("head_dim", 256)];
     let config = checkpoint.config;
+    checkpoint.set_own(SEES_WHOLE_PICTURES, config["use_bidirectional_attention"] == "vision");
     let local_size = checkpoint.size("head_dim", None)?;
     // Earlier releases of transformers give the full layers' sizes keys of their own, and later ones list them by
     // layer.

@@ -66,6 +66,8 @@ fn import(checkpoint: &mut Import) -> Result<()> {
     checkpoint.set("attention.head_count_kv", Vec::from_iter(by_layer));
 
     checkpoint.strip_prefix("model.");
+    checkpoint.strip_prefix("language_model.");
+    checkpoint.discard_modules(&["vision_tower.", "multi_modal_projector."]);
     checkpoint.embeddings("embed_tokens", checkpoint.config["tie_embedding"] != false)?;
     checkpoint.module("embedding_norm", "token_embd_norm", Rearrange::None)?;
     checkpoint.plain_layers(

@@ -32,6 +32,7 @@ mod qwen4exp;
 mod rwkv6qwen2;
 mod rwkv7;
 mod smollm3;
+pub(super) mod whisper;
 
 use super::checkpoint::Import;
 use super::net::Net;
@@ -75,7 +76,7 @@ impl Family {
     }
 }
 
-pub const FAMILIES: [Family; 34] = [
+pub const FAMILIES: [Family; 35] = [
     bert::FAMILY,
     deepseek2::FAMILY,
     deepseek32::FAMILY,
@@ -110,6 +111,7 @@ pub const FAMILIES: [Family; 34] = [
     rwkv6qwen2::FAMILY,
     rwkv7::FAMILY,
     smollm3::FAMILY,
+    whisper::FAMILY,
 ];
 
 pub fn find(name: &str) -> Result<&'static Family> {

@@ -60,6 +60,8 @@ pub fn translated(file: &Container, family: &str) -> Result<Container> {
         let setting = key.strip_prefix(stated)?.strip_prefix('.')?;
         Some((format!("{family}.{setting}"), value.clone()))
     });
+    let own = file.metadata.0.iter().filter(|(key, _)| key.starts_with("weft."));
+    let settings = settings.chain(own.map(|(key, value)| (key.clone(), value.clone())));
     let mut model = Container { metadata: Metadata(settings.collect()), tensors: file.tensors.clone() };
     let mut settings = Settings { metadata: &mut model.metadata, family };
     match family {

@@ -42,7 +42,11 @@ pub fn has_projector(file: &Container) -> bool {
 
 pub fn projector(file: &Container) -> Result<Container> {
     let family = file.metadata.text("general.architecture")?.unwrap_or_default();
-    ensure!(towers::of_family(family).is_some(), Unsupported, "the vision tower of {family} is not supported");
+    ensure!(
+        family.starts_with("qwen") && towers::of_family(family).is_some(),
+        Unsupported,
+        "the vision tower of {family} is not supported within Ollama's file; name an mmproj file"
+    );
     let key = |setting: &str| format!("{family}.{setting}");
     let base = file.metadata.float(&key("vision.rope.freq_base"))?.unwrap_or(10_000.0);
     ensure!(base == 10_000.0, Unsupported, "{} = {base} is not supported", key("vision.rope.freq_base"));

@@ -4,19 +4,21 @@
 //! Its rows are an image's patches, all raw: the pixels, then where to interpolate the learned positions. Each square
 //! of patches gives one output row: the language model's input, then a slice for each of its deepstack layers.
 
-use super::{Encoder, PositionRule, Preprocessed, Preprocessor, Tower};
-use crate::error::{Result, bail, ensure};
+use super::projector::{self, MAX_PATCHES};
+use super::{Encoder, ImagePiece, Markup, PositionRule, Preprocessed, Preprocessor, Tower};
+use crate::error::{Result, ensure};
 use crate::format::Container;
 use crate::graph::*;
 use crate::image::{self, Image, Patches, Preparation};
 use crate::models::net::Net;
-use crate::models::unread;
 
 pub const TOWER: Tower = Tower {
     families: &["qwen3vl", "qwen35", "qwen35moe"],
-    placeholder: "<|image_pad|>",
+    is_optional: false,
+    markup: Markup { placeholder: "<|image_pad|>", frame: None, margin: "" },
     position_rule: PositionRule::Grid,
     build,
+    audio: None,
 };
 
 const CORNERS: u32 = 4;
@@ -24,8 +26,6 @@ const CORNERS: u32 = 4;
 const MIN_PIXELS: u32 = 1 << 16;
 const MAX_PIXELS: u32 = 1 << 24;
 const USUAL_PIXELS: u32 = 1 << 20;
-/// Attention's work grows with the square of this.
-const MAX_PATCHES: u32 = 1 << 15;
 
 /// How an image becomes the encoder's rows.
 struct Patcher {
@@ -35,18 +35,9 @@ struct Patcher {
 }
 
 fn build(container: &Container) -> Result<Encoder> {
-    let metadata = &container.metadata;
-    let is_projector = metadata.text("general.architecture")? == Some("clip");
-    ensure!(is_projector, InvalidModel, "this is not a vision projector (mmproj)");
-    match metadata.text("clip.vision.projector_type")?.or(metadata.text("clip.projector_type")?) {
-        Some("qwen3vl_merger") => {}
-        other => {
-            bail!(Unsupported, "a projector of type {} is not supported (qwen3vl_merger is)", other.unwrap_or("mlp"))
-        }
-    }
-    ensure!(metadata.flag("clip.use_silu")? != Some(true), Unsupported, "clip.use_silu is not supported");
-    let mut net = Net::new(container, "clip.vision")?;
-    let preparation = preparation(&net)?;
+    let mut net = projector::open(container, "qwen3vl_merger")?;
+    let merge = net.layer_size("spatial_merge_size", 0)?.unwrap_or(2);
+    let preparation = projector::preparation(&net, merge, [MIN_PIXELS, MAX_PIXELS])?;
     let outputs = net.size("projection_dim")?;
     let pixels = 3 * preparation.patch.pow(2);
     let merged = preparation.merge.pow(2);
@@ -68,27 +59,7 @@ fn build(container: &Container) -> Result<Encoder> {
     let normed = net.norm("v.post_ln", square, NormKind::Layer, net.width)?;
     features.insert(0, merger(&mut net, ["mm.0", "mm.2"], normed, outputs)?);
     let output = net.graph.concat(features);
-    // It says nothing that the position table does not.
-    net.int("image_size")?;
-    let unused = unread::unused(&net, container)?;
-    let graph = net.graph.finish_as(Output::Features, output);
-    Ok(Encoder { graph, preprocessor: Box::new(Patcher { preparation, side }), unused })
-}
-
-fn preparation(net: &Net) -> Result<Preparation> {
-    let patch = net.size("patch_size")?;
-    let merge = net.layer_size("spatial_merge_size", 0)?.unwrap_or(2);
-    ensure!(patch <= 64 && merge <= 8, Unsupported, "patches are up to 64 pixels wide, and merged up to 8 by 8");
-    let channels = |setting: &str| match net.floats(setting)? {
-        Some(&[red, green, blue]) => Ok([red, green, blue].map(|value| value as f32)),
-        _ => bail!(InvalidModel, "metadata clip.vision.{setting} is not three numbers"),
-    };
-    let mean = channels("image_mean")?;
-    let deviation = channels("image_std")?;
-    ensure!(deviation.iter().all(|&size| size > 0.0), InvalidModel, "clip.vision.image_std is not positive");
-    let min_pixels = net.int("image_min_pixels")?.unwrap_or(MIN_PIXELS);
-    let max_pixels = net.int("image_max_pixels")?.unwrap_or(MAX_PIXELS);
-    Ok(Preparation { patch, merge, min_pixels, max_pixels, mean, deviation })
+    projector::finish(net, container, output, Patcher { preparation, side })
 }
 
 /// Also gives the side of the learned positions' square.
@@ -98,12 +69,7 @@ fn patch_embedding(net: &mut Net, pixels: u32) -> Result<(ValueId, u32)> {
     let raw = net.graph.raw(0, pixels);
     ensure!(positions.isqrt().pow(2) == positions, InvalidModel, "the {positions} learned positions are no square");
     // The convolution spans two frames of a video, and an image is both.
-    let mut frame = |name: &str| {
-        let Some(kernel) = net.graph.find(name) else { bail!(InvalidModel, "tensor {name} is missing") };
-        let matrix = kernel.reshaped(&[pixels, net.width]).map_err(|cause| cause.about(name))?;
-        let matrix = net.graph.add_weight(name, matrix);
-        net.graph.matmul(raw, matrix)
-    };
+    let mut frame = |name: &str| projector::convolve_patches(net, name, raw);
     let both = Expr::from(frame("v.patch_embd.weight")?) + frame("v.patch_embd.weight.1")?;
     let both = both + net.vector("v.patch_embd.bias", net.width)?;
     let mut x = net.graph.map(both)?;
@@ -174,32 +140,22 @@ impl Preprocessor for Patcher {
 
     fn preprocess(&self, image: &Image) -> Result<Preprocessed> {
         let patches = image::patches(image, &self.preparation)?;
-        Ok(Preprocessed { batch: self.batch(&patches), grid: patches.grid.map(|count| count / self.preparation.merge) })
+        let grid = patches.grid.map(|count| count / self.preparation.merge);
+        Ok(Preprocessed { pieces: vec![ImagePiece::Rows(self.batch(&patches))], grid: Some(grid) })
     }
 }
 
 impl Patcher {
-    fn batch(&self, Patches { grid: [rows, columns], values }: &Patches) -> Batch {
-        let count = rows * columns;
-        let merge = self.preparation.merge;
-        let mut batch = Batch::default();
-        batch.sequences.push(SequenceView { pages: (0..count.div_ceil(PAGE_ROWS)).collect(), ..Default::default() });
-        batch.outputs.extend((0..count).step_by(merge.pow(2) as usize));
-        for (index, pixels) in (0..).zip(values.chunks_exact(values.len() / count as usize)) {
-            let square = index / merge.pow(2);
-            let within = index % merge.pow(2);
-            let across = columns / merge;
-            let y = square / across * merge + within / merge;
-            let x = square % across * merge + within % merge;
-            batch.rows.push(Row { position: [0, y, x], ..Row::new(Input::Raw(index), 0, index) });
-            batch.raw.extend(pixels);
-            for (row, row_weight) in self.neighbours(y, *rows) {
-                for (column, weight) in self.neighbours(x, *columns) {
-                    batch.raw.extend([(row * self.side + column) as f32, row_weight * weight]);
+    fn batch(&self, patches: &Patches) -> Batch {
+        let [rows, columns] = patches.grid;
+        projector::batch(patches, self.preparation.merge, |[y, x], raw| {
+            for (row, row_weight) in self.neighbours(y, rows) {
+                for (column, weight) in self.neighbours(x, columns) {
+                    raw.extend([(row * self.side + column) as f32, row_weight * weight]);
                 }
             }
-        }
-        batch
+            [0, y, x]
+        })
     }
 
     /// The two learned positions around place `at` of `count`, with their weights. The ends of both ranges meet.

@@ -107,7 +107,9 @@ impl TextFiles {
             let ids = listed.into_iter().flat_map(|ids| [ids].into_iter().chain(items(ids))).filter_map(Json::as_u64);
             ids.filter(|&id| id < tokens.count() as u64).map(|id| id as u32).collect::<Vec<_>>()
         };
-        let [opening, closing] = pipeline::frame(&file["post_processor"])?.map(|token| tokens.id(token?));
+        // The tokens that start a transcript depend on its request.
+        let post_processor = if config["model_type"] == "whisper" { &Json::Null } else { &file["post_processor"] };
+        let [opening, closing] = pipeline::frame(post_processor)?.map(|token| tokens.id(token?));
         let is_bert = file["model"]["continuing_subword_prefix"] == "##";
         for (name, key) in keys::NAMED_TOKENS {
             let id = match name {

@@ -4,7 +4,7 @@
 const VALUE_SIZE = {{ value_size }}u;
 const QUADS = (VALUE_SIZE + 3u) / 4u;
 
-fn split_count() -> u32 { return min((batch.depth + 63u) / 64u, params.max_splits); }
+fn split_count() -> u32 { return min((max(batch.depth, params.encoder_rows) + 63u) / 64u, params.max_splits); }
 fn partial_count() -> u32 { return split_count() * params.shards; }
 
 fn partial_start(row: u32, head: u32, partial: u32) -> u32 {

@@ -1,7 +1,7 @@
 // The matvec's input in workgroup memory, times its norm's weights. The lanes that share a unit would otherwise each
 // read and multiply both.
 //
-// A `prologue` is a further RMS norm and an expression that make that input, as where a normed branch is added to the
+// A `prologue` is a further norm and an expression that make that input, as where a normed branch is added to the
 // residual. Each workgroup computes the whole row, which saves a dispatch, and the first writes it out for later stages.
 #set turns = (8 * units + threads - 1) // threads
 
@@ -18,6 +18,7 @@ struct Prologue {
     out: vec2u,
     weight: u32,
     epsilon: f32,
+    bias: u32, // of a `layer_norm`
 }
 
 @group(0) @binding(6) var<storage, read_write> prologue_out: array<f32>; // [rows, columns]
@@ -34,14 +35,26 @@ fn stage_row(row: u32, is_first: bool, thread: u32) -> f32 {
     var x{{ turn }} = input_quad(input_start(vec2(row, 0u)), quad{{ turn }});
 #endfor
 #if prologue is defined
+#if layer_norm
+    var total = 0.0;
 #for turn in range(turns)
+    let bias{{ turn }} = constant_quad(params.prologue.bias, quad{{ turn }});
+    total += select(0.0, dot(x{{ turn }}, vec4(1.0)), is_own{{ turn }});
+#endfor
+    let mean = sum_row(total, thread) / f32(params.columns);
+#endif
+#for turn in range(turns)
+#if layer_norm
+    x{{ turn }} -= mean;
+#endif
     squares += select(0.0, dot(x{{ turn }}, x{{ turn }}), is_own{{ turn }});
     x{{ turn }} *= constant_quad(params.prologue.weight, quad{{ turn }});
 #endfor
     let scale = inverseSqrt(sum_row(squares, thread) / f32(params.columns) + params.prologue.epsilon);
     squares = 0.0;
 #for turn in range(turns)
-    x{{ turn }} = vec4({% for i in range(4) %}prologue_formula(vec2(scale * x{{ turn }}[{{ i }}]), row, 4u * quad{{ turn }} + {{ i }}u), {% endfor %});
+    x{{ turn }} = scale * x{{ turn }}{{ " + bias" ~ turn if layer_norm else "" }};
+    x{{ turn }} = vec4({% for i in range(4) %}prologue_formula(vec2(x{{ turn }}[{{ i }}]), row, 4u * quad{{ turn }} + {{ i }}u), {% endfor %});
 #endfor
 #endif
 #for turn in range(turns)

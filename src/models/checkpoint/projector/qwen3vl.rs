@@ -1,31 +1,20 @@
-//! A checkpoint's vision tower, seen as the projector (`mmproj`) file that converting it would give.
+//! The tower of Qwen3-VL and Qwen3.5.
 
-use super::{Import, choose_types};
+use super::{Checkpoint, set_normalization};
 use crate::error::{Result, bail, ensure};
-use crate::format::{Array, Container, DType, Folder, Rearrange, Value, read_json, safetensors};
+use crate::format::{Container, Rearrange};
+use crate::models::checkpoint::Import;
 use serde_json::{Value as Json, json};
 
 const PATCHES: &str = "v.patch_embd.weight";
 
-pub async fn open_projector(folder: &dyn Folder, dtype: Option<DType>) -> Result<Container> {
-    let config = read_json(folder, "config.json").await?.unwrap_or_default();
-    let vision = &config["vision_config"];
-    let kind = &config["model_type"];
-    ensure!(vision.is_object(), Unsupported, "this model takes no images: its checkpoint has no vision tower");
-    ensure!(kind == "qwen3_vl" || kind == "qwen3_5", Unsupported, "the vision tower of {kind} is not supported");
-    let mut tensors = safetensors::open(folder).await?;
-    tensors.retain(|name, _| name.contains("visual."));
-    let mut import = Import::new(vision, "clip.vision", tensors);
-    settings(&mut import, &read_json(folder, "preprocessor_config.json").await?.unwrap_or_default())?;
+pub fn import(checkpoint: &Checkpoint) -> Result<Container> {
+    let mut import = checkpoint.vision(&["visual."]);
+    settings(&mut import, &checkpoint.processor)?;
     let patch = import.size("patch_size", None)?;
     let mut out = modules(import)?;
     split_frames(&mut out, patch)?;
-    choose_types(&mut out, dtype);
-    out.metadata.set("general.architecture", "clip");
-    out.metadata.set("general.type", "mmproj");
     out.metadata.set("clip.projector_type", "qwen3vl_merger");
-    out.metadata.set("clip.has_vision_encoder", true);
-    out.metadata.set("clip.use_gelu", true);
     Ok(out)
 }
 
@@ -45,10 +34,7 @@ fn settings(import: &mut Import, processor: &Json) -> Result<()> {
     let side = import.size("num_position_embeddings", None)?.isqrt();
     import.set("image_size", side.saturating_mul(import.size("patch_size", None)?));
     import.set("attention.layer_norm_epsilon", 1e-6);
-    for key in ["image_mean", "image_std"] {
-        let channels = (0..3).map(|channel| processor[key][channel].as_f64().unwrap_or(0.5));
-        import.set(key, Value::Array(Array::Floats(channels.collect())));
-    }
+    set_normalization(import, processor, [0.5; 2])?;
     for (key, edge) in [("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge")] {
         if let Some(pixels) = processor[key].as_u64().or(processor["size"][edge].as_u64()) {
             import.set(&format!("image_{key}"), pixels.min(u32::MAX.into()) as u32);
