@@ -9,7 +9,8 @@ await build({ ...shared, sourcemap: false, entryPoints: ['www/wasm/weft.js'], ou
 
 // A worker from another origin, or one that an app has copied, must need no other script.
 await build({ ...shared, entryPoints: ['www/src/worker.ts'], outfile: 'www/wasm/worker.js' });
-for (const name of readdirSync('www/dist').filter((name) => name.startsWith('worker.'))) rmSync(`www/dist/${name}`);
+await build({ ...shared, sourcemap: false, entryPoints: ['www/src/recorder.ts'], outfile: 'www/wasm/recorder.js' });
+for (const name of readdirSync('www/dist').filter((name) => /^(worker|recorder)\./.test(name))) rmSync(`www/dist/${name}`);
 
 // The other entry points share the class of errors, and Node's shares the glue.
 const apart = {

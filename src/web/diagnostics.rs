@@ -32,12 +32,21 @@ pub async fn check(gpu: Option<Arc<Gpu>>, only: &str, listener: &Function) -> Re
     Ok(())
 }
 
-pub async fn benchmark(gpu: Option<Arc<Gpu>>, mut options: LoadOptions) -> Result<Json> {
+/// `whole` names a preset to run with all its layers, and with the lengths that `weft bench` and llama-bench use.
+pub async fn benchmark(gpu: Option<Arc<Gpu>>, mut options: LoadOptions, whole: Option<&str>) -> Result<Json> {
     // Four layers of Qwen3.5 use nearly every kernel, in memory that a phone has. A software adapter would take minutes.
     let is_software = gpu.as_ref().is_some_and(|gpu| adapter::is_software(&gpu.device.adapter_info()));
-    let (preset, layers, prompt, drawn, repeats) =
-        if is_software { ("smollm2-135m", 1, 16, 4, 1) } else { ("qwen3.5-0.8b", 4, 256, 32, 3) };
-    options.context = Some(512);
+    let (preset, layers) = match whole {
+        Some(name) => (name, synth::preset(name)?.layers),
+        None if is_software => ("smollm2-135m", 1),
+        None => ("qwen3.5-0.8b", 4),
+    };
+    let (prompt, drawn, repeats) = match whole {
+        _ if is_software => (16, 4, 1),
+        Some(_) => (512, 128, 3),
+        None => (256, 32, 3),
+    };
+    options.context = Some(1024);
     options.state_memory = Some(32 << 20);
     options.on_event = None;
     let container = synth::preset(preset)?.container(Some(layers), None)?;

@@ -198,7 +198,7 @@ test('what is not supported, or makes no sense, is refused by name', async () =>
     [{ temprature: 1 }, 'unsupported', /^temprature/],
     [{ messages: [{ role: 'function', content: '' }] }, 'unsupported', /"function"/],
     [{ messages: [{ role: 'user', content: 'a', nme: 'b' }] }, 'unsupported', /^nme/],
-    [{ messages: [{ role: 'user', content: [{ type: 'input_audio' }] }] }, 'unsupported', /input_audio/],
+    [{ messages: [{ role: 'user', content: [{ type: 'video_url' }] }] }, 'unsupported', /video_url/],
     [{ messages: [{ role: 'user' }] }, 'invalid_input', /content/],
     [{ messages: [] }, 'invalid_input', /at least one/],
     [{ messages: undefined }, 'invalid_input', /^messages/],

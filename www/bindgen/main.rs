@@ -6,6 +6,7 @@
 mod atomics;
 mod order;
 mod relaxed;
+mod split;
 
 use std::error::Error;
 use std::path::Path;
@@ -15,12 +16,10 @@ use wasm_bindgen_cli_support::Bindgen;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Each file, whether it has threads, and whether it has relaxed SIMD.
-const VARIANTS: [(&str, bool, bool); 4] = [
-    ("weft_bg.wasm", false, false),
-    ("weft_relaxed.wasm", false, true),
-    ("weft_threads.wasm", true, false),
-    ("weft_threads_relaxed.wasm", true, true),
+/// Whether there are threads, then the files: the main module, the same with relaxed SIMD, and the deferred code.
+const VARIANTS: [(bool, [&str; 3]); 2] = [
+    (false, ["weft_bg.wasm", "weft_relaxed.wasm", "weft_deferred.wasm"]),
+    (true, ["weft_threads.wasm", "weft_threads_relaxed.wasm", "weft_threads_deferred.wasm"]),
 ];
 
 /// Every call into the module goes through the glue's own `wasm`, so that is where a trap can be caught.
@@ -46,26 +45,30 @@ fn main() -> Result<()> {
     atomics::align_thread_locals(&mut module)?;
     let mut bindgen = Bindgen::new();
     bindgen.input_bytes("weft", module.emit_wasm()).out_name("weft").web(true)?.typescript(true);
-    bindgen.remove_name_section(!keeps_names).remove_producers_section(true);
+    bindgen.remove_producers_section(true);
     bindgen.omit_default_module_path(true).generate(folder)?;
     for (file, line) in WRAP_EXPORTS {
         fs::write(folder.join(file), fs::read_to_string(folder.join(file))? + line + "\n")?;
     }
 
     let bound = fs::read(folder.join("weft_bg.wasm"))?;
-    for (file, has_threads, is_relaxed) in VARIANTS {
+    for (has_threads, files) in VARIANTS {
         let mut module = config.parse(&bound)?;
         if !has_threads {
             atomics::unshare_memory(&mut module)?;
         }
-        if !is_relaxed {
-            relaxed::lower(&mut module)?;
+        let split::Split { main, deferred } = split::split(&config, &module.emit_wasm())?;
+        for (file, (wasm, is_relaxed)) in files.into_iter().zip([(&main, false), (&main, true), (&deferred, false)]) {
+            let mut module = config.clone().generate_name_section(keeps_names).parse(wasm)?;
+            if !is_relaxed {
+                relaxed::lower(&mut module)?;
+            }
+            let mut wasm = module.emit_wasm();
+            if !is_quick && !keeps_names {
+                wasm = order::by_similarity(&wasm)?;
+            }
+            fs::write(folder.join(file), wasm)?;
         }
-        let mut wasm = module.emit_wasm();
-        if !is_quick && !keeps_names {
-            wasm = order::by_similarity(&wasm)?;
-        }
-        fs::write(folder.join(file), wasm)?;
     }
     Ok(())
 }

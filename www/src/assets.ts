@@ -3,12 +3,17 @@
 import { WeftError, messageOf } from './errors.js';
 import { withProperties } from './host/shadow.js';
 
-export type WasmName =
-  | 'weft_bg.wasm'
-  | 'weft_relaxed.wasm'
-  | 'weft_threads.wasm'
-  | 'weft_threads_relaxed.wasm'
-  | 'weft_grammar.wasm';
+const WASM_NAMES = [
+  'weft_bg.wasm',
+  'weft_relaxed.wasm',
+  'weft_deferred.wasm',
+  'weft_threads.wasm',
+  'weft_threads_relaxed.wasm',
+  'weft_threads_deferred.wasm',
+  'weft_grammar.wasm',
+] as const;
+
+export type WasmName = (typeof WASM_NAMES)[number];
 
 export interface WorkerScript {
   url: string;
@@ -18,6 +23,8 @@ export interface WorkerScript {
 export interface Assets {
   wasm: Record<WasmName, string>;
   worker: WorkerScript;
+  /** The script of the audio worklet. */
+  recorder: string;
 }
 
 export const BUNDLER_SETUP =
@@ -27,13 +34,8 @@ export const BUNDLER_SETUP =
 function inFolder(folder: string): Assets {
   const at = (name: string): string => new URL(name, folder).href;
   return {
-    wasm: {
-      'weft_bg.wasm': at('weft_bg.wasm'),
-      'weft_relaxed.wasm': at('weft_relaxed.wasm'),
-      'weft_threads.wasm': at('weft_threads.wasm'),
-      'weft_threads_relaxed.wasm': at('weft_threads_relaxed.wasm'),
-      'weft_grammar.wasm': at('weft_grammar.wasm'),
-    },
+    wasm: Object.fromEntries(WASM_NAMES.map((name) => [name, at(name)])) as Assets['wasm'],
+    recorder: at('recorder.js'),
     worker: { url: at('worker.js'), options: { type: 'module' } },
   };
 }
@@ -45,6 +47,8 @@ function besideThisScript(absolute: (url: string | URL) => string): Assets {
     'weft_relaxed.wasm': absolute(new URL('../wasm/weft_relaxed.wasm', import.meta.url)),
     'weft_threads.wasm': absolute(new URL('../wasm/weft_threads.wasm', import.meta.url)),
     'weft_threads_relaxed.wasm': absolute(new URL('../wasm/weft_threads_relaxed.wasm', import.meta.url)),
+    'weft_deferred.wasm': absolute(new URL('../wasm/weft_deferred.wasm', import.meta.url)),
+    'weft_threads_deferred.wasm': absolute(new URL('../wasm/weft_threads_deferred.wasm', import.meta.url)),
     'weft_grammar.wasm': absolute(new URL('../wasm/weft_grammar.wasm', import.meta.url)),
   };
   // Before version 8, Vite's dev server moves the package's code, and leaves the other files behind.
@@ -60,7 +64,7 @@ function besideThisScript(absolute: (url: string | URL) => string): Assets {
     { Worker: Recorder },
     () => new Worker(new URL('../wasm/worker.js', import.meta.url), { type: 'module' }) as unknown as WorkerScript,
   );
-  return { wasm, worker };
+  return { wasm, worker, recorder: absolute(new URL('../wasm/recorder.js', import.meta.url)) };
 }
 
 /** `base` is what a relative URL starts from. */

@@ -1,6 +1,7 @@
 /** Runs language models on WebGPU. Importing this starts nothing, so it is harmless during server rendering. */
 
 import { findAssets } from './assets.js';
+import { decodeAudioInBrowser, record } from './audio/web-audio.js';
 import { type Api, type Placement, createApi } from './client/api.js';
 import { connectWorker } from './client/remote.js';
 import { WeftError, messageOf } from './errors.js';
@@ -12,6 +13,7 @@ import { spawn } from './spawn.js';
 
 export { type ErrorCode, WeftError } from './errors.js';
 export type * from './openai.js';
+export type * from './speech.js';
 export type * from './types.js';
 
 const base = (): string => (typeof document === 'undefined' ? location.href : document.baseURI);
@@ -35,6 +37,8 @@ const api: Api = /* @__PURE__ */ createApi({
   cacheStore: openOpfs,
   base,
   touchPoints: () => navigator.maxTouchPoints,
+  decodeAudio: decodeAudioInBrowser,
+  record: ({ assets }, stream) => record(stream, findAssets(assets, undefined, base()).recorder),
 });
 
 /** Loads a model, downloading it into the cache first if need be. */

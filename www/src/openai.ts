@@ -1,5 +1,7 @@
 /** Requests and answers, in the shapes of OpenAI's API. A field that is not listed here is refused. */
 
+import type { AudioInput } from './speech.js';
+
 /** Any number. A plain `number` would swallow the literal beside it, which is what most requests have. */
 type Count = number & {};
 
@@ -25,7 +27,8 @@ export type Picture = string | URL | Blob | Uint8Array | ArrayBuffer | Bitmap | 
 
 export type ContentPart =
   | { type: 'text'; text: string }
-  | { type: 'image_url'; image_url: { url: Picture; /** Ignored. */ detail?: 'auto' | 'low' | 'high' | 'original' | undefined } };
+  | { type: 'image_url'; image_url: { url: Picture; /** Ignored. */ detail?: 'auto' | 'low' | 'high' | 'original' | undefined } }
+  | { type: 'input_audio'; input_audio: { /** A string is a file in base64. */ data: string | AudioInput; /** Ignored. */ format?: string | undefined } };
 
 /** A token id, a row as wide as the model, or all the rows of a picture without the markers around them. */
 export type InputRow = number | { embedding: readonly number[] | Float32Array } | { image: Picture };

@@ -3,6 +3,7 @@
 import type { Assets } from './assets.js';
 import type { Counts, ErrorCode } from './errors.js';
 import type { Picture } from './openai.js';
+import type { Samples } from './speech.js';
 import type {
   CheckOptions,
   CheckReport,
@@ -23,7 +24,7 @@ type CallerOptions = 'signal' | 'onProgress' | 'onNotice' | 'worker' | 'workerUr
 
 /** The options that the host takes. All but `device` can cross to a worker. */
 export type Settings = Omit<LoadOptions, CallerOptions | 'hub' | 'mmproj' | 'lora'> &
-  Pick<CheckOptions, 'only' | 'benchmark'> & {
+  Pick<CheckOptions, 'only' | 'benchmark' | 'benchmarkModel'> & {
     hub?: string;
     /** Downloads go through the caller's own `fetch`. */
     hasFetch?: boolean;
@@ -35,7 +36,11 @@ export type Settings = Omit<LoadOptions, CallerOptions | 'hub' | 'mmproj' | 'lor
 /** A string is an absolute URL. */
 export type PictureSpec = Exclude<Picture, URL | Uint8Array | ArrayBuffer>;
 
-export type Attachment = { embedding: Float32Array } | { image: PictureSpec } | { /** Of an image file. */ path: string };
+export type Attachment =
+  | { embedding: Float32Array }
+  | { image: PictureSpec }
+  | { audio: Samples }
+  | { /** Of an image file. */ path: string };
 
 /** What the caller gave, as JSON. The engine's `api` module checks it. */
 export interface Body {
@@ -93,7 +98,9 @@ export interface Calls {
   check: [Settings, CheckReport];
   tune: [Settings, TuningReport];
   generate: [GenerateCall, null];
-  serve: [{ route: Route; json: string; model: string }, null];
+  serve: [{ route: Route; body: Body; model: string }, null];
+  /** From the request's JSON to the response's body, which is empty for a stream. */
+  transcribe: [{ json: string; audio: Samples; translates: boolean }, string];
   setPacesFrames: [boolean, null];
   tokenize: [string, number[]];
   detokenize: [readonly number[], string];

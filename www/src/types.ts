@@ -15,6 +15,7 @@ import type {
   RerankParams,
   Reranking,
 } from './openai.js';
+import type { LiveParams, LiveText, Transcription, TranscriptionEvent, TranscriptionParams, TranscriptionVerbose } from './speech.js';
 
 /**
  * - A hub id: `owner/repo`, `owner/repo:Q4_K_M` or `owner/repo/file.gguf`, or the address of its page on the hub.
@@ -28,11 +29,11 @@ import type {
 export type ModelSource = string | URL | Blob | readonly (string | URL)[] | readonly Blob[];
 
 export interface Progress {
-  /** `waiting` means that another tab is downloading this model. Only embedding and reranking are told `embed`. */
-  phase: 'waiting' | 'download' | 'load' | 'embed';
+  /** `waiting` means that another tab is downloading this model. Only the calls that do so are told `embed` or `transcribe`. */
+  phase: 'waiting' | 'download' | 'load' | 'embed' | 'transcribe';
   /** The file that is being downloaded. */
   file?: string;
-  /** Bytes, or texts for `embed`. A resumed download starts above 0. */
+  /** Bytes, texts for `embed`, or seconds of audio for `transcribe`. A resumed download starts above 0. */
   loaded: number;
   total?: number;
   /** During `load`, how far all of it is. */
@@ -202,11 +203,22 @@ export interface Embedder {
 }
 
 /** A loaded model. Answers, embeddings and reranking overlap. Any other call waits for those before it, and runs alone. */
+export interface Transcriber {
+  create(params: TranscriptionParams & { stream: true }, options?: RequestOptions): Promise<Stream<TranscriptionEvent>>;
+  create(params: TranscriptionParams & { response_format: 'verbose_json' }, options?: RequestOptions): Promise<TranscriptionVerbose>;
+  create(params: TranscriptionParams & { response_format: 'text' | 'srt' | 'vtt' }, options?: RequestOptions): Promise<string>;
+  create(params: TranscriptionParams, options?: RequestOptions): Promise<Transcription>;
+  /** Listens to a stream. It works only in a page. Leaving the loop stops the listening, but not the stream. */
+  live(params: LiveParams, options?: CallOptions): Stream<LiveText>;
+}
+
 export interface LLM {
   readonly info: ModelInfo;
   readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };
   readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
   readonly embeddings: Embedder;
+  /** The model must be Whisper. A translation is into English. */
+  readonly audio: { readonly transcriptions: Transcriber; readonly translations: Transcriber };
   /** Orders documents by how well they answer a query. The model must be a reranker. */
   rerank(params: RerankParams, options?: CallOptions | RequestOptions): Promise<Reranking>;
   /** Answers the routes of `weft serve` under any base URL, for clients that take a `fetch` of their own. */
@@ -321,6 +333,8 @@ export interface CheckOptions extends Omit<DeviceOptions, 'backend'> {
   only?: string | undefined;
   /** `false` leaves out the benchmark. */
   benchmark?: boolean | undefined;
+  /** Times random weights in this model's whole shape, in place of a few layers. */
+  benchmarkModel?: 'smollm2-135m' | 'qwen3.5-0.8b' | 'llama-3.2-1b' | undefined;
   onCheck?: ((check: KernelCheck, done: number, total: number) => void) | undefined;
 }
 

@@ -14,7 +14,7 @@ use builder::{ModelBuilder, Precision};
 pub struct Preset {
     pub name: &'static str,
     family: &'static str,
-    layers: u32,
+    pub layers: u32,
     width: u32,
     hidden: u32,
     heads: u32,

@@ -1,6 +1,7 @@
 /** A provider for Vercel's AI SDK, version 6 or later. It imports only types from the SDK. */
 
-import type { EmbeddingModelV3, LanguageModelV3, RerankingModelV3 } from '@ai-sdk/provider';
+import type { EmbeddingModelV3, LanguageModelV3, RerankingModelV3, TranscriptionModelV3 } from '@ai-sdk/provider';
+import { fromBase64 } from '../audio/samples.js';
 import * as is from '../client/validate.js';
 import type { LLM } from '../types.js';
 import { toRequest } from './request.js';
@@ -75,6 +76,29 @@ export function rerankingModel(llm: LLM): RerankingModelV3 {
       const call = llm.rerank({ ...own, query, documents: texts, top_n: topN }, { signal });
       const { results } = await withAbortReason(call, signal);
       return { ranking: results.map(({ index, relevance_score }) => ({ index, relevanceScore: relevance_score })) };
+    },
+  };
+}
+
+/** For `transcribe`. `providerOptions.weft` may give `language`, `prompt` and `temperature`. */
+export function transcriptionModel(llm: LLM): TranscriptionModelV3 {
+  const model = identity(llm);
+  return {
+    ...model,
+    async doGenerate({ audio, abortSignal: signal, providerOptions }) {
+      const rules = { language: is.text, prompt: is.text, temperature: is.finite };
+      const own = is.checked('providerOptions.weft', providerOptions?.['weft'] ?? {}, rules);
+      const file = typeof audio === 'string' ? fromBase64(audio) : audio;
+      const call = llm.audio.transcriptions.create({ ...own, file, response_format: 'verbose_json' }, { signal });
+      const { text, segments, language_code: language, duration } = await withAbortReason(call, signal);
+      return {
+        text,
+        segments: segments.map(({ text, start, end }) => ({ text, startSecond: start, endSecond: end })),
+        language: language ?? undefined,
+        durationInSeconds: duration,
+        warnings: [],
+        response: { timestamp: new Date(), modelId: model.modelId },
+      };
     },
   };
 }

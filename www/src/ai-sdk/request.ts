@@ -13,9 +13,10 @@ import type { ChatMessage, ChatParams, ContentPart, JsonSchema, ResponseFormat, 
 
 type AssistantParts = Extract<LanguageModelV3Message, { role: 'assistant' }>['content'];
 
-function picture({ mediaType, data }: LanguageModelV3FilePart): ContentPart {
+function file({ mediaType, data }: LanguageModelV3FilePart): ContentPart {
+  if (mediaType.startsWith('audio/') && !(data instanceof URL)) return { type: 'input_audio', input_audio: { data } };
   if (!mediaType.startsWith('image/'))
-    throw new WeftError('unsupported', `a file of type ${mediaType} is not supported, only images`);
+    throw new WeftError('unsupported', `a file of type ${mediaType} is not supported, only images and audio`);
   if (data instanceof URL) return { type: 'image_url', image_url: { url: data } };
   const url = typeof data === 'string' ? `data:${mediaType};base64,${data}` : new Blob([new Uint8Array(data)]);
   return { type: 'image_url', image_url: { url } };
@@ -63,7 +64,7 @@ function messages(message: LanguageModelV3Message): ChatMessage[] {
       return [{ role: 'system', content: message.content }];
     case 'user': {
       const parts = message.content.map((part) =>
-        part.type === 'text' ? ({ type: 'text', text: part.text } as const) : picture(part),
+        part.type === 'text' ? ({ type: 'text', text: part.text } as const) : file(part),
       );
       return [{ role: 'user', content: parts }];
     }

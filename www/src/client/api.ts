@@ -1,5 +1,7 @@
 /** The package's functions, given a way to start a host. */
 
+import type { Recording } from '../audio/live.js';
+import type { AudioDecoder } from '../audio/samples.js';
 import { WeftError, abortError, throwIfAborted, toWeftError } from '../errors.js';
 import { deleteModel, listModels } from '../files/entries.js';
 import { canParseUrl } from '../files/names.js';
@@ -17,8 +19,9 @@ import type {
   TuningReport,
 } from '../types.js';
 import { Link } from './link.js';
-import { callOptions, createLlm } from './llm.js';
+import { createLlm } from './llm.js';
 import { LoadProgress } from './load-progress.js';
+import { callOptions } from './options.js';
 import { pacesFrames, watchVisibility } from './pacing.js';
 import { DOWNLOAD, nameOf, projectorSpec, specOf } from './sources.js';
 import * as is from './validate.js';
@@ -33,6 +36,8 @@ export interface Environment {
   base(): string | undefined;
   /** How many touches the screen can follow, where the calling thread can tell. */
   touchPoints?(): number | undefined;
+  decodeAudio: AudioDecoder;
+  record?: (placement: Placement, stream: MediaStream) => Promise<Recording>;
 }
 
 export interface Api {
@@ -86,10 +91,13 @@ const LOAD = {
   onProgress: is.callback,
 } satisfies Record<keyof LoadOptions, is.Rule>;
 
-const CHECK = { ...DEVICE, only: is.text, benchmark: is.flag, onCheck: is.callback } satisfies Record<
-  keyof CheckOptions,
-  is.Rule
->;
+const CHECK = {
+  ...DEVICE,
+  only: is.text,
+  benchmark: is.flag,
+  benchmarkModel: is.oneOf('smollm2-135m', 'qwen3.5-0.8b', 'llama-3.2-1b'),
+  onCheck: is.callback,
+} satisfies Record<keyof CheckOptions, is.Rule>;
 
 /** A worker's script can stall on its way. */
 function unlessAborted(connecting: Promise<Endpoint>, signal: AbortSignal | null | undefined): Promise<Endpoint> {
@@ -187,7 +195,9 @@ export function createApi(environment: Environment): Api {
         await link.dispose();
         throw cause;
       }
-      return createLlm(link, info, { name: nameOf(source), settings, base: () => environment.base() });
+      const { decodeAudio } = environment;
+      const record = environment.record?.bind(null, own);
+      return createLlm(link, info, { name: nameOf(source), settings, base: () => environment.base(), decodeAudio, record });
     },
     async probe(given, options = {}) {
       const source = given === undefined ? undefined : specOf(given, environment.base());

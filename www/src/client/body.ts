@@ -1,5 +1,6 @@
 /** A request's parameters as JSON for the engine, which checks them. Only what JSON would lose is refused here. */
 
+import { type AudioDecoder, fromBase64, samplesOf } from '../audio/samples.js';
 import { WeftError } from '../errors.js';
 import type { Picture } from '../openai.js';
 import type { Attachment, Body } from '../protocol.js';
@@ -17,6 +18,12 @@ const fieldOf = (value: unknown, name: string): unknown => (isRecord(value) ? va
 /** A copy of a list, with each object changed. Anything else is left for the engine to refuse. */
 function mapObjects(list: unknown, change: (item: Fields) => Fields): unknown {
   return Array.isArray(list) ? list.map((item: unknown) => (isRecord(item) ? change(item) : item)) : list;
+}
+
+/** A copy of messages, with the object under `key` changed in each part that has one. */
+function mapParts(messages: unknown, key: string, change: (item: Fields) => Fields): unknown {
+  const changePart = (part: Fields): Fields => (isRecord(part[key]) ? { ...part, [key]: change(part[key]) } : part);
+  return mapObjects(messages, (message) => ({ ...message, content: mapObjects(message['content'], changePart) }));
 }
 
 /** `check` is told each value, before any `toJSON`. */
@@ -58,9 +65,11 @@ function checkSchemas({ response_format: format, tools }: Fields): void {
     checkSchema(`tools[${String(index)}].function.parameters`, fieldOf(fieldOf(tool, 'function'), 'parameters'));
 }
 
-/** Puts a URL in place of each picture and embedding. */
+/** Puts a URL in place of each picture, recording and embedding. */
 class Detacher {
   readonly attachments = new Map<string, Attachment>();
+  /** By their URLs, as the caller gave them. */
+  readonly #recordings = new Map<string, unknown>();
   readonly #base: string | undefined;
 
   constructor(base: string | undefined) {
@@ -75,12 +84,25 @@ class Detacher {
     }));
   }
 
-  messages(messages: unknown): unknown {
-    const detach = (part: Fields): Fields => {
-      const image = part['image_url'];
-      return isRecord(image) ? { ...part, image_url: { ...image, url: this.#picture(image['url']) } } : part;
-    };
-    return mapObjects(messages, (message) => ({ ...message, content: mapObjects(message['content'], detach) }));
+  pictures(messages: unknown): unknown {
+    return mapParts(messages, 'image_url', (image) => ({ ...image, url: this.#picture(image['url']) }));
+  }
+
+  recordings(messages: unknown): unknown {
+    return mapParts(messages, 'input_audio', (audio) => {
+      const data = `audio:${String(this.#recordings.size)}`;
+      this.#recordings.set(data, audio['data']);
+      return { ...audio, data };
+    });
+  }
+
+  /** Only a body with audio has to be waited for. */
+  body(json: string, decode: AudioDecoder): Body | Promise<Body> {
+    const body = { json, attachments: this.attachments };
+    const decoding = [...this.#recordings].map(async ([url, data]) => {
+      this.attachments.set(url, { audio: await samplesOf(typeof data === 'string' ? fromBase64(data) : data, decode) });
+    });
+    return decoding.length === 0 ? body : Promise.all(decoding).then(() => body);
   }
 
   #picture(picture: unknown): string | undefined {
@@ -101,14 +123,14 @@ function withFiniteBiases(biases: unknown): unknown {
 }
 
 /** `base` is what a relative URL starts from. */
-export function requestBody(params: unknown, base: string | undefined): Body {
+export function requestBody(params: unknown, base: string | undefined, decode: AudioDecoder): Body | Promise<Body> {
   const detacher = new Detacher(base);
   let fields = params;
   if (isRecord(params)) {
     checkSchemas(params);
     fields = {
       ...params,
-      messages: detacher.messages(params['messages']),
+      messages: detacher.recordings(detacher.pictures(params['messages'])),
       prompt: detacher.rows(params['prompt']),
       // It changes nothing, so it need not be plain JSON.
       metadata: undefined,
@@ -119,7 +141,23 @@ export function requestBody(params: unknown, base: string | undefined): Body {
       ) as unknown,
     };
   }
-  return { json: stringify('a request', fields, refuseLost), attachments: detacher.attachments };
+  return detacher.body(plainJson(fields), decode);
+}
+
+export function plainJson(params: unknown): string {
+  return stringify('a request', params, refuseLost);
+}
+
+/** A body that a client of `llm.fetch` has sent. JSON that is not valid is left for the engine to refuse. */
+export function postedBody(json: string, decode: AudioDecoder): Body | Promise<Body> {
+  const detacher = new Detacher(undefined);
+  try {
+    const params = json.includes('"input_audio"') ? (JSON.parse(json) as Fields) : {};
+    if (!params['messages']) return detacher.body(json, decode);
+    return detacher.body(JSON.stringify({ ...params, messages: detacher.recordings(params['messages']) }), decode);
+  } catch {
+    return detacher.body(json, decode);
+  }
 }
 
 export function rowsBody(rows: unknown, base: string | undefined): Body {

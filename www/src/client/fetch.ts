@@ -1,19 +1,23 @@
 /** `llm.fetch`: the routes of `weft serve`, answered with no server. The engine makes their bodies and statuses. */
 
-import type { HostEvent, Route } from '../protocol.js';
+import type { AudioDecoder } from '../audio/samples.js';
+import { WeftError } from '../errors.js';
+import type { Calls, HostEvent, Route } from '../protocol.js';
 import type { LLM } from '../types.js';
+import { postedBody } from './body.js';
+import { answerForm } from './form.js';
 import type { Link } from './link.js';
 
 const POSTED: Route[] = ['chat/completions', 'completions', 'embeddings', 'rerank', 'responses'];
 /** Any base URL will do, so only the end of a path counts. */
-const ROUTE = /(?:^|\/)(chat\/completions|completions|embeddings|rerank|responses|health|models)\/?$|\/models\/(.+)$/;
+const ROUTE = /(?:^|\/)(chat\/completions|completions|embeddings|rerank|responses|audio\/trans(?:crip|la)tions|health|models)\/?$|\/models\/(.+)$/;
 
 function refusal(status: number, code: string, message: string, headers: HeadersInit = {}): Response {
   return Response.json({ error: { message, type: 'invalid_request_error', param: null, code } }, { status, headers });
 }
 
 /** Resolves at the first part of the body, since only then is the status known. */
-function post(link: Link, call: { route: Route; json: string; model: string }, request: Request): Promise<Response> {
+function post(link: Link, call: Calls['serve'][0], request: Request): Promise<Response> {
   const { signal } = request;
   const own = new AbortController();
   const stop = (): void => {
@@ -47,23 +51,32 @@ function post(link: Link, call: { route: Route; json: string; model: string }, r
   });
 }
 
-export function createFetch(link: Link, model: string): LLM['fetch'] {
+export function createFetch(link: Link, model: string, decode: AudioDecoder, audio: LLM['audio']): LLM['fetch'] {
   const description = { id: model, object: 'model', created: Math.floor(Date.now() / 1000), owned_by: 'weft' };
   return async (input, init) => {
     const request = new Request(typeof input === 'string' ? new URL(input, 'http://localhost/') : input, init);
     request.signal.throwIfAborted();
     const [found, name] = ROUTE.exec(new URL(request.url).pathname) ?? [];
     if (found === undefined) {
-      const all = [...POSTED, 'models'].map((route) => `/v1/${route}`).join(', ');
+      const all = [...POSTED, 'audio/transcriptions', 'audio/translations', 'models'].map((route) => `/v1/${route}`).join(', ');
       return refusal(404, 'not_found', `there is no such route (these exist: ${all}, /health)`);
     }
     const route = POSTED.find((posted) => posted === name);
-    const method = route ? 'POST' : 'GET';
+    const transcriber = name?.startsWith('audio/') && audio[name.slice('audio/'.length) as keyof LLM['audio']];
+    const method = route || transcriber ? 'POST' : 'GET';
     if (request.method !== method) return refusal(405, 'method_not_allowed', `this route takes ${method}`, { allow: method });
     if (name === 'health') return Response.json({ status: 'ok' });
-    if (!route) return Response.json(name === 'models' ? { object: 'list', data: [description] } : description);
-    const json = await request.text();
-    request.signal.throwIfAborted();
-    return post(link, { route, json, model }, request);
+    try {
+      if (transcriber) return await answerForm(transcriber, request);
+      if (!route) return Response.json(name === 'models' ? { object: 'list', data: [description] } : description);
+      const body = await postedBody(await request.text(), decode);
+      request.signal.throwIfAborted();
+      return await post(link, { route, body, model }, request);
+    } catch (cause) {
+      request.signal.throwIfAborted();
+      const isRefusal = cause instanceof WeftError && ['invalid_input', 'unsupported'].includes(cause.code);
+      if (isRefusal) return refusal(400, cause.code, cause.message);
+      throw cause;
+    }
   };
 }

@@ -1,22 +1,27 @@
 /** Runs one request, and gives its answer whole or as a stream. */
 
 import { throwIfAborted } from '../errors.js';
-import type { GenerateCall, HostEvent } from '../protocol.js';
+import type { HostEvent } from '../protocol.js';
 import type { RequestOptions, Stream } from '../types.js';
-import { type Chunk, append } from './backlog.js';
-import type { Link } from './link.js';
+import type { CallSetup } from './link.js';
 
-export async function whole(link: Link, request: GenerateCall, options: RequestOptions): Promise<unknown> {
+type Call = (setup: CallSetup) => Promise<unknown>;
+
+export async function whole(call: Call, options: RequestOptions): Promise<unknown> {
   let response: unknown;
   const onEvent = (event: HostEvent): void => {
     if ('response' in event) response = event.response;
   };
-  await link.call('generate', request, { ...options, onEvent });
+  await call({ ...options, onEvent });
   return response;
 }
 
 /** The answer is written whether or not it is being read, so that a forgotten stream cannot block later calls. */
-export async function streamed(link: Link, request: GenerateCall, options: RequestOptions): Promise<Stream<Chunk>> {
+export async function streamed<Chunk>(
+  call: Call,
+  options: RequestOptions,
+  append: (unread: Chunk[], chunk: Chunk) => unknown,
+): Promise<Stream<Chunk>> {
   const { signal } = options;
   throwIfAborted(signal);
   const own = new AbortController();
@@ -32,7 +37,7 @@ export async function streamed(link: Link, request: GenerateCall, options: Reque
     if ('response' in event) append(unread, event.response as Chunk);
     wake();
   };
-  const ending = link.call('generate', request, { ...options, signal: own.signal, onEvent });
+  const ending = call({ ...options, signal: own.signal, onEvent });
   const state = { running: true };
   const onEnd = (): void => {
     state.running = false;

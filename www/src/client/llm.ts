@@ -1,16 +1,19 @@
 /** A loaded model, as its caller sees it. */
 
-import type { GenerateCall, Settings } from '../protocol.js';
-import type { AdapterOptions, CallOptions, Embedder, LLM, ModelInfo, RequestOptions, RunOptions } from '../types.js';
-import { requestBody, rowsBody } from './body.js';
+import type { Body, GenerateCall, Settings } from '../protocol.js';
+import type { AdapterOptions, Embedder, LLM, ModelInfo, RequestOptions } from '../types.js';
+import { append } from './backlog.js';
+import { plainJson, requestBody, rowsBody } from './body.js';
 import { createFetch } from './fetch.js';
 import { streamed, whole } from './generate.js';
-import type { Link } from './link.js';
+import type { CallSetup, Link } from './link.js';
+import { RUN, callOptions, requestOptions, runOptions } from './options.js';
 import { DOWNLOAD, specOf } from './sources.js';
+import { type AudioSupport, createTranscriber } from './transcribe.js';
 import * as is from './validate.js';
 
 /** How a model was loaded. */
-export interface Origin {
+export interface Origin extends AudioSupport {
   name: string;
   /** For further downloads. */
   settings: Settings;
@@ -21,38 +24,22 @@ export interface Origin {
 const ASYNC_DISPOSE: typeof Symbol.asyncDispose = ((Symbol as Partial<SymbolConstructor>).asyncDispose ??
   Symbol.for('Symbol.asyncDispose')) as typeof Symbol.asyncDispose;
 
-const RUN = { signal: is.signal, onProgress: is.callback } satisfies Record<keyof RunOptions, is.Rule>;
 const SCALE: is.Rule = ['a finite number', (value) => typeof value === 'number' && Number.isFinite(Math.fround(value))];
 const ADAPTER = { ...RUN, ...DOWNLOAD, scale: SCALE } satisfies Record<keyof AdapterOptions, is.Rule>;
 
-const REQUEST = {
-  ...RUN,
-  onPromptProgress: is.callback,
-  timeout: ['a number of milliseconds', (value) => typeof value === 'number' && value >= 0],
-  headers: ['anything', () => true],
-  maxRetries: is.integer(0),
-} satisfies Record<keyof RequestOptions, is.Rule>;
-
-function requestOptions(options: RequestOptions = {}): RequestOptions {
-  return is.checked("a call's options", options, REQUEST);
-}
-
-function runOptions(options: RunOptions = {}): RunOptions {
-  return is.checked("a call's options", options, RUN);
-}
-
-export function callOptions(options: CallOptions = {}): CallOptions {
-  return is.checked("a call's options", options, { signal: is.signal });
-}
-
 export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
+  const bodyOf = (params: unknown): Body | Promise<Body> => requestBody(params, origin.base(), origin.decodeAudio);
+  const audio = { transcriptions: createTranscriber(link, origin, false), translations: createTranscriber(link, origin, true) };
   const generate = (endpoint: GenerateCall['endpoint']) => async (params: unknown, options?: RequestOptions) => {
-    const request = { endpoint, body: requestBody(params, origin.base()), model: origin.name };
+    const given = bodyOf(params);
+    // Without audio, the call takes its place in the queue at once.
+    const request = { endpoint, body: given instanceof Promise ? await given : given, model: origin.name };
+    const call = (setup: CallSetup): Promise<null> => link.call('generate', request, setup);
     const isStreamed = is.isRecord(params) && params['stream'] === true;
-    return (isStreamed ? streamed : whole)(link, request, requestOptions(options));
+    return isStreamed ? streamed(call, requestOptions(options), append) : whole(call, requestOptions(options));
   };
   const retrieve = (reranks: boolean) => async (params: unknown, options?: RequestOptions): Promise<unknown> => {
-    const request = { reranks, json: requestBody(params, origin.base()).json, model: origin.name };
+    const request = { reranks, json: plainJson(params), model: origin.name };
     // The listener that `load` was given expects bytes.
     const setup = { onProgress: () => undefined, ...requestOptions(options) };
     return JSON.parse(await link.call('retrieve', request, setup)) as unknown;
@@ -64,13 +51,14 @@ export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
     completions: { create: generate('completion') } as LLM['completions'],
     embeddings: { create: retrieve(false) } as Embedder,
     rerank: retrieve(true) as LLM['rerank'],
-    fetch: createFetch(link, origin.name),
+    audio,
+    fetch: createFetch(link, origin.name, origin.decodeAudio, audio),
     async tokenize(text) {
       is.expect('text', text, is.text);
       return link.call('tokenize', text);
     },
     async countTokens(params, options) {
-      return link.call('countTokens', requestBody(params, origin.base()), requestOptions(options));
+      return link.call('countTokens', await bodyOf(params), requestOptions(options));
     },
     async detokenize(tokens) {
       is.expect('tokens', tokens, is.tokens);

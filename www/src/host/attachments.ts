@@ -5,6 +5,7 @@ import { WeftError } from '../errors.js';
 import { fetchPicture, readPicture } from '../images/read.js';
 import type { Pixels } from '../openai.js';
 import type { Attachment, Body, PictureSpec } from '../protocol.js';
+import type { Samples } from '../speech.js';
 import { loadGrammars } from './grammar.js';
 import type { Platform } from './platform.js';
 
@@ -16,8 +17,8 @@ function imageOf(item: Attachment | undefined): PictureSpec | undefined {
 }
 
 export class Attachments implements EngineAttachments {
-  /** Called as the engine asks for a picture. */
-  onPicture: (() => void) | undefined;
+  /** Called as the engine asks for a picture or for audio. */
+  onMedia: (() => void) | undefined;
   readonly #items: Body['attachments'];
   readonly #platform: Platform;
   readonly #signal: AbortSignal;
@@ -48,9 +49,15 @@ export class Attachments implements EngineAttachments {
       const item = this.#items.get(url);
       const image = item && 'path' in item ? await this.#platform.readImageFile?.(item.path) : imageOf(item);
       if (image === undefined) throw new RangeError('there is no such picture');
-      this.onPicture?.();
+      this.onMedia?.();
       return readPicture(image, this.#platform.decodeImage, this.#signal);
     });
+  }
+
+  readAudio(url: string): Samples | undefined {
+    const item = this.#items.get(url);
+    this.onMedia?.();
+    return item && 'audio' in item ? item.audio : undefined;
   }
 
   readEmbedding(url: string): Promise<Float32Array> {

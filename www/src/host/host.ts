@@ -74,7 +74,7 @@ export function createHost(platform: Platform): Endpoint {
     }
   }
 
-  /** A picture may need the projector, whose download is this call's to watch and to abort, until it `release`s that. */
+  /** A picture or audio may need the projector, whose download is this call's to watch and to abort, until it `release`s that. */
   async function withAttachments<T>(
     body: Body,
     context: Context,
@@ -82,7 +82,7 @@ export function createHost(platform: Platform): Endpoint {
   ): Promise<T> {
     const attachments = new Attachments(body, platform, context.signal);
     let release: (() => void) | undefined;
-    attachments.onPicture = () => (release ??= running.claim(context));
+    attachments.onMedia = () => (release ??= running.claim(context));
     try {
       return await attachments.serve(work(attachments, () => release?.()));
     } finally {
@@ -199,8 +199,8 @@ export function createHost(platform: Platform): Endpoint {
       });
       const opened = await openDevice(settings, context, true);
       await opened.check(settings.only ?? '', context.listener, context.cancel);
-      const benchmark =
-        settings.benchmark === false ? null : (JSON.parse(await opened.benchmark(context.cancel)) as Benchmark);
+      const timed = settings.benchmark === false ? 'null' : await opened.benchmark(settings.benchmarkModel, context.cancel);
+      const benchmark = JSON.parse(timed) as Benchmark | null;
       return { version: version(), device: await describeDevice(platform, device.webGpu, settings, true), checks, benchmark };
     },
 
@@ -223,11 +223,11 @@ export function createHost(platform: Platform): Endpoint {
           return call.generate(endpoint, body.json, model, attachments, listener, context.cancel);
         }),
       ),
-    async serve({ route, json, model }, context) {
+    async serve({ route, body, model }, context) {
       const leave = running.join(context);
       try {
-        const attachments = new Attachments({ json, attachments: new Map() }, platform, context.signal);
-        return await loaded().serve(route, json, model, attachments, context.listener, context.cancel);
+        const attachments = new Attachments(body, platform, context.signal);
+        return await loaded().serve(route, body.json, model, attachments, context.listener, context.cancel);
       } finally {
         leave();
       }
@@ -239,6 +239,10 @@ export function createHost(platform: Platform): Endpoint {
     retrieve: ({ reranks, json, model }, context) =>
       shared(loaded().enqueueEmbedding(), context, (call) =>
         call.retrieve(reranks, json, model, context.listener, context.cancel),
+      ),
+    transcribe: ({ json, audio, translates }, context) =>
+      shared(loaded().enqueueAnswer(), context, (call) =>
+        call.transcribe(json, audio, translates, context.listener, context.cancel),
       ),
     countTokens: (body, context) =>
       shared(loaded().enqueueEmbedding(), context, (call) =>

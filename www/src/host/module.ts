@@ -99,12 +99,25 @@ function catchingTraps(exports: WebAssembly.Exports): WebAssembly.Exports {
   return Object.fromEntries(entries) as WebAssembly.Exports;
 }
 
+/** See www/bindgen/split.rs. A download that fails is tried again at the next call. */
+function deferredLoader(platform: Platform, hasThreads: boolean, main: object): () => Promise<unknown> {
+  let loading: Promise<unknown> | undefined;
+  return () =>
+    (loading ??= platform
+      .compile(hasThreads ? 'weft_threads_deferred.wasm' : 'weft_deferred.wasm')
+      .then((module) => WebAssembly.instantiate(module, { main: main as WebAssembly.ModuleImports }))
+      .catch((cause: unknown) => {
+        loading = undefined;
+        throw cause;
+      }));
+}
+
 async function instantiate(platform: Platform, withThreads: boolean): Promise<Started> {
   const isRelaxed = WebAssembly.validate(Uint8Array.from(USES_RELAXED_SIMD));
   const memory = withThreads ? sharedMemory() : undefined;
   const module = await platform.compile(moduleName(memory !== undefined, isRelaxed));
   // The other modules import no memory, but the glue would reserve a shared one unless it is given any.
-  await init({ module_or_path: module, memory: memory ?? new WebAssembly.Memory({ initial: 0 }) });
+  const main = await init({ module_or_path: module, memory: memory ?? new WebAssembly.Memory({ initial: 0 }) });
   wrapExports(catchingTraps);
   let pausedAt = performance.now();
   const pause = async (): Promise<void> => {
@@ -112,6 +125,6 @@ async function instantiate(platform: Platform, withThreads: boolean): Promise<St
     await platform.pause();
     pausedAt = performance.now();
   };
-  start(pause, crash, isRelaxed);
+  start(pause, crash, deferredLoader(platform, memory !== undefined, main), isRelaxed);
   return { module, memory };
 }

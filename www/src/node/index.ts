@@ -3,17 +3,20 @@
 import { type Api, createApi } from '../client/api.js';
 import { connectWorker } from '../client/remote.js';
 import { createHost } from '../host/host.js';
+import { decodeAudioInNode } from './audio.js';
 import { openDisk } from './disk.js';
 import { node } from './platform.js';
 
 export { type ErrorCode, WeftError } from '../errors.js';
 export type * from '../openai.js';
+export type * from '../speech.js';
 export type * from '../types.js';
 
 const api: Api = createApi({
   connect: ({ worker }) => (worker ? connectWorker(node.spawn(), {}) : Promise.resolve(createHost(node))),
   cacheStore: openDisk,
   base: () => undefined,
+  decodeAudio: decodeAudioInNode,
 });
 
 /** Loads a model, downloading it into the cache first if need be. */

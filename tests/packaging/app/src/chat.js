@@ -10,6 +10,10 @@ export async function chat(source, options) {
   const response_format = { type: 'regex', regex: 'weft' };
   const held = (await llm.chat.completions.create({ messages, response_format })).choices[0].message.content;
   if (held !== 'weft') throw new Error(`the format gave ${held}`);
+  // Only the deferred code can tell that this model does not hear.
+  const file = { samples: new Float32Array(9), sampleRate: 16000 };
+  const refusal = await llm.audio.transcriptions.create({ file }).catch(String);
+  if (!/Whisper/.test(refusal)) throw new Error(`transcribing gave ${refusal}`);
   await llm.dispose();
   return { text, backend: llm.info.backend };
 }
