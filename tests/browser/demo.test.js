@@ -1,160 +1,11 @@
-// The demo's two pages, as scripts/build-demo writes them, served under a sub-path.
+// The demo's chat and its check of the device.
 
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
-import { after, before, test } from 'node:test';
-import { load } from 'weft-llm';
-import { serveSite } from '../../scripts/web/site.js';
-import { launch, root } from './browser.js';
+import { test } from 'node:test';
+import { QUESTION, answers, assertFits, call, click, clipboard, configure, copiedAnswer, lookUp } from './demo-page.js';
+import { mockChat, open, reload, render as renderIn, send, sent, shows, url } from './demo-page.js';
+import { answer as greedy, fixtures } from './fixtures.js';
 import { dataUrl } from './vision.js';
-
-const fixtures = `${root}/tests/fixtures`;
-const greedy = (name) => JSON.parse(readFileSync(`${fixtures}/${name}/expected.json`, 'utf8')).answers.greedy.text;
-const QUESTION = 'What is a weft?';
-let browser, server, url;
-
-before(async () => {
-  browser = await launch({ webgpu: true });
-  ({ server, url } = await serveSite(0, { '/some/path/': `${root}/www/site`, '/models/': fixtures }));
-});
-after(async () => {
-  await browser?.close();
-  server?.close();
-});
-
-/** Runs in the page in place of the package, for what no tiny model does on cue. The test ends each call. */
-function standIn(WeftError) {
-  const calls = (window.calls = { load: [], chat: [], check: [] });
-  const pending = (kind, options, extra) =>
-    new Promise((resolve, reject) => {
-      const fail = (code, message = code) => reject(new WeftError(code, message));
-      options.signal.addEventListener('abort', () => fail('aborted'));
-      calls[kind].push({ ...options, ...extra, resolve, fail });
-    });
-  const create = async (params, options) => {
-    let controller;
-    const stream = new ReadableStream({ start: (given) => (controller = given) });
-    const send = (delta) => controller.enqueue({ choices: [{ delta, finish_reason: null }] });
-    const [say, think] = [(content) => send({ content }), (text) => send({ reasoning_content: text })];
-    pending('chat', options, { params, say, think }).then(
-      () => {
-        controller.enqueue({ choices: [{ delta: {}, finish_reason: 'stop' }] });
-        controller.close();
-      },
-      (error) => controller.error(error),
-    );
-    return stream;
-  };
-  const info = { backend: 'gpu', device: 'Mock GPU', architecture: 'qwen3', context: 4096 };
-  const llm = { info, chat: { completions: { create } }, dispose: async () => {} };
-  const adapter = {
-    name: 'Mock GPU',
-    software: false,
-    shaderF16: true,
-    subgroups: [32, 32],
-    maxBufferBytes: 2 ** 30,
-    maxBindingBytes: 2 ** 30,
-  };
-  window.report = {
-    device: { backend: 'gpu', adapter, memoryBytes: null, storageBytes: null },
-    model: { context: 4096, downloadBytes: 500e6, memory: { total: 650e6 }, chats: true },
-    shouldRun: true,
-    reasons: [],
-  };
-  return {
-    load: (source, options) => pending('load', options, { source }).then(() => llm),
-    probe: async () => window.report,
-    checkDevice: (options) => pending('check', options),
-    cache: { list: async () => [] },
-  };
-}
-
-/** A page with storage of its own. It fails the test if it throws, breaks its CSP or asks another origin. */
-async function open(t, path, { mock = false, init, viewport = { width: 900, height: 700 } } = {}) {
-  const context = await browser.newContext({ viewport, permissions: ['clipboard-read', 'clipboard-write'] });
-  context.setDefaultTimeout(60_000);
-  const page = await context.newPage();
-  const faults = [];
-  t.after(async () => {
-    await context.close();
-    assert.deepEqual(faults, []);
-  });
-  page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (message) => message.text().includes('Content Security Policy') && faults.push(message.text()));
-  await context.route(
-    (asked) => !asked.href.startsWith(url),
-    (route) => {
-      faults.push(route.request().url());
-      return route.abort();
-    },
-  );
-  if (mock) {
-    const body = `import { WeftError } from './errors.js'; export { WeftError };
-      export const { load, probe, checkDevice, cache } = (${standIn})(WeftError);`;
-    await page.route('**/weft/dist/index.js', (route) => route.fulfill({ contentType: 'text/javascript', body }));
-  }
-  if (init) await page.addInitScript(init);
-  await page.goto(`${url}some/path/${path}`);
-  return page;
-}
-
-const click = (page, name) => page.getByRole('button', { name, exact: true }).last().click();
-const shows = (page, selector, hasText) => page.locator(selector, { hasText }).last().waitFor();
-const clipboard = (page) => page.evaluate(() => navigator.clipboard.readText());
-const answers = (page) => page.locator('.answer > .markdown').allTextContents();
-
-/** The stand-in's call of that kind and number, once the page has made it. */
-const call = (page, kind, index) =>
-  page.evaluateHandle(
-    async ([kind, index]) => {
-      for (const deadline = Date.now() + 30_000; !window.calls[kind][index]; await new Promise(requestAnimationFrame)) {
-        if (Date.now() > deadline) throw new Error(`no ${kind} call ${index}`);
-      }
-      return window.calls[kind][index];
-    },
-    [kind, index],
-  );
-
-async function configure(page, fields) {
-  await click(page, 'Settings');
-  await page.selectOption('#backend', 'cpu');
-  for (const [id, value] of Object.entries(fields)) await page.fill(`#${id}`, value);
-  await click(page, 'Save');
-}
-
-async function lookUp(page, source) {
-  await page.fill('#source', source);
-  await page.press('#source', 'Enter');
-}
-
-async function send(page, text) {
-  await page.fill('#prompt', text);
-  await page.press('#prompt', 'Enter');
-}
-
-async function copiedAnswer(page) {
-  await page.waitForSelector('#send');
-  await click(page, 'Copy');
-  await shows(page, '.answer button', 'Copied');
-  return clipboard(page);
-}
-
-async function mockChat(t, options) {
-  const page = await open(t, 'index.html', { mock: true, ...options });
-  await click(page, 'Continue');
-  await click(page, 'Download and chat');
-  await (await call(page, 'load', 0)).evaluate((load) => load.resolve());
-  return page;
-}
-
-async function assertFits(page) {
-  const wide = await page.evaluate(() =>
-    [...document.querySelectorAll('html, #picker, #scroller')]
-      .filter((part) => part.scrollWidth > part.clientWidth)
-      .map((part) => part.id || 'html'),
-  );
-  assert.deepEqual(wide, []);
-}
 
 test('a model is probed, downloaded and cached, and gives the reference answer', async (t) => {
   const page = await open(t, 'index.html');
@@ -173,7 +24,7 @@ test('a model is probed, downloaded and cached, and gives the reference answer',
 
   await click(page, 'New chat');
   await send(page, '7 '.repeat(300));
-  await shows(page, '.answer .note', /start a new chat/);
+  await shows(page, '.answer .note', /raise the context[^]*Later answers leave this message out/);
   await send(page, QUESTION);
   assert.equal(await copiedAnswer(page), greedy('llama'), 'the turn that failed is left out of the prompt');
 
@@ -181,6 +32,7 @@ test('a model is probed, downloaded and cached, and gives the reference answer',
   await page.getByRole('button', { name: /^Use .*llama/ }).click();
   await shows(page, '#plan-body', /DownloadNone/);
   await page.getByRole('button', { name: /^Delete .*llama/ }).click();
+  await lookUp(page, '/models/llama/');
   await page.waitForSelector('#cache', { state: 'hidden' });
   await shows(page, '#load', 'Download and chat');
 });
@@ -212,24 +64,26 @@ test('without WebGPU the page says so, and a dropped file answers', async (t) =>
   assert.equal(await page.isVisible('#run'), false);
 });
 
-test('pictures are attached, removed and sent, and a model that cannot see says what to do', async (t) => {
-  const llm = await load(`${fixtures}/qwen3vl`, { backend: 'cpu' });
-  const answerTo = async (content) => {
+test('pictures are attached, removed and sent, and a model that cannot see answers the text and takes no more', async (t) => {
+  const page = await open(t, 'index.html', { viewport: { width: 360, height: 640 } });
+  // In the same browser, since another engine rounds differently.
+  const ask = async (content) => {
+    const { load } = await import('./weft/dist/index.js');
+    const llm = await load('/models/qwen3vl/', { backend: 'cpu', cache: 'none', imagePixels: 512 * 512 });
     const request = { messages: [{ role: 'user', content }], temperature: 0, max_tokens: 24 };
-    return (await llm.chat.completions.create(request)).choices[0].message.content;
+    return (await llm.chat.completions.create(request).finally(llm.dispose)).choices[0].message.content;
   };
   const picture = { type: 'image_url', image_url: { url: dataUrl('wide.png') } };
-  const wanted = await answerTo([picture, { type: 'text', text: QUESTION }]).finally(llm.dispose);
+  const wanted = await page.evaluate(ask, [picture, { type: 'text', text: QUESTION }]);
   assert.notEqual(wanted, greedy('qwen3vl'));
 
-  const page = await open(t, 'index.html', { viewport: { width: 360, height: 640 } });
   await configure(page, { temperature: '0', 'max-tokens': '24' });
   await lookUp(page, '/models/qwen3vl/');
   await click(page, 'Download and chat');
   await page.waitForSelector('#prompt');
-  const files = ['tall.png', 'wide.png', 'expected.json'].map((name) => `${fixtures}/vision/${name}`);
-  await page.setInputFiles('#picture-files', files);
-  await shows(page, '#tray-error', /cannot read expected\.json/);
+  const files = ['tall.png', 'wide.png', 'qwen35.npy'].map((name) => `${fixtures}/vision/${name}`);
+  await page.setInputFiles('#attached-files', files);
+  await shows(page, '#tray-error', /qwen35\.npy is not a picture/);
   await click(page, 'Remove tall.png');
   await assertFits(page);
   await send(page, QUESTION);
@@ -243,7 +97,11 @@ test('pictures are attached, removed and sent, and a model that cannot see says 
   await lookUp(page, '/models/llama/');
   await click(page, 'Download and chat');
   await send(page, QUESTION);
-  await shows(page, '.answer .note', /Choose a model that reads pictures/);
+  await shows(page, '.answer .note', /cannot see pictures, so it was shown only the text/);
+  assert.notEqual((await answers(page))[1], '');
+  await page.setInputFiles('#attached-files', files[0]);
+  await shows(page, '#tray-error', /Choose a model that reads pictures/);
+  assert.equal(await page.locator('#tray canvas').count(), 0);
   await page.getByRole('button', { name: 'Edit', exact: true }).first().click();
   await click(page, 'Remove wide.png');
   await click(page, 'Send again');
@@ -255,11 +113,11 @@ test('a download shows its speed, and can be cancelled and resumed', async (t) =
   await page.evaluate(() =>
     Object.assign(window.report, { shouldRun: false, reasons: ['it needs <b>more</b> memory'] }),
   );
-  await page.getByRole('button', { name: /Qwen3 0\.6B/ }).click();
+  await page.getByRole('button', { name: /SmolLM2 135M/ }).click();
   await shows(page, '#plan-body', /500 MB[^]*650 MB[^]*It needs <b>more<\/b> memory\./);
   await click(page, 'Download anyway');
   const load = await call(page, 'load', 0);
-  assert.deepEqual(await load.evaluate(({ source, quant }) => [source, quant]), ['Qwen/Qwen3-0.6B', 'Q8_0']);
+  assert.deepEqual(await load.evaluate(({ source, quant }) => [source, quant]), ['HuggingFaceTB/SmolLM2-135M-Instruct', 'Q8_0']);
   await load.evaluate(({ onProgress }) => {
     let loaded = 0;
     setInterval(() => onProgress({ phase: 'download', loaded: (loaded += 1e4), total: 500e6 }), 20);
@@ -267,12 +125,13 @@ test('a download shows its speed, and can be cancelled and resumed', async (t) =
   await shows(page, '#load-detail', /of 500 MB · .*B\/s · .* left/);
   await assertFits(page);
   await page.keyboard.press('Escape');
-  await click(page, 'Resume');
+  await page.waitForSelector('#loading', { state: 'hidden' });
+  await click(page, 'Download anyway');
   await (await call(page, 'load', 1)).evaluate(({ fail }) => fail('io', 'the server answered 503'));
   await shows(page, '#plan-error', 'The server answered 503.');
 
   const resumed = await page.evaluate(async () => {
-    const meter = new (await import('./js/chat/progress.js')).ProgressMeter();
+    const meter = new (await import('./js/shared/progress.js')).ProgressMeter();
     return [
       [0, 400e6],
       [1000, 402e6],
@@ -288,7 +147,6 @@ test('a download shows its speed, and can be cancelled and resumed', async (t) =
 
 test('reasoning is folded, and a turn can be stopped, made again and edited', async (t) => {
   const page = await mockChat(t, { viewport: { width: 360, height: 640 } });
-  const sent = (chat) => chat.evaluate(({ params }) => params.messages.map(({ content }) => content));
   await page.check('#think');
   await page.fill('#prompt', 'one');
   await page.keyboard.press('Shift+Enter');
@@ -344,15 +202,7 @@ test('a lost device, or a change of backend, loads the model again', async (t) =
 
 test("a model's text", async (t) => {
   const page = await open(t, 'index.html', { mock: true });
-  const render = (...texts) =>
-    page.evaluate(async (texts) => {
-      const view = new (await import('./js/chat/markdown.js')).MarkdownView();
-      document.body.append(view.element);
-      for (const text of texts) view.show(text);
-      const tags = [...view.element.querySelectorAll('*')].map((element) => element.localName).join(' ');
-      const links = [...view.element.querySelectorAll('a')].map((link) => `${link.href} ${link.rel}`);
-      return { tags, links, text: view.element.textContent, html: view.element.innerHTML };
-    }, texts);
+  const render = (...texts) => renderIn(page, ...texts);
 
   await t.test('shows HTML as text', async () => {
     for (const text of [
@@ -382,7 +232,7 @@ test("a model's text", async (t) => {
       '//x',
     ];
     for (const target of targets)
-      assert.equal((await render(`[a](${target}) ![b](${target}) [c]\n\n[c]: ${target}`)).tags, 'p', target);
+      assert.equal((await render(`[a](${target}) ![b](${target}) [c]\n\n[c]: ${target}`)).tags, 'p p', target);
     const shown = await render(`[a](${url}a"onclick="x) ![b](${url}b.png) <mailto:a@example.com>`);
     assert.equal(shown.tags, 'p a a a');
     assert.deepEqual(
@@ -392,7 +242,7 @@ test("a model's text", async (t) => {
   });
 
   await t.test('comes out the same streamed as whole', async () => {
-    const text = `# T\n\n[r] *a* ~~b~~\n\n3. x\n   - [x] y\n\n4. z\n\n> q\n\n|h|\n|-:|\n|c|\n\n---\n\`\`\`js\nf()\n\`\`\`\n\n[r]: ${url}\n\nend`;
+    const text = `# T\n\n[r](${url}) *a* ~~b~~\n\n3. x\n   - [x] y\n\n4. z\n\n> q\n\n|h|\n|-:|\n|c|\n\n---\n\`\`\`js\nf()\n\`\`\`\n\nend`;
     const whole = await render(text);
     assert.match(whole.tags, /^h2 p a em del ol li p ul li li p blockquote p div table .* hr div .* code p$/);
     assert.match(whole.text, /☑ y/);
@@ -469,7 +319,21 @@ test('the check page puts failures first, charts kernels, and reports a run that
   assert.match(await page.textContent('#report'), /Prompt: 12\.3 tokens\/s over 8 tokens\n +18% +10\.0 ms {2}k9 x2/);
   await assertFits(page);
 
-  await begin(3);
+  const row = /^\| Mock GPU \| Chrome \d+, \w+ \| tiny \| 12\.3 over 8 \| 12\.3 over 8 \| 2 of 3 \| [\d.]+ \|$/;
+  await reload(page);
+  await shows(page, '#verdict', '1 of 3 checks failed.');
+  await shows(page, '#row', row);
+  await click(page, 'Copy the row');
+  await shows(page, 'button', 'Copied');
+  assert.match(await clipboard(page), row);
+
+  const last = await begin(0);
+  assert.equal(await last.evaluate(({ benchmarkModel }) => benchmarkModel), 'qwen3.5-0.8b');
+  await last.evaluate(({ onCheck }) => onCheck({ op: 'map', name: 'd', portable: 0, subgroup: null, passed: true }, 4, 4));
+  await page.keyboard.press('Escape');
+  await shows(page, '#verdict', 'Stopped during the benchmark, after 4 of 4 checks.');
+
+  await begin(1);
   await page.reload();
   await shows(page, '#verdict', 'The page crashed or was left after 3 of 200 checks.');
   assert.match(await page.textContent('#report'), failure);

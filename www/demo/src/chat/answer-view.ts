@@ -1,72 +1,48 @@
 import { copyButton } from '../shared/copy.js';
-import { button, el, setNote, setText, type Tone } from '../shared/dom.js';
+import { button, el, setText } from '../shared/dom.js';
 import { MarkdownView } from './markdown.js';
+import { type Answer, type Passage, sourceOf } from './record.js';
 
-export interface Parts {
-  reasoning: string;
-  answer: string;
+function passageView(passage: Passage, at: number): HTMLElement {
+  const summary = el('summary', {}, `[${String(at + 1)}] ${sourceOf(passage)}`);
+  return el('details', {}, summary, el('blockquote', { dir: 'auto' }, passage.text));
 }
 
-export interface Outcome {
-  stats: string;
-  note?: { tone: Tone; text: string } | undefined;
-}
-
-/** The model's message: folded reasoning, the answer, and how it went. */
+/** The model's message: folded reasoning, the answer, its sources, and how it went. */
 export class AnswerView {
   readonly element: HTMLElement;
   readonly #reasoning = new MarkdownView();
   readonly #answer = new MarkdownView();
   readonly #summary = el('summary');
   readonly #fold = el('details', { class: 'reasoning', hidden: '' }, this.#summary, this.#reasoning.element);
-  readonly #note = el('p', { class: 'note' });
+  readonly #passages = el('div', { class: 'passages' });
   readonly #stats = el('span', { class: 'stats muted' });
-  readonly #again: HTMLButtonElement;
-  #text = '';
+  readonly #footer = el('footer', {}, this.#stats);
 
-  constructor(onRegenerate: () => void) {
-    this.#again = button('Regenerate', onRegenerate, { class: 'quiet' });
+  constructor() {
     this.#answer.element.dir = 'auto';
     const attributes = { class: 'answer', 'aria-label': 'The model', 'aria-busy': 'true' };
-    this.element = el(
-      'article',
-      attributes,
-      this.#fold,
-      this.#answer.element,
-      this.#note,
-      el('footer', {}, this.#stats),
-    );
+    this.element = el('article', attributes, this.#fold, this.#answer.element, this.#passages, this.#footer);
   }
 
-  /** The answer alone, as Markdown. */
-  get text(): string {
-    return this.#text;
-  }
-
-  show({ reasoning, answer }: Parts): void {
-    this.#text = answer;
+  show({ reasoning, text, passages, stats }: Answer): void {
     this.#fold.hidden = reasoning.trim() === '';
-    setText(this.#summary, answer === '' ? 'Thinking…' : 'Reasoning');
+    setText(this.#summary, text === '' ? 'Thinking…' : 'Reasoning');
     this.#reasoning.show(reasoning);
-    this.#answer.show(answer);
+    this.#answer.show(text);
+    if (this.#passages.childElementCount !== passages.length) this.#passages.replaceChildren(...passages.map(passageView));
+    setText(this.#stats, stats);
   }
 
-  status(text: string): void {
-    setText(this.#stats, text);
-  }
-
-  finish({ stats, note }: Outcome): void {
+  finish(answer: Answer, onRegenerate: () => void): void {
+    this.show(answer);
     this.element.setAttribute('aria-busy', 'false');
-    this.status(stats);
     setText(this.#summary, 'Reasoning');
-    if (note) setNote(this.#note, note.tone, note.text);
-    if (note?.tone === 'bad') this.#again.textContent = 'Try again';
-    if (this.#text) this.#stats.before(copyButton('Copy', () => this.#text));
-    this.#stats.before(this.#again);
-  }
-
-  /** Only the last answer can be made again, since later turns build on the others. */
-  set last(last: boolean) {
-    this.#again.hidden = !last;
+    const notes = answer.notes.map(({ tone, text }) => el('p', { class: `note ${tone}` }, text));
+    if (answer.isRefused) notes.at(-1)?.append('\nLater answers leave this message out.');
+    this.#footer.before(...notes);
+    if (answer.text) this.#stats.before(copyButton('Copy', () => answer.text));
+    const hasFailed = answer.notes.some(({ tone }) => tone === 'bad');
+    this.#stats.before(button(hasFailed ? 'Try again' : 'Regenerate', onRegenerate, { class: 'quiet again' }));
   }
 }

@@ -1,53 +1,42 @@
 /** A model that the visitor has chosen. */
 
-import type { LoadOptions, ModelSource } from 'weft-llm';
+import type { ModelSource } from 'weft-llm';
+import { readStored, writeStored } from '../shared/storage.js';
+import { type Quant, suggestionFor } from '../shared/suggestions.js';
 
-export type Quant = LoadOptions['quant'];
+export const QUANTS = ['Q8_0', 'Q4_0', 'F16'] as const;
+const QUANTS_KEY = 'weft-demo-conversions-v1';
 
 export interface Choice {
   name: string;
   source: ModelSource;
   quant: Quant;
-}
-
-export interface Suggestion extends Choice {
-  source: string;
-  about: string;
-  size: string;
-}
-
-/** The first is the default. */
-export const SUGGESTIONS: readonly [Suggestion, ...Suggestion[]] = [
-  {
-    name: 'SmolLM2 135M',
-    source: 'HuggingFaceTB/SmolLM2-135M-Instruct',
-    quant: undefined,
-    about: 'Tiny and quick, though often wrong. Start here.',
-    size: 'About 270 MB',
-  },
-  {
-    name: 'Qwen3 0.6B',
-    source: 'Qwen/Qwen3-0.6B',
-    quant: 'Q8_0',
-    about: 'Can think before it answers. Converted as it loads.',
-    size: 'About 1.5 GB',
-  },
-  {
-    name: 'Qwen3.5 0.8B',
-    source: 'unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M',
-    quant: undefined,
-    about: 'The newest of the three, in 4 bits. It reads pictures.',
-    size: 'About 530 MB',
-  },
-];
-
-export function suggestionFor(source: string): Suggestion | undefined {
-  return SUGGESTIONS.find((suggestion) => suggestion.source === source);
+  /** A probe tells it, and a refused picture corrects that. */
+  takesPictures?: boolean;
 }
 
 /** Only a checkpoint can be converted. */
 export function isGguf(name: string): boolean {
   return /[.-]gguf($|[:?#])|^[\w.-]+\/[\w.-]+:\w+$/i.test(name);
+}
+
+/** What the visitor's spelling of a source has in common with the cache's. */
+export function keyOf(source: string): string {
+  const absolute = /^\.{0,2}\//.test(source) ? new URL(source, location.href).href : source;
+  const bare = absolute.replace(/[?#].*/, '').replace(/^(https?:\/\/)?(www\.)?((huggingface|hf)\.co\/)?/, '');
+  return bare.replace(/\/(tree|blob|resolve)\/main\b/, '').replace(/\/$/, '');
+}
+
+const storedQuants = (): Record<string, unknown> => ({ ...(readStored('localStorage', QUANTS_KEY) as object) });
+
+export function rememberQuant({ source, quant }: Choice): void {
+  if (typeof source === 'string') writeStored('localStorage', QUANTS_KEY, { ...storedQuants(), [keyOf(source)]: quant ?? '' });
+}
+
+/** The conversion that this source was last loaded with, or else the suggested one. */
+export function usualQuant(source: string): Quant {
+  const stored = storedQuants()[keyOf(source)];
+  return stored === undefined ? suggestionFor(source)?.quant : QUANTS.find((name) => name === stored);
 }
 
 export function fromText(source: string, quant: Quant): Choice {
@@ -58,10 +47,22 @@ export function fromText(source: string, quant: Quant): Choice {
   return { name: suggestionFor(source)?.name ?? last ?? source, source, quant: isGguf(source) ? undefined : quant };
 }
 
+/** The files that are no part of the model that `main` belongs to. */
+function strays(files: readonly File[], main: File): File[] {
+  if (!isGguf(main.name)) return files.filter(({ name }) => isGguf(name));
+  const stem = (name: string): string => name.replace(/-\d{5}-of-/, '');
+  const projector = files.find(({ name }) => isGguf(name) && /mmproj/i.test(name));
+  return files.filter((file) => file !== projector && stem(file.name) !== stem(main.name));
+}
+
+/** It throws if they are not the files of one model. */
 export function fromFiles(files: readonly [File, ...File[]], quant: Quant): Choice {
-  const gguf = files.find((file) => isGguf(file.name) && !/mmproj/i.test(file.name));
-  const { name } = gguf ?? files.find((file) => file.name.endsWith('.safetensors')) ?? files[0];
-  return files.length === 1
-    ? { name, source: files[0], quant: undefined }
-    : { name, source: files, quant: gguf ? undefined : quant };
+  if (files.length === 1) return { name: files[0].name, source: files[0], quant: undefined };
+  const names = (some: readonly File[]): string => some.map(({ name }) => name).join(', ');
+  const gguf = files.find(({ name }) => isGguf(name) && !/mmproj/i.test(name));
+  const main = gguf ?? files.find(({ name }) => name.endsWith('.safetensors'));
+  if (!main) throw new Error(`none of ${names(files)} is a model's GGUF or safetensors file`);
+  const stray = strays(files, main);
+  if (stray.length > 0) throw new Error(`${names(stray)} does not belong with ${main.name}. Pick the files of one model`);
+  return { name: main.name, source: files, quant: gguf ? undefined : quant };
 }

@@ -1,63 +1,72 @@
-/** The turns of the chat, and the box in which the next one is typed. */
+/** The turns of the open conversation. */
 
-import type { ChatMessage } from 'weft-llm';
-import { announce, byId, el, onSingleClick, onSubmit, swap } from '../shared/dom.js';
+import { announce, byId, el } from '../shared/dom.js';
 import { AnswerView } from './answer-view.js';
-import { streamAnswer } from './answer.js';
-import { fit, setUpEditor } from './editor.js';
+import { writeAnswer } from './answer.js';
+import { Composer } from './composer.js';
 import { followEnd } from './follow.js';
+import type { History } from './history.js';
 import type { Model } from './model.js';
-import { Attachments } from './pictures.js';
-import { type Question, questionView } from './question-view.js';
+import { questionView } from './question-view.js';
+import { type Answer, type ChatRecord, emptyAnswer, newId, type Question, type Turn } from './record.js';
 
-interface Turn {
-  question: Question;
-  answer: AnswerView;
-  element: HTMLElement;
-}
+/** An answer that is being written is stored this often, in case the page is left. */
+const SAVE_MS = 1000;
 
-function messageOf({ text, pictures }: Question): ChatMessage {
-  const images = pictures.map(({ file }) => ({ type: 'image_url', image_url: { url: file } }) as const);
-  return { role: 'user', content: images.length > 0 ? [...images, { type: 'text', text }] : text };
-}
-
-/** Reasoning is left out, and so is a turn with no answer, since many templates insist that roles alternate. */
-function history(turns: readonly Turn[]): ChatMessage[] {
-  return turns
-    .filter(({ answer }) => answer.text !== '')
-    .flatMap(({ question, answer }) => [messageOf(question), { role: 'assistant', content: answer.text }]);
-}
+const emptyRecord = (): ChatRecord => ({ version: 1, id: newId(), updated: 0, turns: [], files: [] });
 
 export class Conversation {
-  readonly attachments = new Attachments();
-  readonly #prompt = byId('prompt', HTMLTextAreaElement);
+  readonly composer: Composer;
   readonly #jumpToEnd = followEnd(byId('scroller'), byId('turns'));
-  readonly #turns: Turn[] = [];
   readonly #model: Model;
+  readonly #history: History;
+  #record = emptyRecord();
   #running: AbortController | undefined;
   #settled = Promise.resolve();
 
-  constructor(model: Model) {
+  constructor(model: Model, history: History) {
     this.#model = model;
-    setUpEditor(this.#prompt);
-    onSubmit(byId('composer'), () => {
-      const text = this.#prompt.value.trim();
-      if ((!text && this.attachments.isEmpty) || this.#running) return;
-      this.#prompt.value = '';
-      fit(this.#prompt);
-      this.#ask(this.#turns.length, { text, pictures: this.attachments.take() });
+    this.#history = history;
+    this.composer = new Composer({
+      takesPictures: () => model.choice?.takesPictures !== false,
+      onAsk: (question) => {
+        this.#ask(this.#record.turns.length, question);
+      },
+      onStop: () => void this.stop(),
+      onFiles: (files) => {
+        this.#record.files = files;
+        if (this.#record.turns.length > 0) history.save(this.#record);
+      },
     });
-    onSingleClick(byId('stop'), () => void this.stop());
     byId('new-chat').addEventListener('click', () => {
-      this.#keep(0);
+      this.open(emptyRecord());
       announce('New chat');
-      this.#prompt.focus();
     });
     for (const starter of byId('starters').querySelectorAll('button')) {
       starter.addEventListener('click', () => {
-        this.#ask(0, { text: starter.textContent, pictures: this.attachments.take() });
+        this.composer.send(starter.textContent);
       });
     }
+  }
+
+  open(record: ChatRecord): void {
+    if (record.id === this.#record.id && this.#running) return;
+    this.#running?.abort();
+    this.#record = record;
+    this.#history.noteOpen(record);
+    this.composer.attachments.showFiles(record.files);
+    byId('turns').replaceChildren();
+    for (const [index, turn] of record.turns.entries()) this.#finish(this.#append(index, turn), index, turn);
+    byId('starters').hidden = record.turns.length > 0;
+    this.#jumpToEnd();
+    this.composer.focus();
+  }
+
+  /** Resolves once that conversation is neither shown nor being written. */
+  async close(id: string): Promise<void> {
+    if (id !== this.#record.id) return;
+    this.open(emptyRecord());
+    await this.#settled;
   }
 
   /** Resolves once the model is idle. */
@@ -66,57 +75,68 @@ export class Conversation {
     return this.#settled;
   }
 
-  focus(): void {
-    // On a phone that would bring the keyboard up over the answer.
-    if (matchMedia('(pointer: coarse)').matches) byId('scroller').focus({ preventScroll: true });
-    else this.#prompt.focus();
+  #append(index: number, { question }: Turn): AnswerView {
+    const view = new AnswerView();
+    const onEdit = (edited: Question): void => {
+      this.#ask(index, edited);
+    };
+    byId('turns').append(el('div', {}, questionView(question, onEdit), view.element));
+    return view;
   }
 
-  #keep(count: number): void {
-    this.#running?.abort();
-    for (const { element } of this.#turns.splice(count)) element.remove();
-    byId('starters').hidden = count > 0;
-  }
-
-  /** Asks in place of the turn at `index` and all that follow it. */
-  #ask(index: number, question: Question): void {
-    this.#keep(index);
-    const messages: ChatMessage[] = [...history(this.#turns), messageOf(question)];
-    for (const turn of this.#turns) turn.answer.last = false;
-
-    const answer = new AnswerView(() => {
-      this.#ask(index, question);
+  #finish(view: AnswerView, index: number, { question, answer }: Turn): void {
+    view.finish(answer, () => {
+      this.#ask(index, question, answer);
     });
-    const element = el(
-      'div',
-      {},
-      questionView(question, (edited) => {
-        this.#ask(index, edited);
-      }),
-      answer.element,
-    );
-    this.#turns.push({ question, answer, element });
+  }
+
+  /** Asks in place of the turn at `index` and all that follow it. `replaced` comes back unless a better answer does. */
+  #ask(index: number, question: Question, replaced?: Answer): void {
+    this.#running?.abort();
+    const record = this.#record;
+    const earlier = record.turns.slice(0, index);
+    const turn = { question, answer: emptyAnswer() };
+    // What is stored until the answer has ended.
+    const stored = { question, answer: replaced?.text ? replaced : { ...turn.answer, stats: 'Stopped' } };
+    record.turns = [...earlier, stored];
+    this.#history.noteOpen(record);
+    this.#history.save(record);
+    for (const stale of [...byId('turns').children].slice(index)) stale.remove();
+    const view = this.#append(index, turn);
     byId('starters').hidden = true;
-    byId('turns').append(element);
     this.#jumpToEnd();
-    this.focus();
 
     const running = new AbortController();
     this.#running = running;
-    const request = { messages, think: byId('think', HTMLInputElement).checked, signal: running.signal };
-    swap(byId('stop'), byId('send'));
+    this.composer.setAnswering(true);
     announce('Answering');
+    let frame = 0;
+    let savedAt = performance.now();
+    const onChange = (): void => {
+      frame ||= requestAnimationFrame(() => {
+        frame = 0;
+        view.show(turn.answer);
+      });
+      if (stored.answer === replaced || performance.now() - savedAt < SAVE_MS) return;
+      savedAt = performance.now();
+      stored.answer = { ...turn.answer, stats: 'Stopped' };
+      this.#history.save(record);
+    };
+    const request = { earlier, turn, files: record.files, think: this.composer.thinks, signal: running.signal, onChange };
     // After the answer that it replaces, which may be in the middle of loading the model.
     this.#settled = this.#settled.then(async () => {
-      const outcome = await streamAnswer(this.#model, answer, request);
-      answer.finish(outcome);
+      const hasEnded = await writeAnswer(this.#model, request);
+      cancelAnimationFrame(frame);
+      const isWorse = !hasEnded && (turn.answer.text === '' || !running.signal.aborted);
+      stored.answer = replaced?.text && isWorse ? { ...replaced, notes: turn.answer.notes } : turn.answer;
+      this.#history.save(record);
+      this.#finish(view, index, stored);
       if (this.#running !== running) return;
       this.#running = undefined;
-      if (document.activeElement === byId('stop')) this.focus();
-      swap(byId('send'), byId('stop'));
+      this.composer.setAnswering(false);
       // Once and whole, since a screen reader cannot keep up with a stream.
-      if (element.isConnected)
-        announce(running.signal.aborted ? 'Stopped' : `${answer.text}\n${outcome.note?.text ?? ''}`);
+      const told = [turn.answer.text, ...turn.answer.notes.map(({ text }) => text)].join('\n');
+      if (view.element.isConnected) announce(running.signal.aborted ? 'Stopped' : told);
     });
   }
 }

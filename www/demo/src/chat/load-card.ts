@@ -1,22 +1,27 @@
 /** The card that says what a model will cost before any of it is downloaded, and then loads it. */
 
-import { probe, type ProbeReport, type Progress } from 'weft-llm';
-import { byId, el, factNodes, onSingleClick, setText, swap } from '../shared/dom.js';
+import { cache, probe, type ProbeReport, type Progress } from 'weft-llm';
+import { explain } from '../shared/advice.js';
+import { byId, el, factNodes, onSingleClick, onSubmit, setText, swap } from '../shared/dom.js';
 import { bytes, count, sentence } from '../shared/format.js';
-import { explain } from './advice.js';
-import type { Choice } from './choice.js';
+import { ProgressMeter } from '../shared/progress.js';
+import { type Choice, keyOf } from './choice.js';
 import { loadOptions, type Model } from './model.js';
-import { ProgressMeter } from './progress.js';
 
-function describe({ device, model, shouldRun, reasons }: ProbeReport): HTMLElement[] {
+async function isBegun({ source }: Choice): Promise<boolean> {
+  const saved = await cache.list().catch(() => []);
+  return typeof source === 'string' && saved.some((model) => keyOf(model.source) === keyOf(source));
+}
+
+function describe({ device, model, shouldRun, reasons }: ProbeReport, isResumed: boolean): HTMLElement[] {
   const notes = reasons.map((reason) => el('p', { class: shouldRun ? 'note warn' : 'note bad' }, sentence(reason)));
   if (!model) return notes;
-  if (!model.chats)
-    notes.push(
-      el('p', { class: 'note bad' }, 'This model cannot chat: it has no tokenizer or chat template that Weft can use.'),
-    );
+  if (!model.chats) {
+    const text = 'This model cannot chat. One for speech or for search is named in Settings.';
+    notes.push(el('p', { class: 'note bad' }, text));
+  }
   const facts = factNodes([
-    ['Download', model.downloadBytes > 0 ? bytes(model.downloadBytes) : 'None'],
+    ['Download', model.downloadBytes > 0 ? bytes(model.downloadBytes) + (isResumed ? ' to go' : '') : 'None'],
     ['Memory', bytes(model.memory.total)],
     ['Runs on', device.backend === 'gpu' ? 'The GPU' : 'The CPU'],
     ['Context', `${count(model.context)} tokens`],
@@ -39,7 +44,10 @@ export class LoadCard {
   constructor(model: Model, onSettled: (loaded: boolean) => void) {
     this.#model = model;
     this.#onSettled = onSettled;
-    this.#start.addEventListener('click', () => void this.#load());
+    onSingleClick(this.#start, () => void this.#load());
+    onSubmit(byId('token-form'), () => {
+      this.refresh();
+    });
     onSingleClick(this.#cancel, () => {
       this.cancel();
     });
@@ -55,16 +63,18 @@ export class LoadCard {
     this.#card.scrollIntoView({ block: 'nearest' });
     try {
       const report = await probe(choice.source, { ...loadOptions(choice), signal, onNotice: () => undefined });
+      const isResumed = await isBegun(choice);
       if (signal.aborted) return;
-      this.#body.replaceChildren(...describe(report));
-      const verb = report.model?.downloadBytes ? 'Download' : 'Load';
+      choice.takesPictures = report.model?.takesPictures ?? false;
+      this.#body.replaceChildren(...describe(report, isResumed));
+      const verb = report.model?.downloadBytes ? (isResumed ? 'Resume' : 'Download') : 'Load';
       this.#start.textContent = report.shouldRun ? `${verb} and chat` : `${verb} anyway`;
       this.#start.hidden = !report.model?.chats;
       if (focus && report.shouldRun) this.#start.focus();
     } catch (error) {
       if (signal.aborted) return;
       this.#body.replaceChildren();
-      this.#error.textContent = explain(error);
+      this.#fail(error);
     }
     this.#cancel.hidden = true;
     this.#card.scrollIntoView({ block: 'nearest' });
@@ -84,10 +94,16 @@ export class LoadCard {
     this.#card.hidden = true;
   }
 
+  #fail(error: unknown): void {
+    this.#error.textContent = explain(error);
+    byId('token-form').hidden = !this.#error.textContent.includes('a token');
+  }
+
   #begin(): AbortSignal {
     this.#controller?.abort();
     this.#controller = new AbortController();
     this.#error.textContent = '';
+    byId('token-form').hidden = true;
     swap(this.#cancel, this.#start);
     return this.#controller.signal;
   }
@@ -114,13 +130,15 @@ export class LoadCard {
       await this.#model.load(this.#choice, { signal, onProgress: (progress) => (latest = progress) });
       loaded = true;
     } catch (error) {
-      if (!signal.aborted) this.#error.textContent = explain(error);
+      if (!signal.aborted) this.#fail(error);
       this.#start.textContent = signal.aborted ? 'Resume' : 'Try again';
       swap(this.#start, this.#cancel);
     }
     clearInterval(timer);
     this.#setLoading(false);
     if (loaded) this.cancel();
+    // Less is left to download now.
+    else if (signal.aborted) this.refresh();
     this.#onSettled(loaded);
   }
 

@@ -1,8 +1,10 @@
 /** Markdown to DOM nodes. Only marked's lexer is used, so a model's text is never parsed as HTML. */
 
-import { Lexer, type MarkedToken, type Token, type Tokens } from 'marked';
+import type { MarkedToken, Token, Tokens } from 'marked';
 import { copyButton } from '../shared/copy.js';
 import { type Child, el } from '../shared/dom.js';
+import { lex, type MathToken } from './dialect.js';
+import { formula } from './math.js';
 
 const PROTOCOLS = ['http:', 'https:', 'mailto:'];
 /** One level down, since the page has the h1. */
@@ -36,7 +38,7 @@ function code({ text, lang }: Tokens.Code): HTMLElement {
     language,
     copyButton('Copy code', () => text),
   );
-  return el('div', { class: 'code' }, head, el('pre', { tabindex: '0' }, el('code', {}, text)));
+  return el('div', { class: 'code', dir: 'ltr' }, head, el('pre', { tabindex: '0' }, el('code', {}, text)));
 }
 
 function table({ header, rows }: Tokens.Table): HTMLElement {
@@ -52,11 +54,13 @@ function table({ header, rows }: Tokens.Table): HTMLElement {
   return el('div', { class: 'table', tabindex: '0' }, el('table', {}, el('thead', {}, row('th', header)), body));
 }
 
-function node(token: MarkedToken): Child | Child[] {
+function node(token: MarkedToken | MathToken): Child | Child[] {
   switch (token.type) {
     case 'space':
     case 'def':
       return [];
+    case 'math':
+      return formula(token);
     case 'paragraph':
       return el('p', {}, ...nodes(token.tokens));
     case 'heading':
@@ -71,16 +75,19 @@ function node(token: MarkedToken): Child | Child[] {
       return el(token.type);
     case 'list':
       return token.ordered
-        ? el('ol', { start: String(token.start) }, ...nodes(token.items))
+        ? el('ol', {}, ...nodes(token.items))
         : el('ul', {}, ...nodes(token.items));
-    case 'list_item':
-      return el('li', {}, ...nodes(token.tokens));
+    case 'list_item': {
+      // Each keeps the number that the model wrote.
+      const value = /^\s*(\d+)/.exec(token.raw)?.[1];
+      return el('li', value ? { value } : {}, ...nodes(token.tokens));
+    }
     case 'checkbox':
       return token.checked ? '☑ ' : '☐ ';
     case 'code':
       return code(token);
     case 'codespan':
-      return el('code', {}, token.text);
+      return el('code', { dir: 'ltr' }, token.text);
     case 'table':
       return table(token);
     case 'link':
@@ -98,15 +105,13 @@ function node(token: MarkedToken): Child | Child[] {
 }
 
 function nodes(tokens: readonly Token[]): Child[] {
-  // Other tokens come only from extensions, and there are none.
-  return tokens.flatMap((token) => node(token as MarkedToken));
+  return tokens.flatMap((token) => node(token as MarkedToken | MathToken));
 }
 
 /** Text that grows. Blocks that have not changed keep their nodes, and so any selection in them. */
 export class MarkdownView {
   readonly element = el('div', { class: 'markdown' });
   #blocks: { raw: string; nodes: ChildNode[] }[] = [];
-  #definitions = '';
   #text = '';
 
   show(text: string): void {
@@ -123,14 +128,9 @@ export class MarkdownView {
   }
 
   #update(text: string): void {
-    const tokens = Lexer.lex(text, { gfm: true, breaks: true });
-    // A link's definition changes the blocks before it.
-    const definitions = JSON.stringify(tokens.links);
+    const tokens = lex(text);
     let kept = 0;
-    if (definitions === this.#definitions) {
-      while (kept < tokens.length && tokens[kept]?.raw === this.#blocks[kept]?.raw) kept++;
-    }
-    this.#definitions = definitions;
+    while (kept < tokens.length && tokens[kept]?.raw === this.#blocks[kept]?.raw) kept++;
     for (const stale of this.#blocks.splice(kept).flatMap((block) => block.nodes)) stale.remove();
     for (const token of tokens.slice(kept)) {
       const made = nodes([token]).map((child) => (typeof child === 'string' ? new Text(child) : (child as ChildNode)));

@@ -1,11 +1,7 @@
 import { button, el, onSubmit } from '../shared/dom.js';
 import { fit, setUpEditor } from './editor.js';
-import { type Picture, pictureList } from './pictures.js';
-
-export interface Question {
-  text: string;
-  pictures: readonly Picture[];
-}
+import { pictureList } from './pictures.js';
+import type { Question } from './record.js';
 
 /** The visitor's message, which they can edit in place. */
 export function questionView({ text, pictures }: Question, onEdit: (edited: Question) => void): HTMLElement {
@@ -29,7 +25,7 @@ export function questionView({ text, pictures }: Question, onEdit: (edited: Ques
       el('button', { class: 'primary' }, 'Send again'),
     );
     let kept = pictures;
-    const remove = (picture: Picture): void => {
+    const remove = (picture: File): void => {
       kept = kept.filter((other) => other !== picture);
       form.firstElementChild?.replaceWith(pictureList(kept, remove));
       field.focus();

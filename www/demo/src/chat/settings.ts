@@ -1,22 +1,7 @@
-/** The settings and their dialog. They last from visit to visit. */
+/** The dialog of settings. */
 
 import { byId } from '../shared/dom.js';
-import { readStored, writeStored } from '../shared/storage.js';
-
-const KEY = 'weft-demo-settings';
-const BACKENDS = ['auto', 'gpu', 'cpu'] as const;
-
-export interface Settings {
-  system: string;
-  temperature: number;
-  maxTokens: number | undefined;
-  backend: (typeof BACKENDS)[number];
-  context: number | undefined;
-}
-
-const DEFAULTS = { system: '', temperature: '0.7', maxTokens: '2048', backend: 'auto', context: '' };
-type Name = keyof typeof DEFAULTS;
-const NAMES = Object.keys(DEFAULTS) as Name[];
+import { type Fields, storedFields, storeFields } from '../shared/stored-settings.js';
 
 const fields = {
   system: byId('system', HTMLTextAreaElement),
@@ -24,46 +9,25 @@ const fields = {
   maxTokens: byId('max-tokens', HTMLInputElement),
   backend: byId('backend', HTMLSelectElement),
   context: byId('context', HTMLInputElement),
-};
-
-function stored(): Record<Name, string> {
-  const values = { ...DEFAULTS };
-  const found = readStored('localStorage', KEY) as Partial<Record<Name, unknown>> | null;
-  for (const name of NAMES) {
-    const value = found?.[name];
-    if (typeof value !== 'string') continue;
-    // The field is the judge of what it may hold.
-    fields[name].value = value;
-    if (fields[name].value === value && fields[name].checkValidity()) values[name] = value;
-  }
-  return values;
-}
-
-const saved = stored();
-
-export function settings(): Settings {
-  const optional = (text: string): number | undefined => (text === '' ? undefined : Number(text));
-  return {
-    system: saved.system.trim(),
-    temperature: Number(saved.temperature),
-    maxTokens: optional(saved.maxTokens),
-    backend: BACKENDS.find((backend) => backend === saved.backend) ?? 'auto',
-    context: optional(saved.context),
-  };
-}
+  speech: byId('speech-model', HTMLInputElement),
+  search: byId('search-model', HTMLInputElement),
+} satisfies Record<keyof Fields, HTMLElement>;
+const NAMES = Object.keys(fields) as (keyof Fields)[];
 
 export function setUpSettings(onSave: () => void): void {
   const dialog = byId('settings', HTMLDialogElement);
+  let shown = storedFields();
   byId('open-settings').addEventListener('click', () => {
-    for (const name of NAMES) fields[name].value = saved[name];
+    shown = storedFields();
+    for (const name of NAMES) fields[name].value = shown[name];
     dialog.showModal();
+  });
+  byId('settings-form').addEventListener('submit', () => {
+    const changed = NAMES.filter((name) => fields[name].value !== shown[name]);
+    storeFields(Object.fromEntries(changed.map((name) => [name, fields[name].value])));
+    onSave();
   });
   byId('close-settings').addEventListener('click', () => {
     dialog.close();
-  });
-  byId('settings-form').addEventListener('submit', () => {
-    for (const name of NAMES) saved[name] = fields[name].value;
-    writeStored('localStorage', KEY, saved);
-    onSave();
   });
 }

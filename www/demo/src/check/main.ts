@@ -6,18 +6,21 @@ import { gpuProblem } from '../shared/device.js';
 import { byId, factNodes, onSingleClick, onSubmit, setNote, swap } from '../shared/dom.js';
 import { codeOf, messageOf } from '../shared/errors.js';
 import { count, plural } from '../shared/format.js';
+import { workOffline } from '../shared/offline.js';
 import { readStored, writeStored } from '../shared/storage.js';
 import { chart } from './chart.js';
-import { reportText } from './report.js';
+import { reportText, ROW_HEADER, tableRow } from './report.js';
 import { deviceFacts, type Run, verdict } from './run.js';
 import { CheckTable } from './table.js';
 
 const version = byId('version', HTMLMetaElement).content;
 const KEY = `weft-demo-run-${version}`;
 
+const query = new URLSearchParams(location.search);
 const only = byId('only', HTMLInputElement);
 const baseline = byId('baseline', HTMLInputElement);
 const withBenchmark = byId('with-benchmark', HTMLInputElement);
+const shape = byId('shape', HTMLSelectElement);
 const bar = byId('bar', HTMLProgressElement);
 const table = new CheckTable(byId('table'));
 
@@ -33,6 +36,8 @@ function showDevice(report: DeviceReport): void {
   else if (problem)
     setNote(byId('device'), 'warn', `${report.adapter.name}\n${problem} Until then the checks are very slow.`);
   else setNote(byId('device'), 'good', report.adapter.name);
+  // A whole model would keep a software adapter busy for minutes.
+  if (report.adapter?.software && !run && !query.has('model')) shape.value = '';
   byId('facts').replaceChildren(...factNodes(deviceFacts(report)));
   byId('run-form').hidden = !report.adapter;
 }
@@ -53,8 +58,8 @@ function show(): void {
   byId('report').textContent = reportText(version, device, run);
   if (!run) return;
   const running = run.state === 'running';
-  // A phone may kill the tab in mid-run, which is just what a report is wanted for.
-  writeStored('sessionStorage', KEY, running ? run : null);
+  // Also in mid-run, since a phone may kill the tab, which is just what a report is wanted for.
+  writeStored('sessionStorage', KEY, run);
   if (running) {
     swap(byId('stop'), byId('run'));
     showProgress(run);
@@ -70,8 +75,11 @@ function show(): void {
   byId('benchmark').hidden = !run.benchmark;
   if (!run.benchmark) return;
   const { preset, layers, prefill, decode } = run.benchmark;
-  byId('benchmark-model').textContent =
-    `Random weights in the shape of ${preset}, cut to ${plural(layers, 'layer')}. The whole model is slower.`;
+  const extent = run.benchmarkModel ? `with all ${plural(layers, 'layer')}` : `cut to ${plural(layers, 'layer')}. The whole model is slower`;
+  byId('benchmark-model').textContent = `Random weights in the shape of ${preset}, ${extent}.`;
+  const row = tableRow(version, device, run);
+  byId('share').hidden = !row;
+  byId('row').textContent = row ?? '';
   byId('charts').replaceChildren(chart('Prompt', prefill), chart('Decode', decode));
 }
 
@@ -87,7 +95,8 @@ async function stayAwake(): Promise<WakeLockSentinel | undefined> {
 async function start(): Promise<void> {
   controller = new AbortController();
   const { signal } = controller;
-  const options = { only: only.value.trim(), baseline: baseline.checked, withBenchmark: withBenchmark.checked };
+  const benchmarkModel = (shape.value || undefined) as Run['benchmarkModel'];
+  const options = { only: only.value.trim(), baseline: baseline.checked, withBenchmark: withBenchmark.checked, benchmarkModel };
   const started = new Date().toISOString();
   const current: Run = { state: 'running', started, ...options, checks: [], total: null, benchmark: null, error: null };
   run = current;
@@ -107,6 +116,7 @@ async function start(): Promise<void> {
       only: options.only || undefined,
       baseline: options.baseline,
       benchmark: options.withBenchmark,
+      benchmarkModel,
       signal,
       onCheck,
     });
@@ -121,9 +131,9 @@ async function start(): Promise<void> {
   await (await awake)?.release();
 }
 
-const query = new URLSearchParams(location.search);
 only.value = query.get('only') ?? '';
 withBenchmark.checked = query.get('benchmark') !== '0';
+shape.value = query.get('model') ?? shape.value;
 baseline.checked = query.get('baseline') === '1';
 
 onSubmit(byId('run-form'), () => {
@@ -135,9 +145,13 @@ addEventListener('keydown', (event) => {
 });
 byId('report-head').append(copyButton('Copy report', () => byId('report').textContent, ''));
 
-const unfinished = readStored('sessionStorage', KEY) as Run | null;
-if (unfinished) {
-  run = { ...unfinished, state: 'interrupted' };
+byId('row-header').textContent = ROW_HEADER;
+byId('share').append(copyButton('Copy the row', () => byId('row').textContent, ''));
+workOffline();
+
+const last = readStored('sessionStorage', KEY) as Run | null;
+if (last) {
+  run = last.state === 'running' ? { ...last, state: 'interrupted' } : last;
   for (const check of run.checks) table.add(check, run.total ?? 0);
 }
 show();

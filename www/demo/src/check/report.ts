@@ -76,3 +76,25 @@ export function reportText(version: string, device: DeviceReport | string, run: 
     .map((lines) => lines.join('\n'))
     .join('\n\n');
 }
+
+export const ROW_HEADER = '| Adapter | Browser | Model | Prompt, tokens/s | Decode, tokens/s | Checks passed | Weft |';
+
+/** A row of a Markdown table, for a benchmark of a whole model. */
+export function tableRow(version: string, device: DeviceReport | string, run: Run): string | undefined {
+  const { benchmark, checks } = run;
+  if (!benchmark || !run.benchmarkModel || typeof device === 'string' || !device.adapter) return undefined;
+  const { userAgent } = navigator;
+  const browser = ['Edg', 'Firefox', 'Chrome', 'Version'].map((name) => new RegExp(`${name}/\\d+`).exec(userAgent)?.[0]).find(Boolean);
+  const system = /Android|iPhone|iPad|Windows|Mac|CrOS/.exec(userAgent)?.[0] ?? 'Linux';
+  const speed = ({ tokensPerSecond, tokens }: Benchmark['decode']): string => `${figure(tokensPerSecond)} over ${count(tokens)}`;
+  const cells = [
+    device.adapter.name + (device.adapter.software ? ' (software)' : '') + (run.baseline ? ', baseline' : ''),
+    `${browser?.replace('Version', 'Safari').replace('/', ' ') ?? 'Unknown'}, ${system}`,
+    benchmark.preset,
+    speed(benchmark.prefill),
+    speed(benchmark.decode),
+    `${count(checks.filter(({ passed }) => passed).length)} of ${count(checks.length)}`,
+    version,
+  ];
+  return `| ${cells.map((cell) => cell.replaceAll('|', '/')).join(' | ')} |`;
+}

@@ -1,6 +1,6 @@
 /** All that is known of a run so far. It is kept apart from the package's report, which a stop or a failure never gives. */
 
-import type { Benchmark, DeviceReport, KernelCheck } from 'weft-llm';
+import type { Benchmark, CheckOptions, DeviceReport, KernelCheck } from 'weft-llm';
 import type { Fact, Tone } from '../shared/dom.js';
 import { count, plural } from '../shared/format.js';
 
@@ -10,16 +10,17 @@ export interface Run {
   only: string;
   baseline: boolean;
   withBenchmark: boolean;
+  benchmarkModel: CheckOptions['benchmarkModel'];
   checks: KernelCheck[];
   total: number | null;
   benchmark: Benchmark | null;
   error: string | null;
 }
 
-export function verdict({ state, checks, total, only, error }: Run): { tone: Tone; text: string } {
+export function verdict({ state, checks, total, only, withBenchmark, error }: Run): { tone: Tone; text: string } {
   const failed = checks.filter((check) => !check.passed).length;
-  const where =
-    total === null ? 'before the first check' : `after ${count(checks.length)} of ${plural(total, 'check')}`;
+  let where = total === null ? 'before the first check' : `after ${count(checks.length)} of ${plural(total, 'check')}`;
+  if (withBenchmark && checks.length === total) where = `during the benchmark, ${where}`;
   const tally = checks.length === 0 ? '' : ` ${failed > 0 ? count(failed) : 'None'} failed.`;
   switch (state) {
     case 'running':

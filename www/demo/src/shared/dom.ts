@@ -15,7 +15,8 @@ export function el<Tag extends keyof HTMLElementTagNameMap>(
 
 export function button(label: string, onClick: () => void, attributes: Record<string, string> = {}): HTMLButtonElement {
   const element = el('button', { type: 'button', ...attributes }, label);
-  element.addEventListener('click', onClick);
+  // The first click may have put this button where another was.
+  onSingleClick(element, onClick);
   return element;
 }
 

@@ -1,7 +1,7 @@
 /** Puts a load's progress into words, with a download's speed and time left. */
 
 import type { Progress } from 'weft-llm';
-import { bytes, duration } from '../shared/format.js';
+import { bytes, duration } from './format.js';
 
 /** Long enough to smooth out bursts, short enough to follow a change of network. */
 const WINDOW_MS = 5000;
