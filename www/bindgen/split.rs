@@ -41,13 +41,11 @@ const DEFERRED: &[&str] = &[
     "web::speech::",
 ];
 const DEFERRED_CRATES: &[&str] = &["audioadapter", "rubato"];
-/// Plain chat calls these, or the CPU's helper threads do, which have no second module. What they call stays too.
-const KEPT: &[&str] = &[
-    "engine::speech::alignment::",
-    "models::towers::PositionRule",
-    "models::towers::of_family",
-    "models::towers::takes_pictures",
-];
+/// Plain chat calls these. What they call stays too.
+const KEPT: &[&str] = &["models::towers::PositionRule", "models::towers::of_family", "models::towers::takes_pictures"];
+/// Every task of the CPU's helper threads starts in one of these closures, whatever the compiler has inlined into it.
+/// A helper has no second module, so all that they call stays.
+const HELPER_TASKS: &[&str] = &["platform::wasm_threads::for_each_chunk::"];
 /// The compiler merges functions that have the same code, under the name of any one of them. Long ones are never alike.
 const MIN_INSTRUCTIONS: u64 = 80;
 /// What the second module calls the first.
@@ -73,6 +71,9 @@ pub fn split(config: &ModuleConfig, wasm: &[u8]) -> Result<Split> {
     let plan = Plan::new(&main);
     if plan.entries.is_empty() {
         return Err("no function is deferred; has the module lost its names?".into());
+    }
+    if !main.funcs.iter().any(|function| is_under(HELPER_TASKS, CRATE, function)) {
+        return Err("no task of the helper threads was found; has their function been renamed?".into());
     }
     for (name, item) in shared_items(&mut main, &plan) {
         main.exports.add(&name, item);
@@ -115,7 +116,8 @@ impl Plan {
             let is_listed = is_under(DEFERRED, CRATE, function) || is_under(DEFERRED_CRATES, "", function);
             is_marked.push(is_listed && size >= MIN_INSTRUCTIONS);
         }
-        let kept = module.funcs.iter().filter(|function| is_under(KEPT, CRATE, function));
+        let stays = |function: &&Function| is_under(KEPT, CRATE, function) || is_under(HELPER_TASKS, CRATE, function);
+        let kept = module.funcs.iter().filter(stays);
         let mut pending = Vec::from_iter(kept.map(|function| function.id().index()));
         let mut seen = BTreeSet::new();
         while let Some(function) = pending.pop() {
