@@ -44,6 +44,7 @@ async function streamedText(llm, request, onChunk = () => {}, options = {}) {
   return pieces.join('');
 }
 
+const MOVED = /^the model moves to a new device, since the GPU device was lost/;
 const greedy = { temperature: 0, max_tokens: 40, logit_bias: { 2: -100 } };
 
 for (const name of ['llama', 'qwen35']) {
@@ -56,13 +57,24 @@ for (const name of ['llama', 'qwen35']) {
       const onChunk = (count) => count === 3 && state.destroy();
       assert.deepEqual(await Promise.all([streamedText(llm, request, onChunk), streamedText(llm, other)]), texts);
       assert.equal(state.devices.length, 4);
-      assert.deepEqual(
-        state.notices.map((text) => /^the model moves to a new device, since the GPU device was lost/.test(text)),
-        [true, true, true],
-      );
+      assert.equal(state.notices.length, 3);
+      for (const text of state.notices) assert.match(text, MOVED);
     });
   });
 }
+
+test('a device that is lost between the mapping of a result and its reading is named as lost', async () => {
+  let onMapped = () => {};
+  const replacements = { 'GPUBuffer.mapAsync': (call, ...range) => call(...range).then(() => onMapped()) };
+  const wanted = await onCpu('llama', (llm) => llm.logits([9]));
+  const work = async (llm, state) => {
+    onMapped = () => state.devices[0].destroy();
+    assertClose(await llm.logits([9]), wanted[0]);
+    assert.equal(state.notices.length, 1);
+    assert.match(state.notices[0], MOVED);
+  };
+  await withLosses('llama', {}, work, replacements);
+});
 
 test('an adapter, logits, saved state, pictures and embeddings outlive a loss', async () => {
   await withLosses('qwen3', { lora: `${fixtures}/lora/first.gguf` }, async (llm, state) => {
