@@ -67,6 +67,27 @@ test("OpenAI's client and the AI SDK transcribe", async () => {
   assert.deepEqual([result.text, result.durationInSeconds], [text, 5.3]);
 });
 
+test("a form's stream is true or false in any case, and nothing else", async () => {
+  const post = (stream) => {
+    const body = new FormData();
+    body.set('file', fileOf('short.flac'));
+    body.set('stream', stream);
+    return whisper.fetch('/v1/audio/transcriptions', { method: 'POST', body });
+  };
+  assert.match(await (await post('True')).text(), /^data: /);
+  assert.equal((await (await post('False')).json()).text, textOf(cases[0]));
+  assert.equal((await post('yes')).status, 400);
+});
+
+test('helper threads can time words, though they lack the deferred code', async () => {
+  const llm = await load(`${fixtures}/whisper`, { ...cpu, threads: 4 });
+  const request = { file: fileOf('long.flac'), response_format: 'verbose_json', timestamp_granularities: ['word'] };
+  const { words } = await whisper.audio.transcriptions.create(request);
+  // Which thread takes a task is chance.
+  for (let turn = 0; turn < 4; turn++) assert.deepEqual((await llm.audio.transcriptions.create(request)).words, words);
+  await llm.dispose();
+});
+
 for (const backend of ['gpu', 'cpu']) {
   test(`a page transcribes a Blob on the ${backend}`, async () => {
     const run = async (backend) => {

@@ -49,7 +49,7 @@ test("requests and answers have OpenAI's shapes", async () => {
 
 test('a long text is cut if the request says so, and progress counts the texts', async () => {
   const seen = [];
-  const request = { input: ['a '.repeat(400), 'a '.repeat(158)], truncate: true, user: 'me' };
+  const request = { input: ['a '.repeat(400), 'a '.repeat(158)], truncate: true, user: 'me', metadata: { onDone() {} } };
   const { data, usage } = await bert.embeddings.create(request, { onProgress: (progress) => seen.push(progress) });
   assertClose([data[0].embedding], data[1].embedding);
   assert.deepEqual([usage.prompt_tokens, seen.at(-1)], [320, { phase: 'embed', loaded: 2, total: 2 }]);

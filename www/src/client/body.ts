@@ -12,6 +12,9 @@ type Fields = Record<string, unknown>;
 /** JSON has no infinity, and this bans a token just the same. */
 const BANNING_BIAS = -100;
 
+/** These fields change nothing, so they need not be plain JSON. */
+const UNREAD = { metadata: undefined };
+
 const isGiven = (value: unknown): boolean => value !== null && value !== undefined;
 const fieldOf = (value: unknown, name: string): unknown => (isRecord(value) ? value[name] : undefined);
 
@@ -132,8 +135,7 @@ export function requestBody(params: unknown, base: string | undefined, decode: A
       ...params,
       messages: detacher.recordings(detacher.pictures(params['messages'])),
       prompt: detacher.rows(params['prompt']),
-      // It changes nothing, so it need not be plain JSON.
-      metadata: undefined,
+      ...UNREAD,
       logit_bias: withFiniteBiases(params['logit_bias']),
       // A template's variables are whatever JSON makes of them.
       chat_template_kwargs: JSON.parse(
@@ -146,6 +148,11 @@ export function requestBody(params: unknown, base: string | undefined, decode: A
 
 export function plainJson(params: unknown): string {
   return stringify('a request', params, refuseLost);
+}
+
+/** A request to embed or to rerank. */
+export function retrievalJson(params: unknown): string {
+  return plainJson(isRecord(params) ? { ...params, ...UNREAD } : params);
 }
 
 /** A body that a client of `llm.fetch` has sent. JSON that is not valid is left for the engine to refuse. */

@@ -4,6 +4,11 @@ import { WeftError } from '../errors.js';
 import type { TranscriptionParams } from '../speech.js';
 import type { Transcriber } from '../types.js';
 
+/** Python spells a flag with a capital. Any other text is left for the engine to refuse. */
+function flagOf(value: FormDataEntryValue): unknown {
+  return typeof value === 'string' && /^(true|false)$/i.test(value) ? /true/i.test(value) : value;
+}
+
 /** Every field of a form but its file is text. */
 function paramsOf(form: FormData): TranscriptionParams {
   const params: Record<string, unknown> = {};
@@ -11,7 +16,7 @@ function paramsOf(form: FormData): TranscriptionParams {
     const name = key.replace(/\[.*/, '');
     if (name === 'timestamp_granularities') params[name] = form.getAll(key);
     else if (name === 'temperature') params[name] = Number(value);
-    else params[name] = name === 'stream' ? value === 'true' : value;
+    else params[name] = name === 'stream' ? flagOf(value) : value;
   });
   return params as unknown as TranscriptionParams;
 }
@@ -22,7 +27,7 @@ export async function answerForm(transcriber: Transcriber, request: Request): Pr
   });
   const params = paramsOf(form);
   const options = { signal: request.signal };
-  if (!params.stream) {
+  if (params.stream !== true) {
     const answer: unknown = await transcriber.create(params, options);
     return typeof answer === 'string' ? new Response(answer) : Response.json(answer);
   }

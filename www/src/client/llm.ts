@@ -3,7 +3,7 @@
 import type { Body, GenerateCall, Settings } from '../protocol.js';
 import type { AdapterOptions, Embedder, LLM, ModelInfo, RequestOptions } from '../types.js';
 import { append } from './backlog.js';
-import { plainJson, requestBody, rowsBody } from './body.js';
+import { requestBody, retrievalJson, rowsBody } from './body.js';
 import { createFetch } from './fetch.js';
 import { streamed, whole } from './generate.js';
 import type { CallSetup, Link } from './link.js';
@@ -28,18 +28,21 @@ const SCALE: is.Rule = ['a finite number', (value) => typeof value === 'number' 
 const ADAPTER = { ...RUN, ...DOWNLOAD, scale: SCALE } satisfies Record<keyof AdapterOptions, is.Rule>;
 
 export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
-  const bodyOf = (params: unknown): Body | Promise<Body> => requestBody(params, origin.base(), origin.decodeAudio);
-  const audio = { transcriptions: createTranscriber(link, origin, false), translations: createTranscriber(link, origin, true) };
-  const generate = (endpoint: GenerateCall['endpoint']) => async (params: unknown, options?: RequestOptions) => {
-    const given = bodyOf(params);
-    // Without audio, the call takes its place in the queue at once.
-    const request = { endpoint, body: given instanceof Promise ? await given : given, model: origin.name };
-    const call = (setup: CallSetup): Promise<null> => link.call('generate', request, setup);
-    const isStreamed = is.isRecord(params) && params['stream'] === true;
-    return isStreamed ? streamed(call, requestOptions(options), append) : whole(call, requestOptions(options));
+  /** Without audio, a call takes its place in the queue at once, so that calls keep their order. */
+  const withBody = <T>(params: unknown, call: (body: Body) => Promise<T>): Promise<T> => {
+    const body = requestBody(params, origin.base(), origin.decodeAudio);
+    return body instanceof Promise ? body.then(call) : call(body);
   };
+  const audio = { transcriptions: createTranscriber(link, origin, false), translations: createTranscriber(link, origin, true) };
+  const generate = (endpoint: GenerateCall['endpoint']) => async (params: unknown, options?: RequestOptions) =>
+    withBody<unknown>(params, (body) => {
+      const request = { endpoint, body, model: origin.name };
+      const call = (setup: CallSetup): Promise<null> => link.call('generate', request, setup);
+      const isStreamed = is.isRecord(params) && params['stream'] === true;
+      return isStreamed ? streamed(call, requestOptions(options), append) : whole(call, requestOptions(options));
+    });
   const retrieve = (reranks: boolean) => async (params: unknown, options?: RequestOptions): Promise<unknown> => {
-    const request = { reranks, json: plainJson(params), model: origin.name };
+    const request = { reranks, json: retrievalJson(params), model: origin.name };
     // The listener that `load` was given expects bytes.
     const setup = { onProgress: () => undefined, ...requestOptions(options) };
     return JSON.parse(await link.call('retrieve', request, setup)) as unknown;
@@ -58,7 +61,7 @@ export function createLlm(link: Link, info: ModelInfo, origin: Origin): LLM {
       return link.call('tokenize', text);
     },
     async countTokens(params, options) {
-      return link.call('countTokens', await bodyOf(params), requestOptions(options));
+      return withBody(params, (body) => link.call('countTokens', body, requestOptions(options)));
     },
     async detokenize(tokens) {
       is.expect('tokens', tokens, is.tokens);
