@@ -82,6 +82,17 @@ impl Tensor {
         self.derive(DType::F32, shape, Transform::Values(Box::new(change)))
     }
 
+    /// A matrix whose rows end in zeros, up to this many columns. For small tensors.
+    pub fn pad_columns(&self, columns: u32) -> Result<Self> {
+        let own = self.columns() as usize;
+        if own == columns as usize {
+            return Ok(self.clone());
+        }
+        let zeros = vec![0.0; columns as usize - own];
+        let padded = move |values: Vec<f32>| values.chunks_exact(own).flat_map(|row| [row, &zeros].concat()).collect();
+        self.remade(&[columns.into(), self.rows().into()], padded)
+    }
+
     /// A vector of the values, each changed. For small tensors.
     pub fn map_values(&self, change: fn(f32) -> f32) -> Result<Self> {
         let length = u64::from(self.columns()) * u64::from(self.rows());

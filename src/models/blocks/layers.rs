@@ -39,7 +39,13 @@ impl Net<'_> {
     /// `name.weight`, and `name.scale` and `name.bias` if the file has them.
     pub fn linear(&mut self, name: &str, x: ValueId, outputs: u32) -> Result<ValueId> {
         let weight = self.graph.weight(&format!("{name}.weight"), self.graph.width(x), Some(outputs))?;
+        self.linear_with(name, x, weight)
+    }
+
+    /// The same, with a weight that is made from the file's.
+    pub fn linear_with(&mut self, name: &str, x: ValueId, weight: WeightId) -> Result<ValueId> {
         let product = self.graph.matmul(x, weight)?;
+        let outputs = self.graph.width(product);
         let product = self.scaled(name, product)?;
         match self.graph.optional_vector(&format!("{name}.bias"), outputs)? {
             Some(bias) => self.graph.map(Expr::from(product) + Expr::vector(bias)),

@@ -8,12 +8,11 @@ use crate::format::{Rearrange, Tensor};
 use crate::graph::{Cache, Expr, GatherIndex, Heads, NormKind, Output, Reach, StateId, Unary, ValueId};
 use crate::models::checkpoint::Import;
 use crate::models::net::{MAX_LAYERS, Net};
-use crate::models::speech::keys;
+use crate::models::speech::{TAPS, keys, tap_columns};
 use serde_json::{Value as Json, json};
 
 pub const FAMILY: Family = Family::decoder("whisper", &["whisper"], build, import);
 
-const TAPS: u32 = 3;
 const MAX_ENCODER_ROWS: u32 = 2048;
 const MAX_ALIGNMENT_HEADS: usize = 32;
 /// The vocabulary of the English models is smaller.
@@ -68,10 +67,13 @@ fn convolutions(net: &mut Net) -> Result<ValueId> {
     let bins = net.size(keys::MEL_BINS)?;
     ensure!(bins <= 512, Unsupported, "a spectrogram has up to 512 bins, not {bins}");
     let has_previous = net.graph.raw((TAPS + 2) * bins, 1);
+    let name = "enc.conv1.weight";
+    let kernel = net.graph.tensor(name, TAPS * bins, Some(net.width))?.pad_columns(tap_columns(bins))?;
+    let kernel = net.graph.add_weight(name, kernel);
     let mut taps = Vec::new();
     for tap in 0..TAPS {
-        let frames = net.graph.raw(tap * bins, TAPS * bins);
-        let activated = Expr::from(net.linear("enc.conv1", frames, net.width)?).then(Unary::ExactGelu);
+        let frames = net.graph.raw(tap * bins, tap_columns(bins));
+        let activated = Expr::from(net.linear_with("enc.conv1", frames, kernel)?).then(Unary::ExactGelu);
         // The second convolution pads with zeros, and not with what the first would make of padding.
         let padded = if tap == 0 { activated * net.graph.spread(has_previous, net.width) } else { activated };
         taps.push(net.graph.map(padded)?);

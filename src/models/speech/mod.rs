@@ -6,6 +6,7 @@ pub use spectrogram::{FRAME_HOP, Spectrogram};
 
 use crate::error::{Result, error};
 use crate::format::Metadata;
+use crate::format::blocks::UNIT;
 
 /// The settings, without the family's name.
 pub mod keys {
@@ -22,6 +23,13 @@ pub mod keys {
 pub const ROW_FRAMES: usize = 2;
 /// The frames that a row's two convolutions reach: its first, and two on either side.
 const ROW_REACH: usize = 5;
+/// The frames that one convolution takes.
+pub const TAPS: u32 = 3;
+
+/// The columns that the first convolution reads at once. The fast kernels need whole units, so its weights are padded.
+pub fn tap_columns(bins: u32) -> u32 {
+    (TAPS * bins).next_multiple_of(UNIT as u32)
+}
 
 pub struct SpeechSettings {
     pub spectrogram: Spectrogram,
@@ -57,16 +65,19 @@ impl SpeechSettings {
     }
 
     /// The encoder's raw rows for a window's features, which zeros follow. Each has the frames in its reach, and then
-    /// whether a frame comes before its own.
+    /// whether a frame comes before its own, and then zeros as far as the last tap reads.
     pub fn encoder_input(&self, features: &[f32], rows: usize) -> Vec<f32> {
         let bins = self.spectrogram.bins as usize;
         let mut padded = vec![0.0; ROW_REACH / 2 * bins];
         padded.extend(features);
         padded.resize((ROW_FRAMES * rows + ROW_REACH) * bins, 0.0);
-        let mut raw = Vec::with_capacity(rows * (ROW_REACH * bins + 1));
+        let last_tap = (TAPS as usize - 1) * bins;
+        let width = (ROW_REACH * bins + 1).max(last_tap + tap_columns(bins as u32) as usize);
+        let mut raw = Vec::with_capacity(rows * width);
         for row in 0..rows {
             raw.extend(&padded[ROW_FRAMES * row * bins..][..ROW_REACH * bins]);
             raw.push(f32::from(row > 0));
+            raw.resize((row + 1) * width, 0.0);
         }
         raw
     }
