@@ -40,3 +40,11 @@ pub fn round_unit(values: &[f32; UNIT], bytes: &mut [i8; UNIT]) -> (f32, [i32; 2
     bytes.iter_mut().zip(codes).for_each(|(byte, code)| *byte = code as i8);
     (largest, sums)
 }
+
+/// The codes are whole units.
+#[inline(always)]
+pub fn widen(codes: &[i8], widened: &mut [i16]) {
+    for (wide, code) in widened.iter_mut().zip(codes) {
+        *wide = i16::from(*code);
+    }
+}

@@ -57,3 +57,11 @@ pub fn round_unit(values: &[f32; UNIT], bytes: &mut [i8; UNIT]) -> (f32, [i32; 2
     *bytes = cast(halves);
     (largest, sums)
 }
+
+#[inline(always)]
+pub fn widen(codes: &[i8], widened: &mut [i16]) {
+    for (wide, codes) in widened.as_chunks_mut::<16>().0.iter_mut().zip(codes.as_chunks::<16>().0) {
+        let codes: v128 = cast(*codes);
+        *wide = cast([i16x8_extend_low_i8x16(codes), i16x8_extend_high_i8x16(codes)]);
+    }
+}

@@ -1,5 +1,6 @@
 //! Element-wise expressions.
 
+use super::buffers::copied;
 use super::exponentials::exact_gelu;
 use super::loops::scale_and_add;
 use super::math::exp;
@@ -16,7 +17,7 @@ pub fn map(expr: &Expr, [rows, columns]: [usize; 2], values: &[Vec<f32>], weight
     let length = rows * columns;
     let inner = |expr| map(expr, [rows, columns], values, weights);
     match expr {
-        Expr::Value(id) => values[id.0].clone(),
+        Expr::Value(id) => copied(&values[id.0]),
         Expr::Spread { value, each, width } => {
             let each = *each as usize;
             let width = *width as usize;

@@ -15,7 +15,7 @@ pub const PHASES: usize = 8;
 /// The first part has so few bits that its product with an exponent is exact.
 pub const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
 
-/// See [`normal_share`].
+/// A Chebyshev fit of the error function's complement, which is within 2e-7 of itself.
 pub const ERFC_FIT: [f32; 10] = [
     0.170_872_77,
     -0.822_152_23,
@@ -142,20 +142,6 @@ pub fn exp<S: Simd>(x: f32) -> f32 {
     if x > 88.0 { f32::INFINITY } else { result }
 }
 
-/// The share of a normal distribution that lies below `x`, from a Chebyshev fit of the error function's complement, which
-/// is within 2e-7 of itself. A loop around it is vectorised.
-#[inline(always)]
-pub fn normal_share<S: Simd>(x: f32) -> f32 {
-    let size = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
-    let t = 1.0 / mul_add::<S>(size, 0.5, 1.0);
-    let mut series = ERFC_FIT[0];
-    unrolled!(term in [1, 2, 3, 4, 5, 6, 7, 8, 9] {
-        series = mul_add::<S>(series, t, ERFC_FIT[term]);
-    });
-    let tail = 0.5 * t * exp::<S>(series - size * size);
-    if x < 0.0 { tail } else { 1.0 - tail }
-}
-
 pub fn softmax(scores: &mut [f32]) {
     let highest = scores.iter().copied().fold(f32::MIN, f32::max);
     scores.iter_mut().for_each(|score| *score = (*score - highest).exp());
@@ -167,16 +153,6 @@ pub fn softmax(scores: &mut [f32]) {
 mod tests {
     use super::*;
     use crate::cpu::simd::Baseline;
-
-    #[test]
-    fn the_normal_distribution_agrees_with_that_of_f64() {
-        for x in (-9000..=9000).map(|step| step as f32 / 1000.0) {
-            let wanted = 0.5 * libm::erfc(-f64::from(x) / 2f64.sqrt());
-            let error = (f64::from(normal_share::<Baseline>(x)) - wanted).abs();
-            assert!(error < 3e-7 && error < 2e-5 * wanted, "{x}");
-        }
-        assert_eq!([f32::MIN, f32::MAX].map(normal_share::<Baseline>), [0.0, 1.0]);
-    }
 
     #[test]
     fn the_exponential_agrees_with_that_of_f64() {

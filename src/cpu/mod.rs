@@ -2,6 +2,7 @@
 //! fallback without a GPU.
 
 mod attention;
+mod buffers;
 mod cache;
 mod convolve;
 mod experts;

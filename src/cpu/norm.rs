@@ -1,5 +1,6 @@
 //! RMS norm and layer norm.
 
+use super::buffers::copied;
 use super::simd::unrolled;
 use super::weights::Weights;
 use crate::graph::{Norm, NormKind};
@@ -10,7 +11,7 @@ const TASK_VALUES: usize = 8192;
 pub fn norm(x: &[f32], norm: &Norm, weights: &Weights) -> Vec<f32> {
     let weight = weights.vector(norm.weight);
     let bias = norm.bias.map(|bias| weights.vector(bias));
-    let mut out = x.to_vec();
+    let mut out = copied(x);
     let normalize = |index: usize, run: &mut [f32]| {
         let start = index * run.len() % weight.len();
         let center = match norm.kind {

@@ -5,8 +5,8 @@
 use super::coded::CodedUnit;
 pub use super::floats::{UNIT, half_at};
 use super::floats::{e4m3, float_at};
-pub use super::units::nibbles;
 use super::units::{affine, centered, float_unit, merge, with_fifth_bits};
+pub use super::units::{nibbles, store_halves};
 use super::{DType, coded};
 
 #[inline(always)]

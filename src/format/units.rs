@@ -1,7 +1,9 @@
-//! The steps of decoding 32 values, as loops that the compiler vectorises.
+//! The steps of decoding 32 values, and of storing F16, as loops that the compiler vectorises.
 
 use super::DType;
 use super::floats::{UNIT, float_at};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 
 /// Unsigned codes of 32 values from 16 bytes: low nibbles first, then high.
 #[inline(always)]
@@ -71,4 +73,14 @@ pub fn float_unit(dtype: DType, bytes: &[u8]) -> [f32; UNIT] {
         *value = float_at(dtype, bytes, i);
     }
     values
+}
+
+/// Rounds to the nearest F16, and ties to even. False if it leaves the work to the caller, as for a value out of range.
+pub fn store_halves(values: &[f32], target: &mut [u8]) -> bool {
+    let fits = values.iter().fold(true, |all, value| all & (value.abs() <= f16::MAX.to_f32_const()));
+    match bytemuck::try_cast_slice_mut::<_, f16>(target) {
+        Ok(halves) if fits => halves.convert_from_f32_slice(values),
+        _ => return false,
+    }
+    true
 }

@@ -129,3 +129,29 @@ fn scaled(codes: v128, scale: f32) -> [v128; 4] {
 fn load(bytes: &[u8]) -> v128 {
     pod_read_unaligned(bytes)
 }
+
+pub fn store_halves(values: &[f32], target: &mut [u8]) -> bool {
+    let (eights, rest) = values.as_chunks::<8>();
+    let mut largest = u32x4_splat(0);
+    for (target, values) in target.as_chunks_mut::<16>().0.iter_mut().zip(eights) {
+        let [low, high]: [v128; 2] = cast(*values);
+        // Compared as bits, a NaN is the largest.
+        largest = u32x4_max(largest, u32x4_max(f32x4_abs(low), f32x4_abs(high)));
+        *target = cast(u16x8_narrow_i32x4(narrow(low), narrow(high)));
+    }
+    rest.is_empty() && i32x4_all_true(u32x4_le(largest, f32x4_splat(half::f16::MAX.to_f32_const())))
+}
+
+/// Four values within the range of F16, each to the low half of its lane.
+#[inline(always)]
+fn narrow(values: v128) -> v128 {
+    let size = f32x4_abs(values);
+    // F16 has the same step below its smallest normal number as just above it.
+    let exponent = u32x4_max(v128_and(size, u32x4_splat(0xff << 23)), u32x4_splat(113 << 23));
+    // The last bit of a number 2¹³ times as large is worth one such step, so the addition rounds and counts the steps.
+    let larger = u32x4_add(exponent, u32x4_splat(13 << 23));
+    let steps = u32x4_sub(f32x4_add(size, larger), larger);
+    // A normal number's leading bit is among the steps, and adds one to its exponent.
+    let bits = u32x4_add(u32x4_shr(u32x4_sub(exponent, u32x4_splat(113 << 23)), 13), steps);
+    v128_or(bits, u32x4_shl(u32x4_shr(values, 31), 15))
+}

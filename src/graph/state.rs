@@ -1,7 +1,7 @@
 //! What a sequence keeps from step to step.
 
 use super::{Cache, Pool};
-use crate::format::{DType, quantize};
+use crate::format::{DType, blocks, quantize};
 use half::f16;
 
 /// The most rows in a step, unless the graph needs its sequences whole.
@@ -97,11 +97,8 @@ impl KvType {
     /// Fills the start of `target`. A finite value stays finite, and a non-finite one stays visible.
     pub(crate) fn store(self, values: &[f32], target: &mut [u8]) {
         // The usual case, where the conversion is vectorised.
-        if self == Self::F16
-            && values.iter().fold(true, |all, value| all & (value.abs() <= F16_MAX))
-            && let Ok(halves) = bytemuck::try_cast_slice_mut::<_, f16>(&mut target[..2 * values.len()])
-        {
-            return half::slice::HalfFloatSliceExt::convert_from_f32_slice(halves, values);
+        if self == Self::F16 && blocks::store_halves(values, &mut target[..2 * values.len()]) {
+            return;
         }
         let dtype = self.dtype();
         for (block, target) in values.chunks(dtype.block_values()).zip(target.chunks_exact_mut(dtype.block_bytes())) {

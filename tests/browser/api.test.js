@@ -245,6 +245,7 @@ test('every family gives the reference logits on the wasm CPU backend, in any we
     return given.nmse(whole, reference);
   };
   for (const name of given.families) assert.ok((await nmseOf(name)) < 1e-9, name);
+  assert.ok((await nmseOf('llama', { kv: 'f16' })) < 1e-5);
   assert.ok((await nmseOf('llama', { quant: 'Q8_0' })) < 5e-3 && (await nmseOf('llama', { quant: 'Q4_0' })) < 0.5);
 });
 

@@ -82,9 +82,10 @@ vectorized! {
                 let tiles = decoded.chunks_exact(TILE_ROWS * PASS_COLUMNS);
                 for (tile, out) in tiles.zip(out.chunks_exact_mut(TILE_ROWS * panels.len())) {
                     let sums = tile_of_dots::<S>(tile, PASS_COLUMNS, panel);
-                    for (out, sums) in out.chunks_exact_mut(panels.len()).zip(sums) {
-                        out[at] = S::mul_add(S::splat(1.0), sums, out[at]);
-                    }
+                    unrolled!(row in [0, 1, 2, 3] {
+                        let out = &mut out[row * panels.len() + at];
+                        *out = S::mul_add(S::splat(1.0), sums[row], *out);
+                    });
                 }
             }
         }

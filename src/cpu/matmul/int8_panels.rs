@@ -1,6 +1,7 @@
 //! Products of quantised weights with panels of 8-bit activations, added up as `int8_rows` does it.
 
 use super::rounded::RoundedRow;
+use crate::cpu::loops::widen;
 use crate::cpu::math::{TILE_ROWS, Tile, add_tiles};
 use crate::cpu::simd::{Aligned, Quads, Simd, unrolled, vectorized};
 use crate::cpu::weights::Matrix;
@@ -53,7 +54,10 @@ impl Panel {
         let span = if is_scaled_in_halves(weight.dtype) { UNIT / 2 } else { UNIT };
         let mut panel = Self { codes, scales: vectors(UNIT), sums: vectors(span), code_sums: vectors(span) };
         let mut widened = vec![0; if in_pairs { weight.columns } else { 0 }];
-        for (lane, row) in x.chunks_exact(weight.columns).map(RoundedRow::new).enumerate() {
+        // All lanes use one row, since wasm's threads wait for each other to allocate.
+        let mut row = RoundedRow::zeros(weight.columns);
+        for (lane, values) in x.chunks_exact(weight.columns).enumerate() {
+            row.set(values);
             if in_pairs {
                 widen(cast_slice(&row.codes), &mut widened);
                 fill_lane::<S, _>(&mut panel.codes, lane, &widened);
@@ -78,6 +82,20 @@ impl Panel {
     }
 }
 
+/// A panel's lists as vectors. In a build for size, each cast is a call, so a task makes them once.
+struct PanelView<'a, S: Simd> {
+    codes: &'a [S::Words],
+    scales: &'a [S::Floats],
+    sums: &'a [S::Floats],
+    code_sums: &'a [S::Floats],
+}
+
+impl<'a, S: Simd> PanelView<'a, S> {
+    fn new(Panel { codes, scales, sums, code_sums }: &'a Panel) -> Self {
+        Self { codes: codes.view(), scales: scales.view(), sums: sums.view(), code_sums: code_sums.view() }
+    }
+}
+
 #[inline(always)]
 fn fill_lane<S: Simd, T: Pod>(vectors: &mut Aligned, lane: usize, values: &[T]) {
     for (vector, word) in vectors.view_mut().chunks_exact_mut(S::LANES).zip(cast_slice::<_, [u8; 4]>(values)) {
@@ -85,20 +103,21 @@ fn fill_lane<S: Simd, T: Pod>(vectors: &mut Aligned, lane: usize, values: &[T]) 
     }
 }
 
-#[inline(always)]
-fn widen(codes: &[i8], widened: &mut [i16]) {
-    for (wide, code) in widened.iter_mut().zip(codes) {
-        *wide = i16::from(*code);
-    }
+/// What the rows of a tile have for one span. A unit is one span, or two if it is scaled in halves.
+#[derive(Clone, Copy, Default)]
+struct Factors {
+    scales: [f32; TILE_ROWS],
+    offsets: [f32; TILE_ROWS],
 }
 
-/// The weights of a tile, by row and then by unit.
+/// The weights of a tile.
 struct Weights {
+    /// By row and then by unit.
     codes: Vec<[u8; UNIT]>,
     /// The same codes, where they are taken in pairs.
     widened: Vec<i16>,
-    scales: Vec<[f32; 2]>,
-    offsets: Vec<[f32; 2]>,
+    /// By unit and then by half.
+    factors: Vec<[Factors; 2]>,
     dtype: DType,
     has_offsets: bool,
 }
@@ -109,8 +128,7 @@ impl Weights {
         Self {
             codes: vec![[0; UNIT]; units],
             widened: vec![0; if in_pairs { units * UNIT } else { 0 }],
-            scales: vec![[0.0; 2]; units],
-            offsets: vec![[0.0; 2]; units],
+            factors: vec![Default::default(); weight.columns / UNIT],
             dtype: weight.dtype,
             has_offsets: false,
         }
@@ -119,30 +137,43 @@ impl Weights {
     /// The last of `rows` stands in for any that the tile lacks.
     #[inline(always)]
     fn decode<S: Simd>(&mut self, weight: &Matrix, rows: Range<usize>) {
+        let mut has_offsets = false;
         for row in 0..TILE_ROWS {
-            let first = row * weight.columns / UNIT;
-            let (codes, scales, offsets) =
-                (&mut self.codes[first..], &mut self.scales[first..], &mut self.offsets[first..]);
+            let codes = &mut self.codes[row * weight.columns / UNIT..];
             for_each_coded_unit(
                 weight.dtype,
                 weight.row((rows.start + row).min(rows.end - 1)),
                 #[inline(always)]
-                |at, unit| (codes[at], scales[at], offsets[at]) = (unit.codes, unit.scales, unit.offsets),
+                |at, unit| {
+                    codes[at] = unit.codes;
+                    unrolled!(half in [0, 1] {
+                        self.factors[at][half].scales[row] = unit.scales[half];
+                        self.factors[at][half].offsets[row] = unit.offsets[half];
+                        has_offsets |= unit.offsets[half] != 0.0;
+                    });
+                },
             );
         }
         widen(cast_slice(&self.codes), &mut self.widened);
         if is_shifted::<S>(weight.dtype) {
             self.codes.as_flattened_mut().iter_mut().for_each(|code| *code ^= 128);
         }
-        self.has_offsets = self.offsets.as_flattened().iter().fold(false, |any, offset| any | (*offset != 0.0));
+        self.has_offsets = has_offsets;
     }
 
-    /// The exact dot products over these words of each row.
+    /// The exact dot products over these words of each row. A build for size would check the bounds at each word.
+    ///
+    /// # Safety
+    /// There is at least one word, all lie within `x`, and `codes` has a row as long as `x` for each of the tile's.
     #[inline(always)]
-    fn dots<S: Simd, const PAIRS: bool>(codes: &[[u8; 4]], x: &[S::Words], first: usize, words: usize) -> Tile<S> {
-        assert!(words > 0 && first + words <= x.len() && TILE_ROWS * x.len() <= codes.len());
+    unsafe fn dots<S: Simd, const PAIRS: bool>(
+        codes: &[[u8; 4]],
+        x: &[S::Words],
+        first: usize,
+        words: usize,
+    ) -> Tile<S> {
         let mut dots = <[S::Words; TILE_ROWS]>::zeroed();
-        // SAFETY: the lengths were checked just above. A build for size would check them at each word.
+        // SAFETY: every read is within the slices, by the caller's promise.
         unsafe {
             let mut lanes = x.as_ptr().add(first);
             let mut word = codes.as_ptr().add(first);
@@ -164,43 +195,69 @@ impl Weights {
         floats
     }
 
-    /// A unit is one span, or two if it is scaled in halves.
+    /// Fills `out` with a row of products for each row of the tile.
     #[inline(always)]
-    fn times<S: Simd, const PAIRS: bool, const SPANS: usize>(&self, panel: &Panel) -> Tile<S> {
-        let x = panel.codes.view::<S::Words>();
-        let x_scales = panel.scales.view::<S::Floats>();
-        let x_sums = panel.sums.view::<S::Floats>();
-        let code_sums = panel.code_sums.view::<S::Floats>();
-        let codes: &[[u8; 4]] = if PAIRS { cast_slice(&self.widened) } else { cast_slice(&self.codes) };
-        let (scales, offsets) = (self.scales.as_slice(), self.offsets.as_slice());
-        let units = x_scales.len();
+    fn times_each<S: Simd, const PAIRS: bool, const SPANS: usize>(
+        &self,
+        panels: &[PanelView<S>],
+        out: &mut [S::Floats],
+    ) {
+        let codes = if PAIRS { cast_slice(&self.widened) } else { cast_slice(&self.codes) };
+        for (at, panel) in panels.iter().enumerate() {
+            let sums = self.times::<S, PAIRS, SPANS>(codes, panel);
+            unrolled!(row in [0, 1, 2, 3] {
+                out[row * panels.len() + at] = sums[row];
+            });
+        }
+    }
+
+    /// A unit has `SPANS` spans.
+    #[inline(always)]
+    fn times<S: Simd, const PAIRS: bool, const SPANS: usize>(
+        &self,
+        codes: &[[u8; 4]],
+        panel: &PanelView<S>,
+    ) -> Tile<S> {
+        let PanelView { codes: x, scales: x_scales, sums: x_sums, code_sums } = *panel;
+        let factors = self.factors.as_slice();
+        let has_offsets = self.has_offsets;
+        let units = factors.len();
         let words = (if PAIRS { 16 } else { 8 }) / SPANS;
         let would_overflow = !PAIRS && S::QUADS == Quads::Small && small_code_bits(self.dtype) == Some(5);
         let is_shifted = is_shifted::<S>(self.dtype);
 
-        let mut all_sums = <[Tile<S>; 4]>::zeroed();
+        assert!(x_scales.len() == units && x.len() == units * SPANS * words && codes.len() == TILE_ROWS * x.len());
+
+        // Known zeros would be written by `memory.fill`, which is a call out of wasm.
+        let zero = S::splat(std::hint::black_box(0.0));
+        let zeros = [zero, zero, zero, zero];
+        let mut all_sums = [zeros, zeros, zeros, zeros];
         for span in 0..units * SPANS {
-            let (unit, half) = (span / SPANS, span % SPANS);
+            let unit = span / SPANS;
             let first = span * words;
-            let mut dots = match would_overflow {
-                true => add_tiles::<S>(
-                    Self::dots::<S, PAIRS>(codes, x, first, words / 2),
-                    Self::dots::<S, PAIRS>(codes, x, first + words / 2, words / 2),
-                ),
-                false => Self::dots::<S, PAIRS>(codes, x, first, words),
+            // SAFETY: the lengths were checked just above.
+            let (mut dots, own, x_scale) = unsafe {
+                let dots = match would_overflow {
+                    true => add_tiles::<S>(
+                        Self::dots::<S, PAIRS>(codes, x, first, words / 2),
+                        Self::dots::<S, PAIRS>(codes, x, first + words / 2, words / 2),
+                    ),
+                    false => Self::dots::<S, PAIRS>(codes, x, first, words),
+                };
+                (dots, &factors.get_unchecked(unit)[span % SPANS], *x_scales.get_unchecked(unit))
             };
             let sums = &mut all_sums[unit % 4];
             unrolled!(row in [0, 1, 2, 3] {
                 if is_shifted {
                     dots[row] = S::mul_add(S::splat(-128.0), code_sums[span], dots[row]);
                 }
-                let scale = S::mul(S::splat(scales[row * units + unit][half]), x_scales[unit]);
-                let mut sum = S::mul_add(dots[row], scale, sums[row]);
-                if self.has_offsets {
-                    sum = S::mul_add(S::splat(offsets[row * units + unit][half]), x_sums[span], sum);
-                }
-                sums[row] = sum;
+                sums[row] = S::mul_add(dots[row], S::mul(S::splat(own.scales[row]), x_scale), sums[row]);
             });
+            if has_offsets {
+                unrolled!(row in [0, 1, 2, 3] {
+                    sums[row] = S::mul_add(S::splat(own.offsets[row]), x_sums[span], sums[row]);
+                });
+            }
         }
         let [a, b, c, d] = all_sums;
         add_tiles::<S>(add_tiles::<S>(add_tiles::<S>(a, b), c), d)
@@ -211,17 +268,15 @@ impl Weights {
 pub fn products_with<S: Simd>(panels: &[Panel], weight: &Matrix, rows: Range<usize>, out: &mut [f32]) {
     let out: &mut [S::Floats] = cast_slice_mut(out);
     let in_pairs = takes_pairs::<S>(weight.dtype);
+    let panels = Vec::from_iter(panels.iter().map(PanelView::<S>::new));
     let mut tile = Weights::new(weight, in_pairs);
     for (first, out) in rows.clone().step_by(TILE_ROWS).zip(out.chunks_exact_mut(TILE_ROWS * panels.len())) {
         tile.decode::<S>(weight, first..rows.end);
-        for (at, panel) in panels.iter().enumerate() {
-            let sums = match (in_pairs, is_scaled_in_halves(weight.dtype)) {
-                (true, true) => tile.times::<S, true, 2>(panel),
-                (true, false) => tile.times::<S, true, 1>(panel),
-                (false, true) => tile.times::<S, false, 2>(panel),
-                (false, false) => tile.times::<S, false, 1>(panel),
-            };
-            out.chunks_exact_mut(panels.len()).zip(sums).for_each(|(out, sums)| out[at] = sums);
+        match (in_pairs, is_scaled_in_halves(weight.dtype)) {
+            (true, true) => tile.times_each::<S, true, 2>(&panels, out),
+            (true, false) => tile.times_each::<S, true, 1>(&panels, out),
+            (false, true) => tile.times_each::<S, false, 2>(&panels, out),
+            (false, false) => tile.times_each::<S, false, 1>(&panels, out),
         }
     }
 }

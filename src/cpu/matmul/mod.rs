@@ -11,6 +11,7 @@ mod rounded;
 #[cfg(test)]
 mod tests;
 
+use super::buffers::zeroed;
 use super::simd::{Aligned, lanes};
 use super::weights::Matrix;
 use crate::format::blocks::UNIT;
@@ -80,7 +81,7 @@ fn transposed(by_row: &[f32], stride: usize, tokens: usize) -> Vec<f32> {
         return by_row.to_vec();
     }
     let rows = by_row.len() / stride;
-    let mut by_token = vec![0.0; rows * tokens];
+    let mut by_token = zeroed(rows * tokens);
     for_each_chunk(&mut by_token, TASK_TOKENS * rows, |task, out| {
         // So many rows stay in the nearest cache while each token takes its column of them.
         for (first, block) in (0..).step_by(TASK_ROWS).zip(by_row.chunks(TASK_ROWS * stride)) {

@@ -17,13 +17,21 @@ pub struct RoundedRow {
 }
 
 impl RoundedRow {
-    pub fn new(x: &[f32]) -> Self {
-        let units = (x.len() / UNIT).next_multiple_of(4);
+    pub fn zeros(columns: usize) -> Self {
+        let units = (columns / UNIT).next_multiple_of(4);
         let zeros = || vec![0.0; units];
-        let mut row =
-            Self { codes: vec![[0; UNIT]; units], scales: zeros(), half_sums: [zeros(), zeros()], sums: zeros() };
-        round(x.as_chunks().0, &mut row);
+        Self { codes: vec![[0; UNIT]; units], scales: zeros(), half_sums: [zeros(), zeros()], sums: zeros() }
+    }
+
+    pub fn new(x: &[f32]) -> Self {
+        let mut row = Self::zeros(x.len());
+        row.set(x);
         row
+    }
+
+    /// Takes another row of the same length.
+    pub fn set(&mut self, x: &[f32]) {
+        round(x.as_chunks().0, self);
     }
 }
 

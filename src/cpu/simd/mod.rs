@@ -11,6 +11,7 @@ pub mod wasm;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
+use super::buffers::zeroed;
 use crate::format::blocks::{UNIT, half_at};
 use bytemuck::Pod;
 
@@ -182,7 +183,7 @@ struct CacheLine([u32; 16]);
 impl Aligned {
     /// A word is 32 bits.
     pub fn new(words: usize) -> Self {
-        Self { lines: bytemuck::zeroed_vec(words.div_ceil(16)), words }
+        Self { lines: zeroed(words.div_ceil(16)), words }
     }
 
     #[inline(always)]
