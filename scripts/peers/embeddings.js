@@ -86,7 +86,13 @@ async function onDawn(checkpoint, texts) {
   return { weft, peer: await timePeer(peer, process.env.WEFT_PEERS, options, texts) };
 }
 
-const options = { checkpoint: { type: 'string' }, texts: { type: 'string', short: 'n', default: '2000' } };
+const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
+
+const options = {
+  checkpoint: { type: 'string' },
+  texts: { type: 'string', short: 'n', default: '2000' },
+  rounds: { type: 'string', default: '3' },
+};
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 const texts = seededTexts(Number(values.texts));
 const comparisons = [
@@ -98,7 +104,11 @@ const comparisons = [
 ];
 for (const [place, label, run] of comparisons) {
   if (positionals.length > 0 && !positionals.includes(place)) continue;
-  const { weft, peer } = await run();
+  // A shared machine's speed drifts, so the engines take turns. On Dawn, a round is too long to repeat.
+  const rounds = [];
+  while (rounds.length < (place === 'webgpu' ? 1 : Number(values.rounds))) rounds.push(await run());
+  const [weft, peer] = ['weft', 'peer'].map((engine) => median(rounds.map((round) => round[engine])));
+  console.error(rounds);
   console.log(`${place}, ${label}: ${peer.toFixed(1)} s, Weft ${weft.toFixed(1)} s: ${(peer / weft).toFixed(2)}x`);
   if (weft > peer) process.exitCode = 1;
 }
