@@ -65,7 +65,12 @@ for (const name of ['llama', 'qwen35']) {
 
 test('a device that is lost between the mapping of a result and its reading is named as lost', async () => {
   let onMapped = () => {};
-  const replacements = { 'GPUBuffer.mapAsync': (call, ...range) => call(...range).then(() => onMapped()) };
+  const replacements = {
+    'GPUBuffer.getMappedRange'(call, ...range) {
+      onMapped();
+      return call(...range);
+    },
+  };
   const wanted = await onCpu('llama', (llm) => llm.logits([9]));
   const work = async (llm, state) => {
     onMapped = () => state.devices[0].destroy();
