@@ -25,7 +25,7 @@ fn add_unit_{{ dtype }}(before: Sums, source: Source, unit: u32, first: u32, cou
     var sums = before;
     // A bound that the compiler cannot see keeps it from decoding both halves at once.
     for (var half = 0u; half < 2u * min(params.columns, 1u); half++) {
-#for row in range(4)
+#for row in range(4) if dtype != "f32"
         let fields{{ row }} = load_{{ dtype }}(row_half_at(source, {{ row }}u, unit, half));
 #endfor
 #for q in range(4)
@@ -34,6 +34,12 @@ fn add_unit_{{ dtype }}(before: Sums, source: Source, unit: u32, first: u32, cou
 #for t in range(early)
             let input{{ t }} = input_quad(input_start(vec2(first + min({{ t }}u, count - 1u), slot)), 8u * unit + 4u * half + {{ q }}u);
 #endfor
+#if dtype == "f32"
+            // Whole halves of f32 would fill the registers. Compilers keep only the loads of this quad.
+#for row in range(4)
+            let fields{{ row }} = load_f32(row_half_at(source, {{ row }}u, unit, half));
+#endfor
+#endif
             let rows = transpose(mat4x4f({% for row in range(4) %}weights_of(decode_{{ dtype }}(fields{{ row }}, row_half_at(source, {{ row }}u, unit, half)))[{{ q }}], {% endfor %}));
 #for t in range(early)
             sums[{{ t }}] = accumulate(sums[{{ t }}], rows, input{{ t }});
