@@ -294,7 +294,7 @@ impl Gpu {
     pub(super) fn take_mapped<T: bytemuck::Pod>(&self, buffer: &Buffer, bytes: u64) -> Result<Vec<T>> {
         self.counts().bytes_read += bytes;
         // Losing the device unmaps its buffers, which may show before the device's own news does.
-        let lost = |_| self.fault.get_or_init(|| error!(Device, "the GPU device was lost")).clone();
+        let lost = |cause| self.fault.get_or_init(|| error!(Device, "the GPU device was lost: {cause}")).clone();
         let view = buffer.get_mapped_range(..bytes).map_err(lost)?;
         let values = bytemuck::pod_collect_to_vec(&view);
         drop(view);
