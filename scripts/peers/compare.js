@@ -6,6 +6,7 @@ import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
 import { startInChromium } from './in-chromium.js';
+import { median } from './median.js';
 
 const USAGE =
   'usage: scripts/peers/compare [--cpu [-t THREADS]] MODEL.gguf [-p PROMPT_TOKENS] [-n NEW_TOKENS] [-r ROUNDS] [--require P,D]';
@@ -65,11 +66,6 @@ async function startOnCpu(name, options) {
   const takeTurn = async () => check(name, await engine.takeTurn(), options.tokens);
   await takeTurn();
   return { name, place: `the CPU with ${options.threads} threads, in Chromium ${engine.version}`, takeTurn, turns: [] };
-}
-
-function median(values) {
-  const sorted = values.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
 function printRow(label, ...cells) {

@@ -6,6 +6,7 @@ import { parseArgs } from 'node:util';
 import { ISOLATED, launch, root } from '../../tests/browser/browser.js';
 import { serveSite } from '../web/site.js';
 import { timePeer, timeWeft } from './embedders.js';
+import { median } from './median.js';
 
 const THREADS = 2;
 const WORDS = `the weaver threads a weft through each warp while her old loom holds every yarn under even tension so that
@@ -85,8 +86,6 @@ async function onDawn(checkpoint, texts) {
   const options = { device: 'auto', dtype: 'fp32', session_options: { executionProviders: ['webgpu'] } };
   return { weft, peer: await timePeer(peer, process.env.WEFT_PEERS, options, texts) };
 }
-
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
 const options = {
   checkpoint: { type: 'string' },
